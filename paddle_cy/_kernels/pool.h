@@ -1,0 +1,19 @@
+/* A small fork-safe thread pool. The caller works too, and chunks are claimed one at a time. */
+#ifndef PC_POOL_H
+#define PC_POOL_H
+
+#include <stdint.h>
+
+#define PC_MAX_THREADS 256
+
+typedef void (*pc_chunk_fn)(void *context, int64_t chunk);
+
+/* Runs `body` once for each chunk in [0, count), and returns when all are done. Any thread may call,
+ * also from inside `body`: whoever finds the pool taken does the work alone. */
+void pc_parallel_for(int64_t count, pc_chunk_fn body, void *context);
+
+/* Threads per call, the caller included. The default follows CPU affinity and the cgroup's quota. */
+int pc_get_num_threads(void);
+void pc_set_num_threads(int count);
+
+#endif
