@@ -1,0 +1,31 @@
+/* Casts between contiguous runs of any two dtypes, at any alignment. */
+#ifndef PC_CAST_H
+#define PC_CAST_H
+
+#include "layout.h"
+
+typedef void (*pc_cast_fn)(char *restrict dst, const char *restrict src, int64_t count);
+
+/* A cast with a 16-bit float on one side takes two steps, through float32. */
+typedef struct {
+    pc_cast_fn first, second;
+    int dst_size, src_size;
+} pc_cast;
+
+/* Whether the cast is a plain move: the same dtype, or integers of one width. */
+static inline int pc_cast_keeps_bits(int to, int from)
+{
+    return to == from || (to >= PC_INT8 && to <= PC_UINT64 && from >= PC_INT8 && from <= PC_UINT64 &&
+                          pc_itemsize(to) == pc_itemsize(from));
+}
+
+pc_cast pc_find_cast(int to, int from); /* for the ISA in use; the dtypes differ */
+void pc_run_cast(const pc_cast *cast, char *dst, const char *src, int64_t count);
+
+/* What each ISA provides, as table[from][to]. A null entry falls back on the next ISA down. The extra
+ * column is float32 rounded to odd, from which a 16-bit float is rounded as if directly. */
+enum { PC_ODD_FLOAT32 = PC_DTYPE_COUNT };
+typedef pc_cast_fn pc_cast_table[PC_DTYPE_COUNT][PC_DTYPE_COUNT + 1];
+extern const pc_cast_table pc_casts_portable, pc_casts_avx2, pc_casts_avx512, pc_casts_neon;
+
+#endif

@@ -1,0 +1,64 @@
+/* Finds out which instruction sets this CPU has, and remembers the one in use. */
+#include "isa.h"
+
+#include <stdatomic.h>
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+
+/* Clang's __builtin_cpu_supports does not know F16C before version 19. */
+static int has_f16c(void)
+{
+    unsigned eax, ebx, ecx, edx;
+    return __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
+}
+#endif
+
+static atomic_int current = -1;
+
+const char *pc_isa_name(int isa)
+{
+    static const char *const names[PC_ISA_COUNT] = {"portable", "avx2", "avx512", "neon"};
+    return names[isa];
+}
+
+int pc_isa_supported(int isa)
+{
+    switch (isa) {
+    case PC_ISA_PORTABLE:
+        return 1;
+#if defined(__x86_64__)
+    case PC_ISA_AVX2:
+        return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+               __builtin_cpu_supports("bmi2") && has_f16c();
+    case PC_ISA_AVX512:
+#if defined(PC_EMULATE_AVX512) /* tests/native/run_emulated.sh */
+        return pc_isa_supported(PC_ISA_AVX2);
+#else
+        return pc_isa_supported(PC_ISA_AVX2) && __builtin_cpu_supports("avx512f") &&
+               __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
+               __builtin_cpu_supports("avx512dq");
+#endif
+#elif defined(__aarch64__)
+    case PC_ISA_NEON:
+        return 1;
+#endif
+    default:
+        return 0;
+    }
+}
+
+int pc_get_isa(void)
+{
+    int isa = atomic_load_explicit(&current, memory_order_relaxed);
+    if (isa < 0) {
+        for (isa = PC_ISA_COUNT - 1; !pc_isa_supported(isa); isa--) {}
+        pc_set_isa(isa);
+    }
+    return isa;
+}
+
+void pc_set_isa(int isa)
+{
+    atomic_store_explicit(&current, isa, memory_order_relaxed);
+}

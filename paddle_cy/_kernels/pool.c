@@ -1,0 +1,240 @@
+/* The thread pool: one job at a time, cut into one share of chunks per thread.
+ *
+ * A thread drains its own share and then the others', so repeated calls find their data in the same
+ * core's cache, and a worker that never turns up costs nothing. A worker reads the job only after it
+ * has claimed a chunk, and the job cannot end before that chunk does; so a late worker is harmless. */
+#define _GNU_SOURCE
+#include "pool.h"
+
+#include <limits.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <time.h>
+
+#if defined(__linux__)
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#endif
+
+#include "cpus.h"
+
+enum {
+    SPIN_NS = 50000,   /* about what it takes to wake a sleeping core */
+    STALL_NS = 500000, /* longer than any chunk, shorter than a time slice */
+    /* A worker that lost its core while holding a chunk shows that the machine is busy. Callers then
+     * work alone for this many times the wait, which bounds what stalls cost to a few percent. */
+    SOLO_FACTOR = 32,
+    MAX_SOLO_NS = 200000000,
+};
+
+/* A counter that threads can wait on. */
+typedef struct {
+    _Alignas(64) atomic_uint value;
+    atomic_int sleepers;
+#if !defined(__linux__)
+    pthread_mutex_t mutex;
+    pthread_cond_t changed;
+#endif
+} event;
+
+typedef struct {
+    _Alignas(64) _Atomic int64_t unclaimed;
+    int64_t end;
+} share;
+
+static struct {
+    atomic_int taken; /* whoever sets it owns the plain fields */
+    int workers;
+    int64_t solo_until;
+    event posted;
+    atomic_int threads; /* of the current job */
+    pc_chunk_fn body;
+    void *context;
+    event finished;
+    _Atomic int64_t unfinished;
+    share shares[PC_MAX_THREADS];
+} pool;
+
+static atomic_int thread_limit;
+
+static int64_t now_ns(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+#if defined(__linux__)
+/* A futex has no lock that a descheduled worker could be holding. */
+static void sleep_on(event *e, unsigned seen)
+{
+    syscall(SYS_futex, &e->value, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);
+}
+
+static void wake_all(event *e)
+{
+    syscall(SYS_futex, &e->value, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+}
+#else
+static void sleep_on(event *e, unsigned seen)
+{
+    pthread_mutex_lock(&e->mutex);
+    if (atomic_load(&e->value) == seen)
+        pthread_cond_wait(&e->changed, &e->mutex);
+    pthread_mutex_unlock(&e->mutex);
+}
+
+static void wake_all(event *e)
+{
+    pthread_mutex_lock(&e->mutex);
+    pthread_cond_broadcast(&e->changed);
+    pthread_mutex_unlock(&e->mutex);
+}
+#endif
+
+static void announce(event *e)
+{
+    atomic_fetch_add(&e->value, 1);
+    if (atomic_load(&e->sleepers))
+        wake_all(e);
+}
+
+static void await_change(event *e, unsigned seen, int64_t spin_ns)
+{
+    for (int64_t deadline = now_ns() + spin_ns; now_ns() < deadline;) {
+        if (atomic_load(&e->value) != seen)
+            return;
+#if defined(__x86_64__)
+        __builtin_ia32_pause();
+#elif defined(__aarch64__)
+        __asm__ volatile("yield");
+#endif
+    }
+    atomic_fetch_add(&e->sleepers, 1);
+    while (atomic_load(&e->value) == seen)
+        sleep_on(e, seen);
+    atomic_fetch_sub(&e->sleepers, 1);
+}
+
+static void drain(int self, int threads)
+{
+    int64_t done = 0;
+    for (int k = 0; k < threads; k++) {
+        share *from = &pool.shares[(self + k) % threads];
+        int64_t left = atomic_load(&from->unclaimed);
+        while (left > 0) {
+            if (atomic_compare_exchange_weak(&from->unclaimed, &left, left - 1)) {
+                pool.body(pool.context, from->end - left);
+                done++;
+                left--;
+            }
+        }
+    }
+    if (done && atomic_fetch_sub(&pool.unfinished, done) == done)
+        announce(&pool.finished);
+}
+
+static void *work(void *argument)
+{
+    int self = (int)(intptr_t)argument;
+    for (;;) {
+        unsigned seen = atomic_load(&pool.posted.value);
+        int threads = atomic_load(&pool.threads);
+        if (self < threads)
+            drain(self, threads);
+        await_change(&pool.posted, seen, self < threads ? SPIN_NS : 0);
+    }
+    return NULL;
+}
+
+/* Also the child's side of a fork, where no worker exists and a job may have been under way. */
+static void reset(void)
+{
+    memset(&pool, 0, sizeof pool);
+#if !defined(__linux__)
+    pool.posted.mutex = pool.finished.mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    pool.posted.changed = pool.finished.changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+#endif
+}
+
+__attribute__((constructor)) static void prepare(void)
+{
+    reset();
+    pthread_atfork(NULL, NULL, reset);
+}
+
+/* Workers inherit a mask that leaves signals to the program's own threads, faults excepted. */
+static void start_workers(int wanted)
+{
+    sigset_t blocked, previous;
+    sigfillset(&blocked);
+    sigdelset(&blocked, SIGSEGV);
+    sigdelset(&blocked, SIGBUS);
+    pthread_sigmask(SIG_SETMASK, &blocked, &previous);
+    for (pthread_t thread; pool.workers < wanted; pool.workers++) {
+        if (pthread_create(&thread, NULL, work, (void *)(intptr_t)(pool.workers + 1)) != 0)
+            break;
+        pthread_detach(thread);
+    }
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+}
+
+/* Returns 0, with nothing done, when the caller is better off alone. */
+static int run_shared(int64_t count, pc_chunk_fn body, void *context, int threads)
+{
+    int64_t start = now_ns();
+    if (start < pool.solo_until)
+        return 0;
+    if (pool.workers < threads - 1)
+        start_workers(threads - 1);
+    if (pool.workers < threads - 1)
+        threads = pool.workers + 1;
+
+    unsigned seen = atomic_load(&pool.finished.value);
+    pool.body = body;
+    pool.context = context;
+    atomic_store_explicit(&pool.unfinished, count, memory_order_relaxed);
+    atomic_store_explicit(&pool.threads, threads, memory_order_relaxed);
+    for (int64_t k = 0, end = 0; k < threads; k++) {
+        int64_t size = count / threads + (k < count % threads);
+        pool.shares[k].end = end += size;
+        atomic_store_explicit(&pool.shares[k].unclaimed, size, memory_order_release);
+    }
+    announce(&pool.posted);
+    drain(0, threads);
+
+    int64_t drained = now_ns();
+    await_change(&pool.finished, seen, 4 * SPIN_NS);
+    int64_t waited = now_ns() - drained;
+    if (waited > STALL_NS && waited > drained - start)
+        pool.solo_until = drained + (waited < MAX_SOLO_NS / SOLO_FACTOR ? waited * SOLO_FACTOR : MAX_SOLO_NS);
+    return 1;
+}
+
+void pc_parallel_for(int64_t count, pc_chunk_fn body, void *context)
+{
+    int threads = count > 1 ? pc_get_num_threads() : 1;
+    if (threads > 1 && !atomic_exchange(&pool.taken, 1)) {
+        int done = run_shared(count, body, context, count < threads ? (int)count : threads);
+        atomic_store_explicit(&pool.taken, 0, memory_order_release);
+        if (done)
+            return;
+    }
+    for (int64_t chunk = 0; chunk < count; chunk++)
+        body(context, chunk);
+}
+
+int pc_get_num_threads(void)
+{
+    if (!atomic_load_explicit(&thread_limit, memory_order_relaxed))
+        pc_set_num_threads(pc_usable_cpus());
+    return atomic_load_explicit(&thread_limit, memory_order_relaxed);
+}
+
+void pc_set_num_threads(int count)
+{
+    atomic_store(&thread_limit, count < 1 ? 1 : count > PC_MAX_THREADS ? PC_MAX_THREADS : count);
+}
