@@ -1,0 +1,183 @@
+"""The command line: choose cases, run them, report."""
+
+import argparse
+import io
+import sys
+from collections.abc import Sequence
+from contextlib import nullcontext, redirect_stdout
+from importlib.util import find_spec
+from pathlib import Path
+
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import BarColumn, MofNCompleteColumn, Progress
+
+import paddle_cy as pc
+from bench import footprint, machine, runner, sweep
+from bench.case import MIB, PEERS, Case, Target
+from bench.libraries import NUMPY, PADDLE_CY, installed_peers
+from bench.report import print_run, size_text
+from bench.results import Cost, Run, Section
+from bench.suites import SUITES
+
+# No case above twice NumPy's time under the same load.
+BUSY_TARGETS = [Target("worst case", 0.5)]
+Plan = list[tuple[Section, list[tuple[int, Case]]]]
+
+
+def _words(text: str) -> list[str]:
+    return [word.strip().lower() for word in text.split(",")]
+
+
+def _layout(text: str) -> tuple[int, Case]:
+    seed, index = map(int, text.split("/"))
+    return sweep.layout(seed, index)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="python -m bench", description="Time paddle_cy beside NumPy, PyTorch and Paddle."
+    )
+    add = parser.add_argument
+    add("suites", nargs="*", metavar="SUITE", help=f"{', '.join(SUITES)}, footprint (default: all)")
+    add(
+        "-k",
+        "--match",
+        type=_words,
+        action="append",
+        default=[],
+        metavar="A,B",
+        help="only cases whose family and name hold both A and B; repeat for more",
+    )
+    add("--size", type=_words, help="only these sizes, such as 256K,8M")
+    add(
+        "--libs",
+        type=_words,
+        help="peers, such as numpy,torch (default: all that are "
+        "installed, or NumPy alone with -k, --size, --busy or --sweep)",
+    )
+    add("--full", action="store_true", help="add a plain copy, one thread, and the cache off")
+    add("--busy", action="store_true", help="with another process spinning on every core")
+    add("--sweep", type=int, metavar="N", help="time N random layouts instead of the suites")
+    add("--seed", type=int, default=0, help="of the sweep")
+    add("--layout", type=_layout, action="append", metavar="SEED/INDEX", help="one of a sweep")
+    add("--list", action="store_true", help="print the chosen cases and time nothing")
+    add("--json", type=Path, metavar="PATH", help="save the measurements")
+    add("--chart", type=Path, metavar="PATH", help="draw the chart (.png, .svg or .pdf)")
+    add("--load", type=Path, metavar="PATH", help="report and draw saved JSON; time nothing")
+    return parser
+
+
+def _wanted(options: argparse.Namespace, size: int, case: Case) -> bool:
+    if options.size and size_text(size).lower() not in options.size:
+        return False
+    name = f"{case.family} {case.label}".lower()
+    return not options.match or any(all(word in name for word in words) for words in options.match)
+
+
+def _plan(options: argparse.Namespace) -> Plan:
+    """Empty sections, each with the cases that will fill it."""
+    sweeping = bool(options.sweep or options.layout)
+    if sweeping:
+        drawn = options.layout or [sweep.layout(options.seed, i) for i in range(options.sweep)]
+        chosen = [("Random layouts", sweep.TARGETS, drawn)]
+    else:
+        suites = [SUITES[name] for name in options.suites or SUITES if name in SUITES]
+        chosen = [(suite.title, suite.targets, suite.cases()) for suite in suites]
+    plan = []
+    for title, targets, cases in chosen:
+        section = Section(title, list(targets), [], sweeping)
+        if options.busy:
+            section = Section(f"{title}, every core busy", BUSY_TARGETS, [], sweeping)
+        if wanted := [sized for sized in cases if _wanted(options, *sized)]:
+            plan.append((section, wanted))
+    return plan
+
+
+def _costs() -> list[Cost]:
+    copies = (case for size, case in SUITES["copy"].cases() if size == 8 * MIB)
+    return [footprint.memory(copies), footprint.import_time()]
+
+
+def _run(options: argparse.Namespace, plan: Plan) -> Run:
+    sweeping = any(section.sweep for section, _ in plan)
+    narrowed = sweeping or options.match or options.size or options.busy
+    peers = installed_peers(options.libs or (() if narrowed or not plan else PEERS))
+    everything = not (options.suites or narrowed)
+    machine.warm_allocator()
+    method = runner.BUSY if options.busy else runner.QUIET
+    # No refresh thread: it would take a core and the GIL in the middle of a timing.
+    columns = BarColumn(), MofNCompleteColumn(), "{task.description}"
+    bar = Progress(*columns, console=Console(stderr=True), auto_refresh=False, transient=True)
+    with bar:
+        task = bar.add_task("memory and import", total=sum(len(cases) for _, cases in plan))
+        costs = _costs() if everything or "footprint" in options.suites else []
+        with machine.spinners() if options.busy else nullcontext():
+            for section, cases in plan:
+                for size, case in cases:
+                    bar.update(task, description=escape(case.family), refresh=True)
+                    full = options.full and size > 0
+                    row = runner.measure(
+                        case, size, peers, method, variants=full, plain_copy=full or sweeping
+                    )
+                    section.rows.append(row)
+                    bar.advance(task)
+    with redirect_stdout(io.StringIO()) as config:
+        pc.show_config()
+    versions = {
+        library.name: getattr(library.module, "__version__", "")
+        for library in (PADDLE_CY, NUMPY, *peers)
+    }
+    sections = [section for section, _ in plan]
+    return Run(machine.describe(), versions, config.getvalue().strip(), sections, costs)
+
+
+def _check_options(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
+    """Refuse now what would otherwise fail after a minute of timing."""
+    for given, known in ((options.suites, [*SUITES, "footprint"]), (options.libs or [], PEERS)):
+        for name in given:
+            if name not in known:
+                parser.error(f"{name!r} is not one of {', '.join(known)}")
+    for name in options.libs or []:
+        if not find_spec(name):
+            parser.error(f"{name} is not installed")
+    if options.sweep is not None and options.sweep < 1:
+        parser.error(f"--sweep needs at least one layout, not {options.sweep}")
+    for path in filter(None, (options.json, options.chart)):
+        if path.is_dir() or not path.parent.is_dir():
+            parser.error(f"cannot write a file at {path}")
+    if options.chart and options.chart.suffix.lower() not in (".png", ".svg", ".pdf"):
+        parser.error(f"the chart must be a .png, .svg or .pdf file, not {options.chart}")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the benchmark. A wrong result of ours raises; a missed target is only reported."""
+    parser = _parser()
+    options = parser.parse_args(arguments)
+    _check_options(parser, options)
+    if options.load:
+        try:
+            run = Run.load(options.load)
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            parser.error(f"cannot read a saved run from {options.load}: {error!r}")
+    else:
+        plan = _plan(options)
+        if not plan and (options.chart or "footprint" not in options.suites):
+            parser.error("no case matches; --list shows them all")
+        if options.list:
+            for size, case in (sized for _, cases in plan for sized in cases):
+                print(f"{case.family:26}{size_text(size):>5}  {case.label:40}{case.numpy}")
+            return
+        run = _run(options, plan)
+    if options.json:
+        run.save(options.json)
+    print_run(run, Console(width=None if sys.stdout.isatty() else 200))
+    if options.chart:
+        # matplotlib takes half a second to import.
+        from bench.chart import draw
+
+        draw(run, options.chart)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,147 @@
+"""What a suite is made of: inputs, cases and targets."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal, TypeAlias
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+KIB = 1 << 10
+MIB = 1 << 20
+
+OURS = "paddle_cy"
+ONE_THREAD = "1 thread"
+NO_CACHE = "no cache"
+BARE = "1 thread, no cache"
+PLAIN_COPY = "plain copy"
+PEERS = ("numpy", "torch", "paddle")
+FASTEST = "fastest peer"
+
+Array: TypeAlias = NDArray[Any]
+Shape: TypeAlias = tuple[int, ...]
+Spellings: TypeAlias = str | tuple[str, ...]
+
+# Repeating a random block is far quicker than drawing 256 MiB. Its length is prime, so no row or
+# tile lines up with it and a misplaced element still shows.
+PERIOD = 65_537
+
+
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    """The dtype of that name, bfloat16 included."""
+    return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
+
+
+@dataclass(frozen=True)
+class Input:
+    """A C-ordered array of random values, or a list of `count` such arrays."""
+
+    shape: Shape
+    dtype: str
+    _: KW_ONLY
+    below: int | None = None  # uniform in [0, below): indices, or values that any dtype holds
+    distinct: bool = False  # with `below`: no value twice
+    density: float = 0.5  # the share of True in a bool array
+    count: int | None = None
+
+    def make(self, rng: np.random.Generator) -> Array | list[Array]:
+        """Draw the values."""
+        size = math.prod(self.shape) * (self.count or 1)
+        dtype = numpy_dtype(self.dtype)
+        values: Array
+        # Masks and indices never repeat: branch predictors and caches would learn them.
+        if dtype.kind == "b":
+            values = rng.random(size, np.float32) < self.density
+        elif dtype.kind in "iu" and self.below is not None:
+            if self.distinct:
+                values = rng.permutation(self.below)[:size].astype(dtype)
+            else:
+                values = rng.integers(self.below, size=size, dtype=dtype)
+        else:
+            block = self._block(rng, min(size, PERIOD), dtype)
+            values = np.tile(block, -(-size // block.size))[:size]
+        if self.count is None:
+            return values.reshape(self.shape)
+        return [piece.copy() for piece in values.reshape(self.count, *self.shape)]
+
+    def _block(self, rng: np.random.Generator, size: int, dtype: np.dtype[Any]) -> Array:
+        if dtype.kind in "iu":
+            return np.frombuffer(rng.bytes(size * dtype.itemsize), dtype)
+        if self.below is None:
+            return rng.standard_normal(size, np.float32).astype(dtype)
+        return (rng.random(size, np.float32) * self.below).astype(dtype)
+
+    def __str__(self) -> str:
+        text = f"{self.dtype}[{','.join(map(str, self.shape))}]"
+        return text if self.count is None else f"{self.count}*{text}"
+
+
+@dataclass(frozen=True)
+class Case:
+    """One job, as a statement in each library's own words.
+
+    A statement sees the inputs by name, its library as `xp`, and the dtypes by name. A library
+    with no statement of its own runs NumPy's; one with several is timed on its fastest.
+
+    The `effect` is checked: "copy" is a fresh C-ordered array, "view" shares an input's memory,
+    "value" is any number or array, and "write" changes the input `x`.
+    """
+
+    family: str
+    inputs: Mapping[str, Input]
+    numpy: Spellings
+    _: KW_ONLY
+    ours: Spellings = ()
+    torch: Spellings = ()
+    paddle: Spellings = ()
+    effect: Literal["copy", "view", "value", "write"] = "copy"
+    name: str = ""  # what tells it from its family's other cases, where the first input doesn't
+    setup: str = ""  # runs once, untimed, in each library
+    moved: int | None = None  # bytes of the plain copy to set beside it, if not the result's
+    tolerance: float = 0.0  # as a share of the largest expected value; 0 asks for the same bits
+    reference: str = ""  # a NumPy statement for the right answer, where the timed one is inexact
+
+    @property
+    def label(self) -> str:
+        """The name, or else the first input's dtype and shape."""
+        return self.name or str(next(iter(self.inputs.values())))
+
+    def statements(self, library: str) -> tuple[str, ...]:
+        """The ways in which `library` can do this job."""
+        own = {OURS: self.ours, "torch": self.torch, "paddle": self.paddle}
+        spellings = own.get(library) or self.numpy
+        return (spellings,) if isinstance(spellings, str) else spellings
+
+
+@dataclass(frozen=True)
+class Target:
+    """The least that a statistic of the speed-ups of `subject` over `baseline` should be."""
+
+    statistic: Literal["geometric mean", "worst case"]
+    at_least: float
+    baseline: str = "numpy"
+    subject: str = OURS
+
+
+@dataclass(frozen=True)
+class Suite:
+    """Cases with their targets.
+
+    `build(nbytes, turn)` gives the cases of one size; `turn` is that size's position in `sizes`,
+    by which a suite rotates its dtypes. A suite of fixed shapes has the one size 0.
+    """
+
+    title: str
+    build: Callable[[int, int], Iterable[Case]]
+    targets: tuple[Target, ...]
+    sizes: tuple[int, ...] = (0,)
+
+    def cases(self) -> list[tuple[int, Case]]:
+        """Every case with its nominal size, family by family."""
+        families: dict[str, list[tuple[int, Case]]] = {}
+        for turn, nbytes in enumerate(self.sizes):
+            for case in self.build(nbytes, turn):
+                families.setdefault(case.family, []).append((nbytes, case))
+        return [sized for family in families.values() for sized in family]

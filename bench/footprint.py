@@ -1,0 +1,59 @@
+"""What the speed costs: memory allocated by a copy, and the time to import."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tracemalloc
+from collections.abc import Iterable
+
+import paddle_cy as pc
+from bench.case import NO_CACHE, OURS, Case
+from bench.check import evaluate
+from bench.libraries import PADDLE_CY, variant
+from bench.results import Cost
+from bench.runner import make_data
+
+IMPORT = """
+import numpy, time
+start = time.perf_counter()
+import paddle_cy
+print(time.perf_counter() - start)
+"""
+
+
+def peak_over_result(case: Case) -> float:
+    """The most memory held during a call over the result's size: 1 if it makes no temporary."""
+    names = PADDLE_CY.namespace(case, make_data(case))
+    with variant(NO_CACHE):
+        # The peak can't be reset, so untouched ballast lifts the current figure up to it.
+        stats = pc.memory_stats()
+        ballast = pc.empty(stats["peak_allocated_bytes"] - stats["allocated_bytes"], dtype="uint8")
+        before = pc.memory_stats()["allocated_bytes"]
+        tracemalloc.start()  # sees a temporary that NumPy would make for us
+        try:
+            result = evaluate(case, case.statements(OURS)[0], PADDLE_CY, names)
+            traced = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+        peak: int = pc.memory_stats()["peak_allocated_bytes"] - before + traced
+        del ballast
+    if case.effect == "write":
+        return 1 + peak / (case.moved or result.nbytes)
+    return peak / result.nbytes
+
+
+def memory(cases: Iterable[Case]) -> Cost:
+    """The worst case. The limit lies midway between no temporary and a full-size one."""
+    ratio, worst = max((peak_over_result(case), f"{case.family}, {case.label}") for case in cases)
+    return Cost("Peak allocation of a copy over its result", ratio, 1.5, "x", worst)
+
+
+def import_time(runs: int = 5) -> Cost:
+    """The median over fresh interpreters that have NumPy loaded; a first run caches bytecode."""
+    environment = {key: os.environ[key] for key in os.environ if key != "PYTHONDONTWRITEBYTECODE"}
+    seconds = [
+        float(subprocess.check_output([sys.executable, "-c", IMPORT], env=environment))
+        for _ in range(runs + 1)
+    ]
+    return Cost("Import, on top of NumPy's", 1e3 * statistics.median(seconds[1:]), 30, " ms")

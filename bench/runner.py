@@ -1,0 +1,179 @@
+"""Check one case in every library, then time the libraries in turns."""
+
+import math
+import random
+import statistics
+import time
+import timeit
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+import paddle_cy as pc
+from bench import machine
+from bench.case import ONE_THREAD, OURS, PLAIN_COPY, Array, Case
+from bench.check import evaluate, verify
+from bench.libraries import NUMPY, PADDLE_CY, VARIANTS, Library, variant
+from bench.results import Row
+
+# timeit's loop costs about 10 ns a pass, a fifth of a view, so quick statements are repeated in it.
+UNROLL = 20
+UNROLL_BELOW = 5e-6
+# Longer calls than this gain nothing from warm caches and woken threads.
+WARM_UP_BELOW = 0.01
+LEAST_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Method:
+    """How long to time for, and how the turns become one figure."""
+
+    turn: float  # seconds that a turn lasts, or one call if that is longer
+    rounds: int
+    budget: float  # a contender sits out later rounds once its times a call add up to this
+    statistic: Callable[[Sequence[float]], float]
+    warm_up: bool
+
+
+QUIET = Method(turn=0.002, rounds=7, budget=0.06, statistic=statistics.median, warm_up=True)
+# Under load a turn spans several time slices, and every call counts, so that no stall is hidden.
+BUSY = Method(turn=0.02, rounds=5, budget=0.2, statistic=statistics.fmean, warm_up=False)
+
+
+class Clock:
+    """A statement compiled into a loop in which its names are locals, as timeit does."""
+
+    def __init__(self, statement: str, names: dict[str, Any], first: float, turn: float) -> None:
+        """Find how many calls fill a turn, given that one cold call took `first` seconds."""
+        self.statement = statement
+        self._names = {name: value for name, value in names.items() if name != "__builtins__"}
+        self.estimate, self._passes = first, 1
+        self._compile(1)
+        if first < WARM_UP_BELOW:
+            self.estimate = min(self.once() for _ in range(2))
+        if self.estimate < turn / 10:
+            self._passes = math.ceil(turn / 10 / self.estimate)
+            self.estimate = min(self.turn() for _ in range(2))
+        if self.estimate < UNROLL_BELOW:
+            self._compile(UNROLL)
+        self._passes = math.ceil(turn / (self.estimate * self._copies))
+
+    def _compile(self, copies: int) -> None:
+        self._copies = copies
+        setup = f"{', '.join(self._names)}, = _names.values()"
+        body = "\n".join([self.statement] * copies)
+        self._timer = timeit.Timer(body, setup, globals={"_names": self._names})
+
+    def once(self) -> float:
+        """Seconds a call, over one pass of the loop."""
+        return self._timer.timeit(1) / self._copies
+
+    def turn(self) -> float:
+        """Seconds a call, over a turn."""
+        return self._timer.timeit(self._passes) / (self._passes * self._copies)
+
+
+@dataclass
+class Contender:
+    """A column of the table, and its turns so far."""
+
+    name: str
+    clock: Clock
+    samples: list[float] = field(default_factory=list)
+
+
+def make_data(case: Case) -> dict[str, Array | list[Array]]:
+    """The case's inputs, the same in every run."""
+    rng = np.random.default_rng(0)
+    return {name: spec.make(rng) for name, spec in case.inputs.items()}
+
+
+def _fastest(clocks: list[Clock]) -> Clock:
+    return min(clocks, key=lambda clock: clock.estimate)
+
+
+def _checked_clock(
+    case: Case, library: Library, data: dict[str, Array | list[Array]], expected: Array, turn: float
+) -> Clock:
+    """The library's fastest statement that is right. If none is, raise what went wrong."""
+    clocks, failures = [], []
+    for statement in case.statements(library.name):
+        try:
+            names = library.namespace(case, data)
+            start = time.perf_counter()
+            result = evaluate(case, statement, library, names)
+            first = time.perf_counter() - start
+            if not (library is NUMPY and case.reference):
+                verify(case, result, expected, data)
+            del result
+            clocks.append(Clock(statement, names, first, turn))
+        except Exception as error:
+            if library in (NUMPY, PADDLE_CY):
+                error.add_note(f"{library.name}, {case.family}, {case.label}: {statement}")
+                raise
+            failures.append(error)
+    if not clocks:
+        raise failures[0]
+    return _fastest(clocks)
+
+
+def _plain_copy(nbytes: int, turn: float) -> Clock:
+    """Bytes into memory that exists already, by the faster of memcpy and our threaded copy."""
+    arrays = {"x": np.ones(nbytes, np.uint8), "y": np.ones(nbytes, np.uint8)}
+    tensors = {name: pc.from_numpy(array) for name, array in arrays.items()}
+    return _fastest([Clock("x[...] = y", names, 0.0, turn) for names in (arrays, tensors)])
+
+
+def _take_turns(contenders: list[Contender], method: Method, flushes_cache: bool) -> None:
+    # Shuffled, since always following the same library is worth up to 1.4x in a shared L3 cache.
+    shuffler = random.Random(0)
+    for round_ in range(method.rounds):
+        for contender in shuffler.sample(contenders, len(contenders)):
+            if round_ >= LEAST_ROUNDS and sum(contender.samples) > method.budget:
+                continue
+            machine.settle()
+            with variant(contender.name):
+                if method.warm_up and contender.clock.estimate < WARM_UP_BELOW:
+                    contender.clock.turn()
+                elif flushes_cache and contender.name in (OURS, ONE_THREAD):
+                    contender.clock.once()  # a turn with the cache off has emptied it
+                contender.samples.append(contender.clock.turn())
+
+
+def measure(
+    case: Case,
+    size: int,
+    peers: Sequence[Library] = (),
+    method: Method = QUIET,
+    *,
+    variants: bool = False,
+    plain_copy: bool = False,
+) -> Row:
+    """Time a case. Our failure raises; that of PyTorch or Paddle leaves it absent from the row."""
+    data = make_data(case)
+    answer = case.reference or case.statements("numpy")[0]
+    expected = evaluate(case, answer, NUMPY, NUMPY.namespace(case, data))
+    clocks, absent = {}, {}
+    for library in (NUMPY, PADDLE_CY, *peers):
+        machine.settle()
+        try:
+            clocks[library.name] = _checked_clock(case, library, data, expected, method.turn)
+        except Exception as error:
+            if library not in peers:
+                raise
+            absent[library.name] = f"{type(error).__name__}: {' '.join(str(error).split())[:160]}"
+    statements = {name: clock.statement for name, clock in clocks.items()}
+    for name in VARIANTS if variants else ():
+        with variant(name):
+            clocks[name] = _checked_clock(case, PADDLE_CY, data, expected, method.turn)
+    if plain_copy:
+        clocks[PLAIN_COPY] = _plain_copy(case.moved or expected.nbytes, method.turn)
+    del expected
+
+    contenders = [Contender(name, clock) for name, clock in clocks.items()]
+    _take_turns(contenders, method, variants)
+    seconds = {contender.name: method.statistic(contender.samples) for contender in contenders}
+    inputs = {name: str(spec) for name, spec in case.inputs.items()}
+    return Row(case.family, case.label, size, seconds, absent, statements, inputs)

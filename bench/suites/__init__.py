@@ -1,0 +1,11 @@
+"""The list of suites. A new one is a file in this folder and a line here."""
+
+from importlib import import_module
+
+from bench.case import Suite
+
+NAMES = [
+    "small",
+    "copy",
+]
+SUITES: dict[str, Suite] = {name: import_module(f"{__name__}.{name}").SUITE for name in NAMES}

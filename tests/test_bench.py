@@ -1,0 +1,217 @@
+"""The benchmark checks results, treats peers fairly and does its sums right. Nothing is timed."""
+
+import json
+import pkgutil
+import re
+import subprocess
+import sys
+from collections import Counter
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pytest
+from rich.console import Console
+
+import paddle_cy as pc
+from bench import footprint, libraries, machine, runner, suites, sweep
+from bench.__main__ import main
+from bench.case import BARE, FASTEST, KIB, MIB, NO_CACHE, ONE_THREAD, OURS, Case, Input, Target
+from bench.check import WrongResultError, evaluate, verify
+from bench.report import print_run
+from bench.results import Cost, Row, Run, Section, geometric_mean
+
+ROOT = Path(__file__).parent.parent
+SQUARE = {"x": Input((8, 8), "float32")}
+ONCE = runner.Method(turn=1e-6, rounds=1, budget=1, statistic=min, warm_up=False)
+SUITE_FILES = [module.name for module in pkgutil.iter_modules(suites.__path__)]
+
+
+def tiny_cases(suite):
+    for turn, size in enumerate(suite.sizes):
+        yield from suite.build(size and 8 * KIB, turn)
+
+
+@pytest.mark.parametrize("name", suites.NAMES)
+def test_every_case_gives_numpys_result(name):
+    for case in tiny_cases(suites.SUITES[name]):
+        assert set(runner.measure(case, 0, method=ONCE).seconds) == {"numpy", OURS}
+
+
+@pytest.mark.parametrize("name", SUITE_FILES)
+def test_pytorch_is_given_a_right_statement_for_every_case(name):
+    pytest.importorskip("torch")
+    (torch,) = libraries.installed_peers(["torch"])
+    for case in tiny_cases(import_module(f"bench.suites.{name}").SUITE):
+        if case.label == "x[::-1]":  # PyTorch has no such view
+            continue
+        data = runner.make_data(case)
+        answer = case.reference or case.statements("numpy")[0]
+        expected = evaluate(case, answer, libraries.NUMPY, libraries.NUMPY.namespace(case, data))
+        for statement in case.statements("torch"):
+            result = evaluate(case, statement, torch, torch.namespace(case, data))
+            verify(case, result, expected, data)
+
+
+def test_random_layouts_give_numpys_result_and_follow_their_seed():
+    layouts = [sweep.layout(1, index, largest=32 * KIB) for index in range(60)]
+    assert {case.family for _, case in layouts} == {f"rank {rank}" for rank in range(1, 7)}
+    assert layouts[7] == sweep.layout(1, 7, largest=32 * KIB)
+    assert layouts[7][1].numpy != sweep.layout(2, 7, largest=32 * KIB)[1].numpy
+    for size, case in layouts:
+        assert KIB <= size <= 32 * KIB
+        assert OURS in runner.measure(case, size, method=ONCE).seconds
+
+
+def test_each_copy_family_meets_every_size_twice_and_every_width():
+    cases = suites.SUITES["copy"].cases()
+    assert set(Counter((case.family, size) for size, case in cases).values()) == {2}
+    for family in {case.family for _, case in cases if "float" not in case.family}:
+        dtypes = {case.inputs["x"].dtype for _, case in cases if case.family == family}
+        assert {np.dtype(dtype).itemsize for dtype in dtypes} == {1, 2, 4, 8}
+
+
+@pytest.mark.parametrize(
+    ("effect", "right", "wrong", "message"),
+    [
+        ("copy", "x.T.copy()", "x.copy()", "values differ"),
+        ("copy", "x.copy()", "x[1:].copy()", "shape"),
+        ("copy", "x.copy()", "x.astype(float64)", "dtype"),
+        ("copy", "x[2:].copy()", "x[2:]", "shares memory"),
+        ("copy", "x.T.copy()", "x.copy().T", "not C-ordered"),
+        ("view", "x[2:]", "x[2:].copy()", "not a view"),
+        ("value", "x[1, 2]", "x[2, 1]", "values differ"),
+        ("write", "x[1] = 0", "pass", "values differ"),
+    ],
+)
+def test_a_wrong_result_of_ours_fails_the_run(effect, right, wrong, message):
+    with pytest.raises(WrongResultError, match=message):
+        runner.measure(Case("family", SQUARE, right, ours=wrong, effect=effect), 0, method=ONCE)
+
+
+def test_a_tolerance_admits_small_errors_only():
+    case = Case("family", SQUARE, "x", tolerance=1e-3)
+    verify(case, np.full(3, 1.0005), np.ones(3), {})
+    for wrong in (1.002, np.nan):
+        with pytest.raises(WrongResultError):
+            verify(case, np.full(3, wrong), np.ones(3), {})
+
+
+@pytest.mark.parametrize("statement", ["x.no_such_method()", "x.T", "x.copy()"])
+def test_a_peer_that_fails_or_cheats_is_absent(statement):
+    peer = replace(libraries.NUMPY, name="torch")
+    case = Case("family", SQUARE, "x.T.copy()", torch=statement)
+    row = runner.measure(case, 0, [peer], ONCE)
+    assert list(row.absent) == ["torch"]
+    assert row.speedup("torch") is None
+    row = runner.measure(replace(case, torch=(statement, "x.T.copy()")), 0, [peer], ONCE)
+    assert row.statements["torch"] == "x.T.copy()"
+
+
+def test_variants_change_our_settings_and_restore_them():
+    def settings():
+        return pc.get_num_threads(), pc.memory_stats()["cache_limit"]
+
+    threads, limit = settings()
+    for name, expected in {ONE_THREAD: (1, limit), NO_CACHE: (threads, 0), BARE: (1, 0)}.items():
+        with libraries.variant(name):
+            assert settings() == expected
+        assert settings() == (threads, limit)
+
+
+ROWS = [
+    Row("a", "first", MIB, {OURS: 1.0, "numpy": 32.0, "torch": 8.0}),
+    Row("a", "second", MIB, {OURS: 1.0, "numpy": 4.0, "torch": 9.0}),
+    Row("b", "third", MIB, {OURS: 2.0, "numpy": 1.0}, absent={"torch": "cannot"}),
+]
+TARGETS = [
+    Target("geometric mean", 3),
+    Target("worst case", 0.95),
+    Target("geometric mean", 3, subject=BARE),
+]
+RUN = Run(
+    "a machine", {"numpy": "2"}, "", [Section("Suite", TARGETS, ROWS)], [Cost("Load", 9, 5, "s")]
+)
+
+
+def test_geometric_means():
+    assert geometric_mean(ROWS) == pytest.approx((32 * 4 * 0.5) ** (1 / 3))
+    assert geometric_mean(ROWS, FASTEST) == pytest.approx((8 * 4 * 0.5) ** (1 / 3))
+    assert geometric_mean(ROWS, "torch") == pytest.approx((8 * 9) ** (1 / 2))
+    assert geometric_mean([Row("a", "alone", 0, {OURS: 1.0, "numpy": 2.0})], FASTEST) is None
+
+
+def test_the_report_shows_losses_like_wins():
+    console = Console(width=200, record=True)
+    print_run(RUN, console)
+    text = console.export_text()
+    for line in (
+        r"third .* absent +0\.50x",
+        r"geometric mean vs numpy +4\.00x +>= 3x +met",
+        r"worst case vs numpy +0\.50x +>= 0\.95x +MISSED +0\.50x b, third",
+        r"no cache\): geometric mean vs numpy +not run",
+        r"Load +9\.00s +<= 5s +MISSED",
+    ):
+        assert re.search(line, text)
+
+
+def test_a_run_writes_json_from_which_the_chart_is_drawn(tmp_path):
+    saved, chart = tmp_path / "run.json", tmp_path / "run.png"
+    main(["copy", "-k", "step 3,uint8", "--size", "256K", "--full", "--json", str(saved)])
+    (row,) = json.loads(saved.read_text())["sections"][0]["rows"]
+    assert set(row["seconds"]) == {"numpy", OURS, ONE_THREAD, NO_CACHE, BARE, "plain copy"}
+    RUN.save(saved)
+    assert Run.load(saved) == RUN
+    main(["--load", str(saved), "--chart", str(chart)])
+    assert chart.read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_sweep_prints_a_command_that_repeats_a_layout(capsys):
+    seed = next(seed for seed in range(100) if sweep.layout(seed, 0)[0] < MIB)
+    main(["--sweep", "1", "--seed", str(seed)])
+    statement, command = re.search(
+        r"(x = .*)\n +python -m bench (.*)", capsys.readouterr().out
+    ).groups()
+    main(command.split())
+    assert statement in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["copies"], "'copies' is not one of"),
+        (["--libs", "jax"], "'jax' is not one of"),
+        (["-k", "nothing like it"], "no case matches"),
+        (["--sweep", "0"], "at least one"),
+        (["--json", "no/such/folder.json"], "cannot write"),
+        (["--chart", "chart.txt"], "must be a .png"),
+        (["--load", "no-such.json"], "cannot read"),
+    ],
+)
+def test_bad_options_are_refused_before_any_timing(arguments, message, capsys):
+    with pytest.raises(SystemExit):
+        main(arguments)
+    assert message in capsys.readouterr().err
+
+
+def test_a_filtered_run_imports_no_other_peer():
+    code = "import sys; from bench.__main__ import main; main(['-k', 'x.T']); print(*sys.modules)"
+    output = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True)
+    assert not {"torch", "paddle"} & set(output.splitlines()[-1].split())
+
+
+def test_spinners_are_stopped_when_the_run_fails():
+    with pytest.raises(KeyboardInterrupt), machine.spinners() as processes:  # noqa: PT012
+        assert [process.poll() for process in processes] == [None] * len(machine.cores())
+        raise KeyboardInterrupt
+    assert None not in [process.poll() for process in processes]
+
+
+@pytest.mark.parametrize(
+    ("statement", "expected"),
+    [("x.T.copy()", 1), ("x.T.copy().copy()", 2), ("xp.from_numpy(x.numpy().T.copy()).copy()", 2)],
+)
+def test_the_memory_figure_sees_a_temporary(statement, expected):
+    case = Case("family", {"x": Input((1024, 1024), "float32")}, "x.T.copy()", ours=statement)
+    assert footprint.peak_over_result(case) == pytest.approx(expected, abs=0.1)
