@@ -125,8 +125,7 @@ def _run(options: argparse.Namespace, plan: Plan) -> Run:
     with redirect_stdout(io.StringIO()) as config:
         pc.show_config()
     versions = {
-        library.name: getattr(library.module, "__version__", "")
-        for library in (PADDLE_CY, NUMPY, *peers)
+        library.name: getattr(library.module, "__version__", "") for library in (PADDLE_CY, NUMPY, *peers)
     }
     sections = [section for section, _ in plan]
     return Run(machine.describe(), versions, config.getvalue().strip(), sections, costs)

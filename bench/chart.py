@@ -24,9 +24,7 @@ def _panel(axes: Axes, section: Section, labels: dict[str, str]) -> list[float]:
         places = [line + (slot + 0.5) * height - 0.42 for line in range(len(families))]
         lengths = [mean - 1 for mean in means]
         bars = axes.barh(places, lengths, height, left=1, color=COLOURS[baseline], label=label)
-        axes.bar_label(
-            bars, [f"{mean:.{2 if mean < 1 else 1}f}" for mean in means], padding=2, size=6.5
-        )
+        axes.bar_label(bars, [f"{mean:.{2 if mean < 1 else 1}f}" for mean in means], padding=2, size=6.5)
         ends += means
     overall = " and ".join(f"{geometric_mean(section.rows, name):.1f}x" for name in labels)
     axes.set_title(f"{section.title}: {overall} overall", loc="left", size=10, weight="bold")

@@ -31,9 +31,7 @@ def _same_values(case: Case, result: Array, expected: Array) -> bool:
     return np.array_equal(result.view(bits), expected.view(bits))
 
 
-def verify(
-    case: Case, result: Array, expected: Array, data: dict[str, Array | list[Array]]
-) -> None:
+def verify(case: Case, result: Array, expected: Array, data: dict[str, Array | list[Array]]) -> None:
     """Raise WrongResultError unless `result` equals `expected` and has the case's effect."""
     if result.shape != expected.shape:
         raise WrongResultError(f"shape {result.shape}, not {expected.shape}")

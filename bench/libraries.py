@@ -35,9 +35,7 @@ class Library:
         """The names that the case's statements see. A written input is this library's own copy."""
         names: dict[str, Any] = {"xp": self.module}
         for dtype in DTYPES:
-            names[dtype] = (
-                numpy_dtype(dtype) if self.module is np else getattr(self.module, dtype, None)
-            )
+            names[dtype] = numpy_dtype(dtype) if self.module is np else getattr(self.module, dtype, None)
         for name, value in data.items():
             if isinstance(value, list):
                 names[name] = [self.from_numpy(piece) for piece in value]

@@ -32,17 +32,13 @@ class Row:
         return min(times) / self.seconds[subject] if times and subject in self.seconds else None
 
 
-def ranked(
-    rows: Iterable[Row], baseline: str = "numpy", subject: str = OURS
-) -> list[tuple[float, Row]]:
+def ranked(rows: Iterable[Row], baseline: str = "numpy", subject: str = OURS) -> list[tuple[float, Row]]:
     """The rows that have this speed-up, with it, worst first."""
     pairs = [(ratio, row) for row in rows if (ratio := row.speedup(baseline, subject)) is not None]
     return sorted(pairs, key=lambda pair: pair[0])
 
 
-def geometric_mean(
-    rows: Iterable[Row], baseline: str = "numpy", subject: str = OURS
-) -> float | None:
+def geometric_mean(rows: Iterable[Row], baseline: str = "numpy", subject: str = OURS) -> float | None:
     """The geometric mean of the speed-ups, over the rows that have one."""
     ratios = [ratio for ratio, _ in ranked(rows, baseline, subject)]
     return statistics.geometric_mean(ratios) if ratios else None

@@ -15,9 +15,7 @@ def _sides(rng: random.Random, elements: float, rank: int) -> list[int]:
     """Sides of very unequal length, most of them odd, with about this product."""
     sides = []
     for left in range(rank, 0, -1):
-        side = max(
-            round(elements ** (rng.betavariate(1.5, 1.5 * left - 1.5) if left > 1 else 1)), 1
-        )
+        side = max(round(elements ** (rng.betavariate(1.5, 1.5 * left - 1.5) if left > 1 else 1)), 1)
         if side > 4:
             side = side | 1 if rng.random() < 0.75 else 1 << round(math.log2(side))
         sides.append(side)
@@ -39,9 +37,7 @@ def layout(seed: int, index: int, largest: int = 128 * MIB) -> tuple[int, Case]:
     source = result = rng.choice(DTYPES)
     if rng.random() < 0.35:
         # NumPy warns when a cast drops an imaginary part.
-        result = rng.choice(
-            [name for name in DTYPES if "complex" in name or "complex" not in source]
-        )
+        result = rng.choice([name for name in DTYPES if "complex" in name or "complex" not in source])
     widths = numpy_dtype(source).itemsize, numpy_dtype(result).itemsize
     nbytes = KIB * (largest / KIB) ** rng.random()
     rank = rng.randint(1, 6)

@@ -130,9 +130,7 @@ TARGETS = [
     Target("worst case", 0.95),
     Target("geometric mean", 3, subject=BARE),
 ]
-RUN = Run(
-    "a machine", {"numpy": "2"}, "", [Section("Suite", TARGETS, ROWS)], [Cost("Load", 9, 5, "s")]
-)
+RUN = Run("a machine", {"numpy": "2"}, "", [Section("Suite", TARGETS, ROWS)], [Cost("Load", 9, 5, "s")])
 
 
 def test_geometric_means():
@@ -170,9 +168,7 @@ def test_a_run_writes_json_from_which_the_chart_is_drawn(tmp_path):
 def test_a_sweep_prints_a_command_that_repeats_a_layout(capsys):
     seed = next(seed for seed in range(100) if sweep.layout(seed, 0)[0] < MIB)
     main(["--sweep", "1", "--seed", str(seed)])
-    statement, command = re.search(
-        r"(x = .*)\n +python -m bench (.*)", capsys.readouterr().out
-    ).groups()
+    statement, command = re.search(r"(x = .*)\n +python -m bench (.*)", capsys.readouterr().out).groups()
     main(command.split())
     assert statement in capsys.readouterr().out
 
@@ -202,7 +198,7 @@ def test_a_filtered_run_imports_no_other_peer():
 
 
 def test_spinners_are_stopped_when_the_run_fails():
-    with pytest.raises(KeyboardInterrupt), machine.spinners() as processes:  # noqa: PT012
+    with pytest.raises(KeyboardInterrupt), machine.spinners() as processes:
         assert [process.poll() for process in processes] == [None] * len(machine.cores())
         raise KeyboardInterrupt
     assert None not in [process.poll() for process in processes]

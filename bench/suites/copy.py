@@ -49,9 +49,7 @@ def _column_block(at: Point) -> Case:
 def _one_column(at: Point) -> Case:
     # The size is the table's here: a 64 MiB column would need a table of a gigabyte.
     columns = at.either(16, 11)
-    return _sliced(
-        "one column", Input((*at.sides(1, columns * at.itemsize), columns), at.dtype), ":, 5"
-    )
+    return _sliced("one column", Input((*at.sides(1, columns * at.itemsize), columns), at.dtype), ":, 5")
 
 
 def _step(step: int, at: Point) -> Case:

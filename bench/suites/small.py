@@ -33,9 +33,7 @@ def build(nbytes: int, turn: int) -> Iterator[Case]:
     ]:
         yield view("slice view", inputs, f"x[{key}]", name=f"x[{key}]")
     yield view("shape view", MATRIX, "x.T", name="x.T")
-    yield view(
-        "shape view", MATRIX, "x.reshape(4, 64)", paddle="x.reshape((4, 64))", name="reshape"
-    )
+    yield view("shape view", MATRIX, "x.reshape(4, 64)", paddle="x.reshape((4, 64))", name="reshape")
     yield view(
         "shape view",
         IMAGE,
@@ -47,9 +45,7 @@ def build(nbytes: int, turn: int) -> Iterator[Case]:
 
     yield get(VECTOR, "x[7]", name="x[7]")
     yield get(MATRIX, "x[3, 5]", name="x[3, 5]")
-    yield get(
-        MATRIX, "x.item(77)", ours="x.get_element(77)", torch="x.view(-1)[77].item()", name="flat"
-    )
+    yield get(MATRIX, "x.item(77)", ours="x.get_element(77)", torch="x.view(-1)[77].item()", name="flat")
     yield put(VECTOR, "x[7] = 3", name="x[7]")
     yield put(MATRIX, "x[3, 5] = 1.5", name="x[3, 5]")
     yield put(

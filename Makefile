@@ -1,0 +1,47 @@
+# Every target sets up what it needs in .venv. `make test VENV= PYTHON=python` uses your own environment.
+VENV ?= .venv
+PYTHON ?= $(VENV)/bin/python
+SYSTEM_PYTHON ?= python3
+
+installed = $(if $(VENV),$(VENV)/.installed-$(1))
+
+.PHONY: bench test test-full check build clean
+
+bench: $(call installed,bench) build
+	$(PYTHON) -m bench $(ARGS)
+
+test: $(call installed,test) build
+	$(PYTHON) -m pytest $(ARGS)
+
+test-full: test
+	$(PYTHON) -m pytest -m slow
+	tests/native/run_emulated.sh
+
+check: $(call installed,dev) build
+	$(PYTHON) -m ruff check .
+	$(PYTHON) -m ruff format --check .
+	$(if $(VENV),$(VENV)/bin/)cython-lint $$(find paddle_cy -name '*.pyx' -o -name '*.pxd')
+	$(PYTHON) -m mypy
+	$(PYTHON) -m mypy.stubtest --mypy-config-file pyproject.toml \
+		$$(find paddle_cy -name '*.pyi' | sed 's/\.pyi$$//; s,/,.,g')
+
+# Incremental: only what changed is compiled again.
+build: $(call installed,build)
+	$(PYTHON) setup.py --quiet build_ext --inplace
+
+clean:
+	rm -rf build dist *.egg-info
+	find paddle_cy -name '*.so' -delete
+
+ifneq ($(VENV),)
+$(VENV)/bin/python:
+	$(SYSTEM_PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed-build: pyproject.toml | $(VENV)/bin/python
+	$(PYTHON) -m pip install --quiet "setuptools>=77" "Cython>=3.1" "numpy>=2.1,<3"
+	touch $@
+
+$(VENV)/.installed-%: $(VENV)/.installed-build | build
+	$(PYTHON) -m pip install --quiet --no-build-isolation --editable ".[$*]"
+	touch $@
+endif

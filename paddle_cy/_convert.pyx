@@ -1,0 +1,206 @@
+"""The way in: tensors from NumPy arrays, Python numbers, nested lists and other libraries' objects."""
+
+cimport numpy as cnp
+from cpython.buffer cimport PyObject_CheckBuffer
+from libc.stdint cimport int64_t
+
+from paddle_cy._dtype cimport (
+    BFLOAT16, BOOL, COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, INT64, UINT64, code_of, dtype_of, is_half,
+)
+from paddle_cy._element cimport is_python_number, write_element
+from paddle_cy._layout cimport MAX_RANK, Layout, Scratch, start_layout
+from paddle_cy._movement cimport allocate, copy_as, on_host
+from paddle_cy._strided cimport make
+from paddle_cy._storage cimport borrow
+from paddle_cy._views cimport expand_dims
+
+import numpy as np
+
+from paddle_cy._movement import concat
+from paddle_cy._place import CPU as _CPU
+from paddle_cy._place import expected_place
+
+cnp.import_array()
+
+cdef object CPU = _CPU
+
+cdef enum:  # what a nested list holds besides Python numbers
+    HOLDS_ARRAYS = 1
+    HOLDS_TENSORS = 2
+
+
+cpdef Strided from_numpy(object array):
+    """A tensor that shares a NumPy array's memory, whatever its strides or alignment.
+
+    A read-only array gives a read-only tensor. What cannot be shared raises; `asarray` would copy it.
+    """
+    if not cnp.PyArray_Check(array):
+        raise TypeError(f"from_numpy takes a NumPy array, got {type(array).__name__}")
+    if not cnp.PyArray_CheckExact(array) and isinstance(array, np.ma.MaskedArray):
+        raise TypeError("a tensor cannot hold a masked array's mask; pass its .filled() or its .data")
+    cdef cnp.ndarray source = <cnp.ndarray>array
+    cdef int dtype = code_of(source.descr)
+    if not cnp.PyArray_ISNOTSWAPPED(source):
+        raise ValueError(f"cannot share an array of byte-swapped dtype {array.dtype}; to_tensor copies it")
+    cdef Layout layout = Layout(
+        cnp.PyArray_BYTES(source), <int64_t *>cnp.PyArray_DIMS(source),
+        <int64_t *>cnp.PyArray_STRIDES(source), cnp.PyArray_NDIM(source), dtype,
+    )
+    # NumPy's broadcast_arrays marks its results writable but "warn on write", in the top bit.
+    cdef bint writable = cnp.PyArray_ISWRITEABLE(source) and cnp.PyArray_FLAGS(source) >= 0
+    return make(borrow(array, CPU, not writable), &layout)
+
+
+cpdef Strided adopt(object array):
+    """A tensor over an array or scalar that NumPy has just made for us, and that nobody else can reach."""
+    cdef Strided tensor = from_numpy(array if cnp.PyArray_Check(array) else np.array(array))
+    tensor.storage.borrowed = False
+    return tensor
+
+
+cdef Strided from_number(object value, int dtype):
+    cdef Scratch scratch
+    if dtype == ANY_DTYPE:
+        if type(value) is int:
+            dtype = UINT64 if value > 0x7fffffffffffffff else INT64
+        else:
+            dtype = FLOAT64 if type(value) is float else BOOL if type(value) is bool else COMPLEX128
+    cdef Strided tensor = allocate(start_layout(&scratch, NULL, dtype), CPU, False)
+    write_element(tensor.layout.data, dtype, value)
+    return tensor
+
+
+cdef int scan(object items, int depth) except -1:
+    """What a nested list holds. Going depth first also stops a list that contains itself at once."""
+    cdef int found = 0
+    if depth == MAX_RANK:
+        raise ValueError(f"a nested list is deeper than {<int>MAX_RANK} levels, or contains itself")
+    for item in items:
+        if is_python_number(item):
+            continue
+        if isinstance(item, (list, tuple)):
+            found |= scan(item, depth + 1)
+        elif isinstance(item, Strided):
+            found |= HOLDS_TENSORS
+        elif cnp.PyArray_Check(item):
+            found |= HOLDS_ARRAYS
+    return found
+
+
+cdef Strided from_nested(object items, int dtype):
+    if not scan(items, 0):
+        return from_values(items, dtype)
+    # Stacking them ourselves gives the arrays inside our casts and our promotion.
+    rows = [expand_dims(on_host(to_strided(item, dtype)), 0) for item in tuple(items)]
+    return concat(*rows, axis=0, dtype=None if dtype == ANY_DTYPE else dtype_of(dtype), casting="unsafe")
+
+
+cdef Strided from_values(object values, int dtype):
+    """Python values, read by NumPy straight into `dtype` so that integers stay exact or overflow loudly."""
+    if dtype == ANY_DTYPE:
+        array = np.array(values)
+        if array.dtype == object and all([type(value) is int for value in array.flat]):
+            raise OverflowError("a Python integer is too large for 64 bits; give a float dtype")
+        return adopt(array)
+    if is_half(dtype):
+        array = np.array(values, np.float64)
+        if dtype == BFLOAT16 and (np.abs(array) >= 2.0 ** 53).any():
+            return from_wide_integers(np.array(values, object), array)
+        return copy_as(from_numpy(array), dtype, CPU)
+    return adopt(np.array(values, dtype_of(dtype)))
+
+
+cdef Strided from_wide_integers(object values, object doubles):
+    """Integers past 2**53 would be rounded twice on their way to bfloat16 through a double."""
+    cdef Strided tensor = copy_as(from_numpy(doubles), BFLOAT16, CPU)
+    cdef int64_t position = 0
+    for value in values.flat:
+        if type(value) is int:
+            write_element(tensor.layout.data + 2 * position, BFLOAT16, value)
+        position += 1
+    return tensor
+
+
+cdef Strided share(object data):
+    """A tensor over the memory of `data`, or None when it has none that we can use."""
+    if isinstance(data, Strided):
+        return <Strided>data
+    if not cnp.PyArray_Check(data):
+        if is_python_number(data) or isinstance(data, (list, tuple, np.generic)):
+            return None
+        if hasattr(type(data), "_as_tensor"):
+            return <Strided?>data._as_tensor()
+        if PyObject_CheckBuffer(data):
+            data = np.asarray(memoryview(data))
+        elif hasattr(data, "__array_interface__") or hasattr(data, "__array__"):
+            data = np.asarray(data)
+        else:
+            return None
+    if cnp.PyArray_ISNOTSWAPPED(data) and cnp.PyArray_TYPE(data) != cnp.NPY_OBJECT:
+        return from_numpy(data)
+    return None
+
+
+cdef Strided build(object data, int dtype):
+    """A new CPU tensor from what `share` turned down. Typed data keeps its dtype; values take `dtype`."""
+    if is_python_number(data):
+        return from_number(data, dtype)
+    if isinstance(data, (list, tuple)):
+        return from_nested(data, dtype)
+    array = np.asanyarray(data)
+    if array.dtype.kind in "OSU" or isinstance(data, range):
+        return from_values(data, dtype)
+    return adopt(array.astype(array.dtype.newbyteorder("="), order="C"))
+
+
+cdef Strided to_strided(object data, int dtype):
+    """`data` as a tensor, shared if possible. Only Python values take `dtype`; the caller casts the rest."""
+    cdef Strided tensor = share(data)
+    return build(data, dtype) if tensor is None else tensor
+
+
+cpdef object as_tensor(object data):
+    """An operand of an op: a tensor as it is, and anything else as `asarray` would give it on the host."""
+    return data if isinstance(data, Strided) else to_strided(data, ANY_DTYPE)
+
+
+def as_tensors(sequence):
+    """The operands of an op that takes a sequence, as a tuple."""
+    if type(sequence) is not list and type(sequence) is not tuple and not hasattr(sequence, "__getitem__"):
+        raise TypeError(f"expected a sequence of tensors, got {type(sequence).__name__}")
+    cdef tuple items = tuple(sequence)
+    for item in items:
+        if not isinstance(item, Strided):
+            return tuple([as_tensor(each) for each in items])
+    return items
+
+
+def convert(data, dtype, place, copy):
+    """`asarray` without the tracer. A `place` of None keeps a tensor's own, and is the default otherwise."""
+    cdef int code = ANY_DTYPE if dtype is None else code_of(dtype)
+    cdef Strided tensor = share(data)
+    cdef bint fresh = tensor is None
+    if fresh:
+        tensor = build(data, code)
+    if place is None:
+        place = tensor.storage.place
+        if place is CPU and not isinstance(data, Strided):
+            place = expected_place.get()
+    if code == ANY_DTYPE:
+        code = tensor.layout.dtype
+    cdef bint changes = code != tensor.layout.dtype or place is not tensor.storage.place
+    if copy is not None and not copy and (fresh or changes):
+        raise ValueError(f"cannot make a {dtype_of(code)} tensor on {place!r} from this "
+                         f"{type(data).__name__} without a copy")
+    return copy_as(tensor, code, place) if changes or (copy and not fresh) else tensor
+
+
+def convert_like_paddle(data, place):
+    """A copy in which Python's floats and complex numbers take single precision."""
+    cdef Strided tensor = convert(data, None, place, True)
+    cdef int code = tensor.layout.dtype
+    if (code == FLOAT64 or code == COMPLEX128) and (
+        is_python_number(data) or (isinstance(data, (list, tuple)) and not scan(data, 0) & HOLDS_TENSORS)
+    ):
+        return copy_as(tensor, FLOAT32 if code == FLOAT64 else COMPLEX64, tensor.storage.place)
+    return tensor

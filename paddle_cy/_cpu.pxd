@@ -1,0 +1,5 @@
+from paddle_cy._backend cimport Backend
+
+
+cdef class CpuBackend(Backend):
+    pass

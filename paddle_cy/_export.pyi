@@ -1,0 +1,16 @@
+from typing import Any
+
+from numpy.typing import NDArray
+from typing_extensions import disjoint_base
+
+from paddle_cy._strided import Strided
+
+@disjoint_base
+class Export:
+    writable: bool
+
+def begin_export(tensor: Strided) -> Export: ...
+def host_view(tensor: Strided) -> NDArray[Any]: ...
+def to_numpy(tensor: Strided, copy: bool | None) -> NDArray[Any]: ...
+def to_list(tensor: Strided) -> Any: ...
+def to_bytes(tensor: Strided) -> bytes: ...

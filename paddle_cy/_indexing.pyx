@@ -1,0 +1,208 @@
+"""Basic indexing: keys of integers, slices, `...` and None."""
+
+cimport numpy as cnp
+from cpython.number cimport PyIndex_Check, PyNumber_AsSsize_t
+from cpython.object cimport PyObject
+from cpython.slice cimport PySlice_Unpack
+from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t
+
+from paddle_cy._convert cimport to_strided
+from paddle_cy._dtype cimport INT8, INT64, is_integer, itemsize_of
+from paddle_cy._element cimport is_python_number, move_element, write_element
+from paddle_cy._layout cimport MAX_RANK, Scratch, append_axis, multiply_overflows, start_layout
+from paddle_cy._movement cimport assign, copy_as
+from paddle_cy._storage cimport Storage, allocate_cpu, settle
+from paddle_cy._strided cimport check_writable, make, make_view
+
+from paddle_cy._place import CPU as _CPU
+
+cnp.import_array()
+
+
+cdef extern from "Python.h":
+    """
+    /* Reads an int of one digit, which nearly every index is, without a call. */
+    static inline int read_small_int(PyObject *value, int64_t *result) {
+        if (!PyLong_CheckExact(value)) return 0;
+    #if PY_VERSION_HEX >= 0x030C0000
+        if (!PyUnstable_Long_IsCompact((PyLongObject *)value)) return 0;
+        *result = PyUnstable_Long_CompactValue((PyLongObject *)value);
+    #else
+        if (Py_SIZE(value) < -1 || Py_SIZE(value) > 1) return 0;
+        *result = Py_SIZE(value) ? Py_SIZE(value) * (int64_t)((PyLongObject *)value)->ob_digit[0] : 0;
+    #endif
+        return 1;
+    }
+    #define tuple_items(t) (((PyTupleObject *)(t))->ob_item)
+    """
+    bint read_small_int(PyObject *value, int64_t *result)
+    PyObject **tuple_items(object items)
+
+    ctypedef struct PySliceObject:
+        PyObject *start
+        PyObject *stop
+        PyObject *step
+
+
+cdef enum Selection:
+    VIEW
+    ELEMENT  # an integer for every axis, and nothing else
+    ADVANCED  # the key holds something that is not basic
+
+cdef object CPU = _CPU
+cdef PyObject *NONE = <PyObject *>None
+cdef PyObject *ELLIPSIS = <PyObject *>Ellipsis
+
+
+cdef inline int64_t clamp(int64_t bound, int64_t length, int64_t lowest) noexcept:
+    """A slice's bound within the axis; `lowest` is -1 when stepping backwards, and otherwise 0."""
+    return max(bound + length, lowest) if bound < 0 else min(bound, length + lowest)
+
+
+cdef inline int append_slice(Layout *layout, PyObject *item, int64_t length, int64_t stride) except -1:
+    cdef PySliceObject *bounds = <PySliceObject *>item
+    cdef int64_t count, stepped, step = 1
+    cdef bint plain = bounds.step == NONE or (read_small_int(bounds.step, &step) and step != 0)
+    cdef int64_t start = 0 if step > 0 else INT64_MAX, stop = INT64_MAX if step > 0 else INT64_MIN
+    if not (
+        plain
+        and (bounds.start == NONE or read_small_int(bounds.start, &start))
+        and (bounds.stop == NONE or read_small_int(bounds.stop, &stop))
+    ):
+        PySlice_Unpack(<object>item, <Py_ssize_t *>&start, <Py_ssize_t *>&stop, <Py_ssize_t *>&step)
+    start, stop = clamp(start, length, -(step < 0)), clamp(stop, length, -(step < 0))
+    count = stop - start if step > 0 else start - stop
+    if count <= 0:
+        append_axis(layout, 0, stride)
+        return 0
+    if step != 1 and step != -1:
+        count = (count - 1) // (step if step > 0 else -step) + 1
+    layout.data += start * stride
+    # A step that overflows selects one element, whose stride doesn't matter.
+    append_axis(layout, count, stride if multiply_overflows(stride, step, &stepped) else stepped)
+    return 0
+
+
+cdef bint is_integer_key(object item) noexcept:
+    """A 0-d tensor stands where NumPy has a scalar, so it selects a view as an integer does."""
+    if isinstance(item, Strided):
+        return (<Strided>item).layout.ndim == 0 and is_integer((<Strided>item).layout.dtype)
+    if type(item) is bool or cnp.PyArray_Check(item) or isinstance(item, cnp.generic):
+        return isinstance(item, cnp.integer)
+    return PyIndex_Check(item)
+
+
+cdef inline int select(Layout *layout, const Layout *source, object key) except -1:
+    """Applies a key to the source's axes. Returns a Selection."""
+    cdef PyObject *single = <PyObject *>key
+    cdef PyObject **items = &single
+    cdef PyObject *item
+    cdef Py_ssize_t position, count = 1, integers = 0, slices = 0, ellipses = 0
+    cdef int64_t index
+    cdef int axis = 0
+    if isinstance(key, tuple):
+        items, count = tuple_items(key), len(<tuple>key)
+
+    for position in range(count):
+        item = items[position]
+        if type(<object>item) is slice:
+            slices += 1
+        elif item == ELLIPSIS:
+            ellipses += 1
+        elif type(<object>item) is int or (item != NONE and is_integer_key(<object>item)):
+            integers += 1
+        elif item != NONE:
+            return ADVANCED
+    cdef Py_ssize_t skipped = source.ndim - integers - slices
+    cdef Py_ssize_t rank = skipped + count - integers - ellipses
+    if ellipses > 1:
+        raise IndexError("an index can only have a single ellipsis ('...')")
+    if skipped < 0:
+        raise IndexError(f"too many indices: the tensor is {source.ndim}-dimensional, "
+                         f"but {integers + slices} were indexed")
+    if rank > MAX_RANK:
+        raise IndexError(f"the result would have {rank} dimensions, and the most is {<int>MAX_RANK}")
+
+    for position in range(count):
+        item = items[position]
+        if type(<object>item) is slice:
+            append_slice(layout, item, source.shape[axis], source.strides[axis])
+            axis += 1
+        elif item == NONE:
+            append_axis(layout, 1, 0)
+        elif item == ELLIPSIS:
+            for _ in range(skipped):
+                append_axis(layout, source.shape[axis], source.strides[axis])
+                axis += 1
+        else:
+            if not read_small_int(item, &index):
+                index = PyNumber_AsSsize_t(<object>item, IndexError)
+            if not -source.shape[axis] <= index < source.shape[axis]:
+                raise IndexError(f"index {index} is out of bounds for axis {axis} "
+                                 f"with size {source.shape[axis]}")
+            layout.data += (index + source.shape[axis] if index < 0 else index) * source.strides[axis]
+            axis += 1
+    for axis in range(axis, source.ndim):
+        append_axis(layout, source.shape[axis], source.strides[axis])
+    return ELEMENT if rank == 0 and not ellipses else VIEW
+
+
+cdef refuse(object key):
+    raise IndexError(f"only integers, slices, `...` and None are valid indices, got {key!r}")
+
+
+cpdef Strided get_item(Strided x, object key):
+    """x[key]: a view, or for a single element a 0-d copy."""
+    cdef Scratch scratch
+    cdef Layout *layout = start_layout(&scratch, x.layout.data, x.layout.dtype)
+    cdef int selection = select(layout, &x.layout, key)
+    if selection == VIEW:
+        return make_view(x, layout)
+    if selection == ADVANCED:
+        refuse(key)
+    if x.storage.place is not CPU:
+        return copy_as(make(x.storage, layout), layout.dtype, x.storage.place)
+    cdef Storage storage = allocate_cpu(itemsize_of(layout.dtype), False)
+    move_element(storage.data, layout.data, itemsize_of(layout.dtype))
+    layout.data = storage.data
+    return make(storage, layout)
+
+
+cdef object checked_scalar(object value, int dtype):
+    """NumPy range-checks its own integer scalars, like Python's, on the way into a signed dtype."""
+    return int(value) if INT8 <= dtype <= INT64 and isinstance(value, cnp.integer) else value
+
+
+cdef int write_scalar(Strided x, const Layout *element, object value) except -1:
+    """Stores one value at a 0-d layout within `x`."""
+    check_writable(x)
+    if not is_python_number(value):
+        value = checked_scalar(value, element.dtype)
+    if is_python_number(value) and x.storage.on_host:
+        settle(x.storage)
+        write_element(element.data, element.dtype, value)
+        x.storage.version += 1
+        return 0
+    cdef Strided source = to_strided(value, element.dtype)
+    if source.layout.ndim:
+        raise ValueError(f"cannot set one element from a value of shape {source.shape}")
+    assign(make(x.storage, element), source)
+    return 0
+
+
+cpdef set_item(Strided x, object value, object key):
+    """x[key] = value."""
+    cdef Scratch scratch
+    cdef Layout *layout = start_layout(&scratch, x.layout.data, x.layout.dtype)
+    check_writable(x)
+    cdef int selection = select(layout, &x.layout, key)
+    cdef Strided source
+    if selection == ELEMENT:
+        write_scalar(x, layout, value)
+    elif selection == VIEW:
+        source = to_strided(checked_scalar(value, layout.dtype), layout.dtype)
+        if source.layout.ndim > layout.ndim and isinstance(value, (list, tuple)):
+            raise ValueError(f"a list of shape {source.shape} is nested too deep for {layout.ndim} axes")
+        assign(make(x.storage, layout), source)
+    else:
+        refuse(key)

@@ -1,0 +1,28 @@
+from paddle_cy._strided cimport Strided, has_grad_state
+
+
+cdef Py_ssize_t live_modes
+cdef dict functions
+
+
+cdef class Op:
+    cdef readonly str name
+    cdef readonly object infer
+    cdef readonly object cpu
+    cdef public object cuda
+    cdef public object decompose
+    cdef public object autocast
+    cdef public object derivative
+    cdef readonly bint views
+    cdef readonly bint writes
+
+    cpdef object apply(self, tuple inputs, dict attrs)
+    cpdef object run(self, tuple inputs, dict attrs)
+
+
+cpdef bint any_traced(tuple operands) noexcept
+
+
+cdef inline bint is_traced(Strided tensor) noexcept:
+    """The one branch that users who never ask for a gradient pay."""
+    return live_modes != 0 or has_grad_state(tensor)

@@ -1,0 +1,51 @@
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+from typing_extensions import disjoint_base
+
+from paddle_cy._tensor import Tensor
+from paddle_cy._typing import DType
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Hook: TypeAlias = Callable[[Op, tuple[Any, ...], dict[str, Any]], Any]
+
+class Spec(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: DType
+
+OPS: dict[str, Op]
+FUNCTIONS: dict[str, Callable[..., Any]]
+
+@disjoint_base
+class Op:
+    name: str
+    infer: Callable[..., Any]
+    cpu: Callable[..., Any]
+    cuda: Callable[..., Any] | None
+    decompose: Callable[..., Any] | None
+    autocast: str | None
+    derivative: Any
+    views: bool
+    writes: bool
+    def __init__(
+        self,
+        name: str,
+        *,
+        infer: Callable[..., Any],
+        cpu: Callable[..., Any],
+        cuda: Callable[..., Any] | None = None,
+        decompose: Callable[..., Any] | None = None,
+        autocast: str | None = None,
+        derivative: Any = None,
+        views: bool = False,
+        writes: bool = False,
+    ) -> None: ...
+    def __call__(self, *inputs: Any, **attrs: Any) -> Tensor: ...
+    def apply(self, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Tensor: ...
+    def run(self, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Tensor: ...
+
+class Mode: ...
+
+def any_traced(operands: tuple[Any, ...]) -> bool: ...
+def set_hook(function: _Hook | None) -> _Hook | None: ...
+def register(function: _Function) -> _Function: ...

@@ -1,0 +1,92 @@
+"""The op record, the tables of ops and functions by name, and the tracer's hook. Higher floors fill them."""
+
+from cpython.object cimport PyObject_Call
+
+from collections import namedtuple
+
+Spec = namedtuple("Spec", ["shape", "dtype"])
+
+OPS = {}
+FUNCTIONS = functions = {}
+
+cdef object hook = None
+
+
+cpdef bint any_traced(tuple operands) noexcept:
+    """Whether an op on these operands goes through the hook."""
+    if hook is None:
+        return False
+    for operand in operands:
+        if isinstance(operand, Strided) and has_grad_state(<Strided>operand):
+            return True
+    return live_modes != 0
+
+
+cdef class Op:
+    """Everything about one op. Call it with its operands by position and its attributes by keyword.
+
+    Operands are tensors or Python numbers, and attributes are plain data. `infer`, `cpu` and `cuda` all take
+    the same arguments as the call. `infer` reads only shapes and dtypes, and returns a Spec for each result.
+    A composite op has `decompose`, the same result in other ops, which stands in for a missing kernel.
+    With `views`, the result may share memory with the first operand; with `writes`, the op changes it.
+    """
+
+    def __init__(
+        self, str name not None, *, infer, cpu, cuda=None, decompose=None, autocast=None, derivative=None,
+        bint views=False, bint writes=False,
+    ):
+        if name in OPS:
+            raise ValueError(f"an op named {name!r} is already registered")
+        self.name, self.infer, self.cpu, self.cuda, self.decompose = name, infer, cpu, cuda, decompose
+        self.autocast, self.derivative, self.views, self.writes = autocast, derivative, views, writes
+        OPS[name] = self
+
+    def __repr__(self):
+        return f"Op({self.name!r})"
+
+    def __call__(self, *inputs, **attrs):
+        return self.apply(inputs, attrs)
+
+    cpdef object apply(self, tuple inputs, dict attrs):
+        """Runs the op, through the hook when a mode is on or an operand has gradient state."""
+        if any_traced(inputs):
+            return hook(self, inputs, attrs)
+        return self.run(inputs, attrs)
+
+    cpdef object run(self, tuple inputs, dict attrs):
+        """Runs the kernel for the operands' place, unseen by the tracer."""
+        for operand in inputs:
+            if isinstance(operand, Strided) and not (<Strided>operand).storage.on_host:
+                if self.cuda is None and self.decompose is None:
+                    raise NotImplementedError(f"{self.name} does not run on a GPU; call .cpu() first")
+                return PyObject_Call(self.cuda or self.decompose, inputs, attrs)
+        return PyObject_Call(self.cpu, inputs, attrs)
+
+
+cdef class Mode:
+    """While an instance lives, every op goes through the hook.
+
+    Keep it in a context variable. Counting lifetimes, not `with` blocks, stays right when an asyncio task
+    outlives the block whose context it copied.
+    """
+
+    def __cinit__(self):
+        global live_modes
+        live_modes += 1
+
+    def __dealloc__(self):
+        global live_modes
+        live_modes -= 1
+
+
+def set_hook(function):
+    """Installs `function(op, inputs, attrs)` for traced ops, and returns the hook that it replaces."""
+    global hook
+    replaced, hook = hook, function
+    return replaced
+
+
+def register(function):
+    """Decorator: lets the lower floors call a public function by its name."""
+    functions[function.__name__] = function
+    return function

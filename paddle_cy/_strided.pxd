@@ -1,0 +1,35 @@
+from libc.stdint cimport int64_t
+
+from paddle_cy._layout cimport Layout, shape_of
+from paddle_cy._storage cimport Storage
+
+
+cdef enum:
+    INLINE_RANK = 6
+
+
+# The whole state of a Tensor. Its storage and layout never change once it is made.
+cdef class Strided:
+    cdef Storage storage
+    cdef Layout layout
+    cdef Strided root  # for a view, the tensor that it was first cut from; otherwise None
+    cdef object grad_state  # the tracer's; None for a tensor that has nothing to do with gradients
+    cdef bint readonly
+    cdef object __weakref__
+    cdef int64_t inline_dims[2 * INLINE_RANK]  # shape, then strides; higher ranks go on the heap
+
+
+cdef int set_result_type(type cls) except -1
+cdef int bind(Strided tensor, Storage storage, const Layout *layout) except -1
+cdef Strided make(Storage storage, const Layout *layout)
+cdef Strided make_view(Strided parent, const Layout *layout)
+
+
+cdef inline bint has_grad_state(Strided tensor) noexcept:
+    return tensor.grad_state is not None or (tensor.root is not None and tensor.root.grad_state is not None)
+
+
+cdef inline int check_writable(Strided tensor) except -1:
+    if tensor.readonly:
+        raise ValueError(f"the destination, of shape {shape_of(&tensor.layout)}, is read-only")
+    return 0

@@ -1,0 +1,289 @@
+"""Tensor: views, elements, copies and protocol slots. Higher floors add its other methods.
+
+Each method here is the short way for a tensor that the tracer has no interest in. Otherwise it calls the
+public function of the same name, which goes through the op's record.
+"""
+
+from cpython.number cimport PyNumber_AsSsize_t
+from cpython.object cimport PyObject, PyTypeObject
+from cpython.type cimport PyType_Modified
+
+from paddle_cy cimport _export, _indexing, _views
+from paddle_cy._dtype cimport code_of, is_integer
+from paddle_cy._layout cimport Layout, is_contiguous, locate, size_of
+from paddle_cy._movement cimport copy_as
+from paddle_cy._registry cimport functions, is_traced
+from paddle_cy._strided cimport Strided, bind, has_grad_state, set_result_type
+
+import math
+
+from paddle_cy import _format
+from paddle_cy._convert import convert
+from paddle_cy._flags import Flags
+from paddle_cy._place import as_place
+
+
+cdef inline object one_or_many(tuple arguments):
+    """`reshape(2, 3)` and `reshape((2, 3))` are the same call."""
+    return arguments[0] if len(arguments) == 1 else arguments
+
+
+cdef object number_in(Strided tensor):
+    if tensor.layout.ndim:
+        raise TypeError(f"only a 0-d tensor converts to a Python number, but this has shape {tensor.shape}")
+    return _export.read_scalar(tensor, &tensor.layout)
+
+
+cdef class Tensor(Strided):
+    """An n-dimensional array that shares memory with NumPy. Calling the class copies `data`, as `array` does.
+
+    >>> t = pc.arange(6).reshape(2, 3)
+    >>> t[:, ::-2]
+    Tensor([[2, 0],
+            [5, 3]], dtype=int64)
+    """
+
+    def __cinit__(self, data, dtype=None, place=None):
+        cdef Strided values = convert(data, dtype, None if place is None else as_place(place), True)
+        bind(self, values.storage, &values.layout)
+
+    @property
+    def flags(self):
+        """Contiguity, ownership, alignment and the write flag."""
+        return Flags(self)
+
+    @property
+    def stop_gradient(self):
+        """False for a tensor that asks for a gradient."""
+        return not has_grad_state(self)
+
+    # Elements and indexing
+
+    def __getitem__(self, key):
+        if is_traced(self):
+            return functions["getitem"](self, key)
+        return _indexing.get_item(self, key)
+
+    def __setitem__(self, key, value):
+        if is_traced(self) or (isinstance(value, Strided) and has_grad_state(<Strided>value)):
+            functions["setitem"](self, key, value)
+        else:
+            _indexing.set_item(self, value, key)
+
+    def __delitem__(self, key):
+        raise ValueError("cannot delete a tensor's elements")
+
+    def __len__(self):
+        if self.layout.ndim == 0:
+            raise TypeError("a 0-d tensor has no length")
+        return self.layout.shape[0]
+
+    def __iter__(self):
+        if self.layout.ndim == 0:
+            raise TypeError("cannot iterate over a 0-d tensor")
+        return map(self.__getitem__, range(self.layout.shape[0]))
+
+    def get_element(self, offset):
+        """The Python number at a flat C-order offset, from 0 to size - 1."""
+        cdef Layout element
+        locate(&element, &self.layout, offset)
+        return _export.read_scalar(self, &element)
+
+    def set_element(self, offset, value):
+        """Stores a number at a flat C-order offset, from 0 to size - 1."""
+        cdef Layout element
+        locate(&element, &self.layout, offset)
+        if is_traced(self) or (isinstance(value, Strided) and has_grad_state(<Strided>value)):
+            functions["set_element"](self, offset, value)
+        else:
+            _indexing.write_scalar(self, &element, value)
+
+    def item(self, *index):
+        """A Python number: the only element, the one at a flat index, or the one at an index per axis."""
+        cdef Layout element
+        key = one_or_many(index)
+        if not index:
+            if size_of(&self.layout) != 1:
+                raise ValueError(f"item() needs a tensor of one element, but this has shape {self.shape}")
+            key = 0
+        elif isinstance(key, tuple):
+            if len(key) != self.layout.ndim:
+                raise ValueError(f"index {key} does not match a tensor of shape {self.shape}")
+            return number_in(_indexing.get_item(self, key))
+        elif -size_of(&self.layout) <= PyNumber_AsSsize_t(key, IndexError) < 0:
+            key = PyNumber_AsSsize_t(key, IndexError) + size_of(&self.layout)
+        locate(&element, &self.layout, key)
+        return _export.read_scalar(self, &element)
+
+    # Views
+
+    def reshape(self, *shape, order="C", copy=None):
+        """The same elements in another shape: a view where the strides allow one. One length may be -1."""
+        if not shape:
+            raise TypeError("reshape() needs a shape")
+        if is_traced(self) or order != "C":
+            return functions["reshape"](self, one_or_many(shape), order, copy=copy)
+        return _views.reshape(self, one_or_many(shape), copy)
+
+    def transpose(self, *axes):
+        """A view with the axes in the given order, or reversed."""
+        order = one_or_many(axes) if axes else None
+        return functions["transpose"](self, order) if is_traced(self) else _views.transpose(self, order)
+
+    @property
+    def T(self):
+        """A view with the axes reversed."""
+        return functions["transpose"](self) if is_traced(self) else _views.transpose(self, None)
+
+    def squeeze(self, axis=None):
+        """A view without the given unit axes, or without all of them."""
+        return functions["squeeze"](self, axis) if is_traced(self) else _views.squeeze(self, axis)
+
+    def expand_dims(self, axis=0):
+        """A view with unit axes at the given positions."""
+        return functions["expand_dims"](self, axis) if is_traced(self) else _views.expand_dims(self, axis)
+
+    def flip(self, axis=None):
+        """A view reversed along the given axes, or along all of them."""
+        return functions["flip"](self, axis) if is_traced(self) else _views.flip(self, axis)
+
+    def broadcast_to(self, shape):
+        """A read-only view repeated to `shape`."""
+        return functions["broadcast_to"](self, shape) if is_traced(self) else _views.broadcast_to(self, shape)
+
+    def view(self, dtype=None):
+        """A view of the same bytes as another dtype."""
+        dtype = self.dtype if dtype is None else dtype
+        return functions["view"](self, dtype) if is_traced(self) else _views.view(self, dtype)
+
+    # Copies
+
+    def copy(self, order="C"):
+        """A C-ordered copy, or a Fortran-ordered one for `order="F"`."""
+        if is_traced(self) or order != "C":
+            return functions["copy"](self, order)
+        return copy_as(self, self.layout.dtype, self.storage.place)
+
+    def contiguous(self):
+        """The tensor itself when it is C-contiguous, and otherwise a copy that is."""
+        return self if is_contiguous(&self.layout, False) else self.copy()
+
+    def astype(self, dtype, order="C", casting="unsafe", *, copy=True):
+        """A C-ordered copy in another dtype. With `copy=False`, the tensor itself if it has that dtype."""
+        if is_traced(self) or copy is not True or order != "C" or casting != "unsafe":
+            return functions["astype"](self, dtype, order=order, casting=casting, copy=copy)
+        return copy_as(self, code_of(dtype), self.storage.place)
+
+    # The way out
+
+    def numpy(self, copy=None):
+        """A NumPy array of the same values. It shares memory, unless the tensor needs a gradient.
+
+        `copy=True` always copies, and `copy=False` shares or raises.
+        """
+        return _export.to_numpy(self, True if copy is None and has_grad_state(self) else copy)
+
+    def __array__(self, dtype=None, copy=None):
+        if not self.storage.on_host:
+            raise TypeError(f"NumPy cannot read a tensor on {self.place!r}; use .cpu() or .numpy()")
+        if dtype is None or self.dtype == dtype:
+            return _export.to_numpy(self, copy)
+        if copy is not None and not copy:
+            raise ValueError(f"cannot give a {self.dtype} tensor as {dtype} without a copy")
+        return _export.to_numpy(self, None).astype(dtype)
+
+    @property
+    def __array_interface__(self):
+        return _export.array_interface(self)
+
+    def __getbuffer__(self, Py_buffer *buffer, int flags):
+        _export.fill_buffer(self, buffer, flags)
+
+    def __releasebuffer__(self, Py_buffer *buffer):
+        _export.release_buffer(buffer)
+
+    def tolist(self):
+        """Nested lists of Python numbers."""
+        return _export.to_list(self)
+
+    def tobytes(self, order="C"):
+        """The elements' bytes in C order, or in Fortran order for `order="F"`."""
+        return _export.to_bytes(_views.transpose(self, None) if is_fortran(self, order) else self)
+
+    def __bytes__(self):
+        return _export.to_bytes(self)
+
+    # A 0-d tensor as a number
+
+    def __bool__(self):
+        if size_of(&self.layout) != 1:
+            raise ValueError(f"the truth value of a tensor of shape {self.shape} is ambiguous")
+        return bool(self.item())
+
+    def __int__(self):
+        return int(number_in(self))
+
+    def __float__(self):
+        return float(number_in(self))
+
+    def __complex__(self):
+        return complex(number_in(self))
+
+    def __index__(self):
+        if not is_integer(self.layout.dtype):
+            raise TypeError(f"only an integer tensor can be an index, but this is {self.dtype}")
+        return number_in(self)
+
+    def __round__(self, ndigits=None):
+        return round(number_in(self), ndigits)
+
+    def __trunc__(self):
+        return math.trunc(number_in(self))
+
+    def __floor__(self):
+        return math.floor(number_in(self))
+
+    def __ceil__(self):
+        return math.ceil(number_in(self))
+
+    def __format__(self, spec):
+        return format(number_in(self), spec) if spec else str(self)
+
+    def __str__(self):
+        return _format.to_str(self)
+
+    def __repr__(self):
+        return _format.to_repr(self, self.stop_gradient)
+
+
+cpdef bint is_fortran(object x, object order) except -1:
+    """Whether NumPy's `order` argument reads `x` in Fortran order."""
+    if order not in ("C", "F", "A", "K", None):
+        raise ValueError(f"order must be 'C', 'F', 'A' or 'K', got {order!r}")
+    return order == "F" or (order == "A" and x.flags.f_contiguous and not x.is_contiguous())
+
+
+cdef extern from "Python.h":
+    """
+    #define type_dict(cls) (((PyTypeObject *)(cls))->tp_dict)
+    #define make_unhashable(cls) ((cls)->tp_hash = PyObject_HashNotImplemented)
+    """
+    PyObject *type_dict(type cls)
+    void make_unhashable(PyTypeObject *cls)
+
+
+def attach(name, member):
+    """Gives Tensor a method or a property from a higher floor. Slots such as `__add__` cannot be attached."""
+    (<dict>type_dict(Tensor))[name] = member
+    PyType_Modified(Tensor)
+
+
+def method(function):
+    """Decorator: makes a function of a tensor a method of Tensor too."""
+    attach(function.__name__, function)
+    return function
+
+
+set_result_type(Tensor)
+make_unhashable(<PyTypeObject *>Tensor)
+attach("__hash__", None)

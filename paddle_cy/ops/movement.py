@@ -1,0 +1,136 @@
+"""Ops that re-lay data: copies, casts and joins."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any, SupportsIndex, cast
+
+from paddle_cy import _dtype, _layout, _movement
+from paddle_cy._convert import as_tensor, as_tensors, from_numpy
+from paddle_cy._place import Place, PlaceLike, as_place
+from paddle_cy._registry import Op, Spec, any_traced, register
+from paddle_cy._tensor import Tensor, is_fortran
+from paddle_cy._typing import ArrayLike, DTypeLike
+
+
+def _infer_copy(x: Tensor, dtype: DTypeLike = None, place: Place | None = None) -> Spec:
+    return Spec(x.shape, x.dtype if dtype is None else _dtype.as_dtype(dtype))
+
+
+def _infer_concat(*pieces: Tensor, axis: int, dtype: DTypeLike = None, casting: str = "same_kind") -> Spec:
+    first = pieces[0].shape
+    axis = _layout.normalize_axis(axis, len(first))
+    before, after = first[:axis], first[axis + 1 :]
+    for piece in pieces:
+        if piece.ndim != len(first) or (piece.shape[:axis], piece.shape[axis + 1 :]) != (before, after):
+            raise ValueError(f"cannot concatenate shapes {first} and {piece.shape} along axis {axis}")
+    common = _dtype.promote(*(piece.dtype for piece in pieces)) if dtype is None else _dtype.as_dtype(dtype)
+    return Spec((*before, sum(piece.shape[axis] for piece in pieces), *after), common)
+
+
+_COPY = Op("copy", infer=_infer_copy, cpu=_movement.copy, cuda=_movement.copy)
+_ASTYPE = Op("astype", infer=_infer_copy, cpu=_movement.copy, cuda=_movement.copy)
+_CONCAT = Op("concat", infer=_infer_concat, cpu=_movement.concat, cuda=_movement.concat)
+
+
+@register
+def copy(x: ArrayLike, /, order: str | None = "C") -> Tensor:
+    """A C-ordered copy, or a Fortran-ordered one for `order="F"`."""
+    x = as_tensor(x)
+    return _COPY(x.T).T if is_fortran(x, order) else _COPY(x)
+
+
+@register
+def astype(
+    x: ArrayLike,
+    dtype: DTypeLike,
+    /,
+    *,
+    copy: bool = True,
+    device: PlaceLike | None = None,
+    order: str | None = "C",
+    casting: str = "unsafe",
+) -> Tensor:
+    """A C-ordered copy in another dtype. With `copy=False`, `x` itself if nothing has to change.
+
+    Floats become integers by truncation; they saturate, and NaN gives 0.
+    """
+    source, dtype = as_tensor(x), _dtype.as_dtype(dtype)
+    place = None if device is None or as_place(device) is source.place else as_place(device)
+    if casting != "unsafe" and not _dtype.can_cast(source.dtype, dtype, casting):
+        raise TypeError(f"cannot cast from {source.dtype} to {dtype} under the rule {casting!r}")
+    fortran = is_fortran(source, order)
+    if not copy and dtype == source.dtype and place is None and (not fortran or source.flags.f_contiguous):
+        return source
+    result = _ASTYPE(source.T if fortran else source, dtype=dtype, place=place)
+    return result.T if fortran else result
+
+
+def ascontiguousarray(x: ArrayLike, /, dtype: DTypeLike = None) -> Tensor:
+    """`x` as a C-contiguous tensor of at least one axis, copied only if it has to be."""
+    tensor = as_tensor(x) if dtype is None else astype(x, dtype, copy=False)
+    return tensor.contiguous() if tensor.ndim else tensor[None]
+
+
+def concat(
+    arrays: Sequence[ArrayLike],
+    /,
+    axis: SupportsIndex | None = 0,
+    out: ArrayLike | None = None,
+    *,
+    dtype: DTypeLike = None,
+    casting: str = "same_kind",
+) -> Tensor:
+    """Joins tensors of any layouts and dtypes along an axis, or flattened for `axis=None`.
+
+    The result is C-ordered. `out`, a tensor or a NumPy array, is filled and returned instead if given.
+
+    >>> pc.concat([pc.arange(2), pc.ones(1, "float32")])
+    Tensor([0., 1., 1.], dtype=float64)
+    """
+    pieces = as_tensors(arrays)
+    if axis is None:
+        pieces, axis = tuple(piece.reshape(-1) for piece in pieces), 0
+    if out is None:
+        return _CONCAT.apply(pieces, {"axis": axis, "dtype": dtype, "casting": casting})
+    if dtype is not None:
+        raise TypeError("give `out` or `dtype`, not both")
+    target = out if isinstance(out, Tensor) else from_numpy(out)
+    if any_traced((target, *pieces)):
+        joined = _CONCAT(*pieces, axis=axis, dtype=target.dtype, casting=casting)
+        if joined.shape != target.shape:
+            raise ValueError(f"`out` has shape {target.shape}, not the result's {joined.shape}")
+        target[...] = joined
+    else:
+        _movement.concat(*pieces, axis=axis, out=target, casting=casting)
+    return cast("Tensor", out)
+
+
+concatenate = concat
+
+
+def stack(
+    arrays: Sequence[ArrayLike],
+    /,
+    axis: SupportsIndex = 0,
+    out: ArrayLike | None = None,
+    *,
+    dtype: DTypeLike = None,
+    casting: str = "same_kind",
+) -> Tensor:
+    """Joins tensors of one shape along a new axis. The other arguments are `concat`'s."""
+    # Pieces of different shapes still differ off the new axis, so concat's check is enough.
+    axis = operator.index(axis)
+    pieces = [piece.expand_dims(axis) for piece in as_tensors(arrays)]
+    return concat(pieces, axis, out, dtype=dtype, casting=casting)
+
+
+def slice_concat(x: ArrayLike, keys: Iterable[Any], axis: SupportsIndex | None = 0) -> Tensor:
+    """`concat([x[key] for key in keys], axis)` in one call.
+
+    >>> pc.slice_concat(pc.arange(6), [slice(4, None), slice(2)])
+    Tensor([4, 5, 0, 1], dtype=int64)
+    """
+    x = as_tensor(x)
+    return concat([x[key] for key in keys], axis)

@@ -1,0 +1,112 @@
+"""Ops that give a view of their operand."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any, SupportsIndex
+
+from paddle_cy import _layout, _movement, _views
+from paddle_cy._convert import as_tensor
+from paddle_cy._place import CPU
+from paddle_cy._registry import Op, Spec, register
+from paddle_cy._tensor import Tensor, is_fortran, method
+from paddle_cy._typing import ArrayLike, Axes, DTypeLike, ShapeLike
+
+
+def phantom(x: Tensor) -> Tensor:
+    """A tensor of x's shape and dtype that takes the memory of one element."""
+    return _views.broadcast_to(_movement.empty((), x.dtype, CPU, True), x.shape)
+
+
+def view_op(name: str, kernel: Callable[..., Tensor]) -> Op:
+    """The record of a view. Its kernel serves every place, and on a phantom it is the shape rule too."""
+
+    def infer(x: Tensor, **attrs: Any) -> Spec:
+        result = kernel(phantom(x), **attrs)
+        return Spec(result.shape, result.dtype)
+
+    return Op(name, infer=infer, cpu=kernel, cuda=kernel, views=True)
+
+
+def _infer_view(x: Tensor, dtype: DTypeLike) -> Spec:
+    row = _views.view(_movement.empty((0, *x.shape[-1:]) if x.ndim else (), x.dtype, CPU), dtype)
+    return Spec((*x.shape[:-1], *row.shape[1:]), row.dtype)
+
+
+_RESHAPE = view_op("reshape", _views.reshape)
+_TRANSPOSE = view_op("transpose", _views.transpose)
+_SQUEEZE = view_op("squeeze", _views.squeeze)
+_EXPAND_DIMS = view_op("expand_dims", _views.expand_dims)
+_FLIP = view_op("flip", _views.flip)
+_BROADCAST_TO = view_op("broadcast_to", _views.broadcast_to)
+_VIEW = Op("view", infer=_infer_view, cpu=_views.view, cuda=_views.view, views=True)
+
+
+@register
+def reshape(x: ArrayLike, /, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> Tensor:
+    """The same elements in another shape: a view where the strides allow one. One length may be -1."""
+    x = as_tensor(x)
+    if order == "K":
+        raise ValueError("order 'K' is not permitted for reshaping")
+    if order != "C" and is_fortran(x, order):
+        return reshape(x.T, _layout.as_shape(shape)[::-1], copy=copy).T
+    return _RESHAPE(x, shape=shape, copy=copy)
+
+
+@register
+def transpose(x: ArrayLike, /, axes: Sequence[SupportsIndex] | None = None) -> Tensor:
+    """A view with the axes in the given order, or reversed."""
+    return _TRANSPOSE(as_tensor(x), axes=axes)
+
+
+@register
+def squeeze(x: ArrayLike, /, axis: Axes | None = None) -> Tensor:
+    """A view without the given unit axes, or without all of them."""
+    return _SQUEEZE(as_tensor(x), axis=axis)
+
+
+@register
+def expand_dims(x: ArrayLike, /, axis: Axes = 0) -> Tensor:
+    """A view with unit axes at the given positions of the result."""
+    return _EXPAND_DIMS(as_tensor(x), axis=axis)
+
+
+@register
+def flip(x: ArrayLike, /, axis: Axes | None = None) -> Tensor:
+    """A view reversed along the given axes, or along all of them."""
+    return _FLIP(as_tensor(x), axis=axis)
+
+
+@register
+def broadcast_to(x: ArrayLike, /, shape: ShapeLike) -> Tensor:
+    """A read-only view repeated to `shape`."""
+    return _BROADCAST_TO(as_tensor(x), shape=shape)
+
+
+@register
+def view(x: Tensor, dtype: DTypeLike) -> Tensor:
+    """`Tensor.view`, for the tracer."""
+    return _VIEW(x, dtype=dtype)
+
+
+@method
+def split(x: ArrayLike, /, indices_or_sections: ShapeLike, axis: SupportsIndex = 0) -> list[Tensor]:
+    """Views of equal sections, or of the parts between cut points, along an axis.
+
+    >>> [part.tolist() for part in pc.split(pc.arange(5), [1, 3])]
+    [[0], [1, 2], [3, 4]]
+    """
+    x = as_tensor(x)
+    axis = _layout.normalize_axis(axis, x.ndim)
+    length = x.shape[axis]
+    given: Any = indices_or_sections
+    if hasattr(given, "__len__") and getattr(given, "ndim", None) != 0:
+        cuts = [0, *given, length]
+    else:
+        sections = int(given)
+        if sections != float(given) or sections <= 0 or length % sections:
+            raise ValueError(f"cannot split a length of {length} into {given} equal sections")
+        cuts = [length // sections * section for section in range(sections + 1)]
+    whole = (slice(None),) * axis
+    return [x[(*whole, slice(start, stop))] for start, stop in pairwise(cuts)]

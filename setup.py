@@ -1,0 +1,93 @@
+"""Builds the Cython extensions and the C kernels. Everything else is in pyproject.toml."""
+
+import os
+import sysconfig
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+KERNELS = Path("paddle_cy/_kernels")
+HEADERS = sorted(KERNELS.rglob("*.h"))
+JOBS = min(os.cpu_count() or 1, 8)
+
+# No contraction and no fast-math, so that every instruction set gives the same bits.
+COMMON_FLAGS = ["-g0", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno", "-pthread"]
+KERNEL_FLAGS = ["-O3", "-std=gnu11", "-fno-trapping-math", "-fvisibility=hidden"]
+AVX2_FLAGS = ["-mavx2", "-mf16c", "-mfma", "-mbmi2"]
+# Only these files get wider instructions, and they are entered only after a check of the CPU.
+X86_FLAGS = {
+    "avx2": AVX2_FLAGS,
+    "avx512": [*AVX2_FLAGS, "-mavx512f", "-mavx512bw", "-mavx512vl", "-mavx512dq"],
+}
+
+DIRECTIVES = {
+    "language_level": 3,
+    "auto_pickle": False,
+    "binding": False,
+    "boundscheck": False,
+    "cdivision": True,
+    "wraparound": False,
+    "embedsignature": True,
+    "embedsignature.format": "clinic",
+}
+
+
+def owner_of(kernel: Path) -> str:
+    """The kernels hold state (the block cache, the pool), so each is linked into one extension only."""
+    return "paddle_cy._storage" if kernel.name == "memory.c" else "paddle_cy._cpu"
+
+
+class BuildExtensions(build_ext):
+    """Translates and compiles in parallel, with each kernel's own flags."""
+
+    def build_extensions(self) -> None:
+        translated = cythonize(
+            self.extensions,
+            build_dir="build/cython",
+            compiler_directives=DIRECTIVES,
+            nthreads=JOBS,
+            quiet=True,
+        )
+        sources = {extension.name: extension.sources for extension in translated}
+        kernels = sorted(KERNELS.rglob("*.c"))
+        with ThreadPoolExecutor(JOBS) as pool:
+            objects = dict(zip(kernels, pool.map(self.compile_kernel, kernels), strict=True))
+            for extension in self.extensions:
+                extension.sources = sources[extension.name]
+                extension.extra_objects = [objects[k] for k in kernels if owner_of(k) == extension.name]
+                extension.depends = [*extension.extra_objects, *map(str, HEADERS)]
+            list(pool.map(self.build_extension, self.extensions))
+
+    def compile_kernel(self, source: Path) -> str:
+        (target,) = self.compiler.object_filenames([str(source)], output_dir=self.build_temp)
+        changed = max(path.stat().st_mtime for path in [source, *HEADERS])
+        if self.force or not os.path.exists(target) or os.path.getmtime(target) < changed:
+            flags = COMMON_FLAGS + KERNEL_FLAGS
+            if "x86_64" in sysconfig.get_platform():
+                flags += X86_FLAGS.get(source.stem.rpartition("_")[2], [])
+            self.compiler.compile(
+                [str(source)], self.build_temp, include_dirs=[str(KERNELS)], extra_postargs=flags
+            )
+        return target
+
+
+def extension_for(source: Path) -> Extension:
+    return Extension(
+        ".".join(source.with_suffix("").parts),
+        [str(source)],
+        include_dirs=["paddle_cy", numpy.get_include()],
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+        extra_compile_args=[*COMMON_FLAGS, "-O2", "-Wno-array-bounds", "-fvisibility=hidden"],
+        extra_link_args=["-pthread"],
+    )
+
+
+if __name__ == "__main__":
+    setup(
+        ext_modules=[extension_for(source) for source in sorted(Path("paddle_cy").rglob("*.pyx"))],
+        cmdclass={"build_ext": BuildExtensions},
+    )
