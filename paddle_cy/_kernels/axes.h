@@ -13,6 +13,21 @@ static inline int64_t pc_magnitude(int64_t stride)
     return stride < 0 ? -stride : stride;
 }
 
+static inline int64_t pc_min(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline int64_t pc_max(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+static inline int64_t pc_divide_up(int64_t count, int64_t block)
+{
+    return count <= block ? 1 : (count + block - 1) / block;
+}
+
 /* Drops unit axes and merges the neighbours that every operand crosses with one stride. The order of
  * the elements stays. Returns the new rank, which is 0 for a single element. No side may be 0. */
 static inline int pc_merge_axes(int ndim, int64_t *shape, int operands, pc_strides *strides)

@@ -8,8 +8,13 @@ static pc_cast_fn find_loop(int to, int from)
     int isa = pc_get_isa();
     pc_cast_fn loop = NULL;
 #if defined(__x86_64__)
-    if (isa != PC_ISA_PORTABLE)
+    if (isa == PC_ISA_AVX512)
+        loop = pc_casts_avx512[from][to];
+    if (!loop && isa != PC_ISA_PORTABLE)
         loop = pc_casts_avx2[from][to];
+#elif defined(__aarch64__)
+    if (isa == PC_ISA_NEON)
+        loop = pc_casts_neon[from][to];
 #endif
     return loop ? loop : pc_casts_portable[from][to];
 }

@@ -1,6 +1,6 @@
 /* The cast loops, written so that the compiler vectorises them for the ISA of the including file.
  *
- * That file defines `widen_float16` and `narrow_float16`, and fills its table with ALL_CASTS. */
+ * That file fills its table from ALL_CASTS, and from HALF_CASTS, whose three loops it writes itself. */
 #include "cast.h"
 #include "half.h"
 
@@ -14,6 +14,7 @@ UNALIGNED(uint8_t, UINT8_item);
 UNALIGNED(uint16_t, UINT16_item);
 UNALIGNED(uint32_t, UINT32_item);
 UNALIGNED(uint64_t, UINT64_item);
+UNALIGNED(uint16_t, FLOAT16_item);
 UNALIGNED(uint16_t, BFLOAT16_item);
 UNALIGNED(float, FLOAT32_item);
 UNALIGNED(float, ODD_FLOAT32_item);
@@ -103,8 +104,7 @@ static inline float odd_from_uint64(uint64_t value)
     X(UINT64, ODD_FLOAT32, out[i] = odd_from_uint64(in[i]))                                                  \
     X(FLOAT64, ODD_FLOAT32, out[i] = pc_round_to_odd(in[i]))                                                 \
     X(COMPLEX128, ODD_FLOAT32, out[i] = pc_round_to_odd(in[2 * i]))                                          \
-    X(BFLOAT16, FLOAT32, out[i] = pc_bfloat16_to_float(in[i]))                                               \
-    X(FLOAT32, BFLOAT16, out[i] = pc_float_to_bfloat16(in[i]))
+    X(BFLOAT16, FLOAT32, out[i] = pc_bfloat16_to_float(in[i]))
 
 /* A loop that the table leaves out is never compiled. */
 #define DEFINE_CAST(from, to, statement)                                                                     \
@@ -121,18 +121,5 @@ EACH_CAST(DEFINE_CAST, DEFINE_CAST)
 #define CAST(from, to) [PC_##from][PC_##to] = from##_to_##to,
 #define LIST_CAST(from, to, statement) CAST(from, to)
 #define LIST_WRAP(from, to, statement) CAST(from, to)[PC_##from][PC_U##to] = from##_to_##to,
-#define FLOAT16_CASTS [PC_FLOAT16][PC_FLOAT32] = widen_float16, [PC_FLOAT32][PC_FLOAT16] = narrow_float16,
-#define ALL_CASTS EACH_CAST(LIST_CAST, LIST_WRAP) FLOAT16_CASTS
-
-/* The whole of the portable float16 loops, and the tails of the others. */
-static inline void widen_each(char *restrict dst, const char *restrict src, int64_t from, int64_t count)
-{
-    for (int64_t i = from; i < count; i++)
-        ((FLOAT32_item *)dst)[i] = pc_float16_to_float(((const UINT16_item *)src)[i]);
-}
-
-static inline void narrow_each(char *restrict dst, const char *restrict src, int64_t from, int64_t count)
-{
-    for (int64_t i = from; i < count; i++)
-        ((UINT16_item *)dst)[i] = pc_float_to_float16(((const FLOAT32_item *)src)[i]);
-}
+#define ALL_CASTS EACH_CAST(LIST_CAST, LIST_WRAP)
+#define HALF_CASTS CAST(FLOAT16, FLOAT32) CAST(FLOAT32, FLOAT16) CAST(FLOAT32, BFLOAT16)

@@ -1,14 +1,8 @@
-/* The cast loops for any CPU. */
+/* The cast loops for any CPU. On AArch64 the compiler makes NEON code of them. */
 #include "cast_body.h"
 
-static void widen_float16(char *restrict dst, const char *restrict src, int64_t count)
-{
-    widen_each(dst, src, 0, count);
-}
+DEFINE_CAST(FLOAT16, FLOAT32, out[i] = pc_float16_to_float(in[i]))
+DEFINE_CAST(FLOAT32, FLOAT16, out[i] = pc_float_to_float16(in[i]))
+DEFINE_CAST(FLOAT32, BFLOAT16, out[i] = pc_float_to_bfloat16(in[i]))
 
-static void narrow_float16(char *restrict dst, const char *restrict src, int64_t count)
-{
-    narrow_each(dst, src, 0, count);
-}
-
-const pc_cast_table pc_casts_portable = {ALL_CASTS};
+const pc_cast_table pc_casts_portable = {ALL_CASTS HALF_CASTS};

@@ -6,7 +6,6 @@
 #define _GNU_SOURCE
 #include "pool.h"
 
-#include <limits.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -30,7 +29,7 @@ enum {
     MAX_SOLO_NS = 200000000,
 };
 
-/* A counter that threads can wait on. */
+/* A counter that one thread can wait on. */
 typedef struct {
     _Alignas(64) atomic_uint value;
     atomic_int sleepers;
@@ -43,14 +42,14 @@ typedef struct {
 typedef struct {
     _Alignas(64) _Atomic int64_t unclaimed;
     int64_t end;
+    event posted; /* what this share's worker waits on */
 } share;
 
 static struct {
     atomic_int taken; /* whoever sets it owns the plain fields */
     int workers;
     int64_t solo_until;
-    event posted;
-    atomic_int threads; /* of the current job */
+    _Alignas(64) atomic_int threads; /* of the current job */
     pc_chunk_fn body;
     void *context;
     event finished;
@@ -59,6 +58,7 @@ static struct {
 } pool;
 
 static atomic_int thread_limit;
+static _Atomic int64_t last_call;
 
 static int64_t now_ns(void)
 {
@@ -74,9 +74,9 @@ static void sleep_on(event *e, unsigned seen)
     syscall(SYS_futex, &e->value, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);
 }
 
-static void wake_all(event *e)
+static void wake(event *e)
 {
-    syscall(SYS_futex, &e->value, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+    syscall(SYS_futex, &e->value, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
 }
 #else
 static void sleep_on(event *e, unsigned seen)
@@ -87,10 +87,10 @@ static void sleep_on(event *e, unsigned seen)
     pthread_mutex_unlock(&e->mutex);
 }
 
-static void wake_all(event *e)
+static void wake(event *e)
 {
     pthread_mutex_lock(&e->mutex);
-    pthread_cond_broadcast(&e->changed);
+    pthread_cond_signal(&e->changed);
     pthread_mutex_unlock(&e->mutex);
 }
 #endif
@@ -99,7 +99,7 @@ static void announce(event *e)
 {
     atomic_fetch_add(&e->value, 1);
     if (atomic_load(&e->sleepers))
-        wake_all(e);
+        wake(e);
 }
 
 static void await_change(event *e, unsigned seen, int64_t spin_ns)
@@ -119,8 +119,11 @@ static void await_change(event *e, unsigned seen, int64_t spin_ns)
     atomic_fetch_sub(&e->sleepers, 1);
 }
 
+/* Waking spreads down a binary tree, so the caller pays for two at most, and spare workers sleep on. */
 static void drain(int self, int threads)
 {
+    for (int child = 2 * self + 1; child <= 2 * self + 2 && child < threads; child++)
+        announce(&pool.shares[child].posted);
     int64_t done = 0;
     for (int k = 0; k < threads; k++) {
         share *from = &pool.shares[(self + k) % threads];
@@ -140,12 +143,13 @@ static void drain(int self, int threads)
 static void *work(void *argument)
 {
     int self = (int)(intptr_t)argument;
+    event *posted = &pool.shares[self].posted;
     for (;;) {
-        unsigned seen = atomic_load(&pool.posted.value);
+        unsigned seen = atomic_load(&posted->value);
         int threads = atomic_load(&pool.threads);
         if (self < threads)
             drain(self, threads);
-        await_change(&pool.posted, seen, self < threads ? SPIN_NS : 0);
+        await_change(posted, seen, SPIN_NS);
     }
     return NULL;
 }
@@ -155,8 +159,11 @@ static void reset(void)
 {
     memset(&pool, 0, sizeof pool);
 #if !defined(__linux__)
-    pool.posted.mutex = pool.finished.mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    pool.posted.changed = pool.finished.changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    for (int k = 0; k <= PC_MAX_THREADS; k++) {
+        event *e = k < PC_MAX_THREADS ? &pool.shares[k].posted : &pool.finished;
+        pthread_mutex_init(&e->mutex, NULL);
+        pthread_cond_init(&e->changed, NULL);
+    }
 #endif
 }
 
@@ -203,12 +210,12 @@ static int run_shared(int64_t count, pc_chunk_fn body, void *context, int thread
         pool.shares[k].end = end += size;
         atomic_store_explicit(&pool.shares[k].unclaimed, size, memory_order_release);
     }
-    announce(&pool.posted);
     drain(0, threads);
 
     int64_t drained = now_ns();
     await_change(&pool.finished, seen, 4 * SPIN_NS);
-    int64_t waited = now_ns() - drained;
+    int64_t end = now_ns(), waited = end - drained;
+    atomic_store_explicit(&last_call, end, memory_order_relaxed);
     if (waited > STALL_NS && waited > drained - start)
         pool.solo_until = drained + (waited < MAX_SOLO_NS / SOLO_FACTOR ? waited * SOLO_FACTOR : MAX_SOLO_NS);
     return 1;
@@ -225,6 +232,12 @@ void pc_parallel_for(int64_t count, pc_chunk_fn body, void *context)
     }
     for (int64_t chunk = 0; chunk < count; chunk++)
         body(context, chunk);
+}
+
+int pc_pool_is_warm(void)
+{
+    int64_t now = now_ns();
+    return now - atomic_exchange_explicit(&last_call, now, memory_order_relaxed) < 2 * SPIN_NS;
 }
 
 int pc_get_num_threads(void)

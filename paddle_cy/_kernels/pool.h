@@ -12,6 +12,10 @@ typedef void (*pc_chunk_fn)(void *context, int64_t chunk);
  * also from inside `body`: whoever finds the pool taken does the work alone. */
 void pc_parallel_for(int64_t count, pc_chunk_fn body, void *context);
 
+/* Whether work of some microseconds is worth sharing: such calls are coming in a burst, so the workers
+ * are awake or will repay their waking. Asking counts as a call. */
+int pc_pool_is_warm(void);
+
 /* Threads per call, the caller included. The default follows CPU affinity and the cgroup's quota. */
 int pc_get_num_threads(void);
 void pc_set_num_threads(int count);

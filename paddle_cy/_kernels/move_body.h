@@ -1,0 +1,309 @@
+/* The movement kernels, over the vector type of the including file.
+ *
+ * That file defines LANES (16-byte lanes per vector: 1 or 2), the type `vector`, and load_lanes,
+ * store_lanes and zip. With HAS_LOOKUP it also defines lookup. Edges are handled by stepping back and
+ * moving some elements twice, so there are few scalar tails and no access past a row. */
+#include <string.h>
+
+#include "axes.h"
+#include "move_kernels.h"
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 16")
+enum { VECTOR = LANES * PC_LANE };
+
+INLINE vector load(const char *from)
+{
+    vector value;
+    memcpy(&value, from, VECTOR);
+    return value;
+}
+
+INLINE void store(char *to, vector value)
+{
+    memcpy(to, &value, VECTOR);
+}
+
+/* For more than two vectors. The stores between the first and the last are aligned. */
+INLINE void move_run(char *to, const char *from, int64_t bytes)
+{
+    store(to, load(from));
+    int64_t at = VECTOR - (int64_t)((uintptr_t)to % VECTOR);
+    for (; at + 4 * VECTOR <= bytes; at += 4 * VECTOR) {
+        vector a = load(from + at), b = load(from + at + VECTOR);
+        vector c = load(from + at + 2 * VECTOR), d = load(from + at + 3 * VECTOR);
+        store(to + at, a), store(to + at + VECTOR, b);
+        store(to + at + 2 * VECTOR, c), store(to + at + 3 * VECTOR, d);
+    }
+    UNROLL for (int k = 0; k < 3; k++, at += VECTOR)
+        if (at + VECTOR < bytes)
+            store(to + at, load(from + at));
+    store(to + bytes - VECTOR, load(from + bytes - VECTOR));
+}
+
+/* Moves an element as one `part`, as two that overlap, or as a run when `part` is 0. */
+INLINE void move_element(char *to, const char *from, int64_t width, int part, int parts)
+{
+    if (!part) {
+        move_run(to, from, width);
+    } else if (part == VECTOR) {
+        store(to, load(from));
+        if (parts == 2)
+            store(to + width - part, load(from + width - part));
+    } else {
+        memcpy(to, from, (size_t)part);
+        if (parts == 2)
+            memcpy(to + width - part, from + width - part, (size_t)part);
+    }
+}
+
+/* Calls body(tile, part, parts) with the constants that suit the tile's width. */
+#define BY_WIDTH(body, tile)                                                                                 \
+    do {                                                                                                     \
+        int64_t width = (tile)->width;                                                                       \
+        if (width == 4) body(tile, 4, 1);                                                                    \
+        else if (width == 8) body(tile, 8, 1);                                                               \
+        else if (width == 1) body(tile, 1, 1);                                                               \
+        else if (width == 2) body(tile, 2, 1);                                                               \
+        else if (width == 16) body(tile, 16, 1);                                                             \
+        else if (width < 4) body(tile, 2, 2);                                                                \
+        else if (width < 8) body(tile, 4, 2);                                                                \
+        else if (width < 16) body(tile, 8, 2);                                                               \
+        else if (width <= 32) body(tile, 16, 2);                                                             \
+        else if (width <= 2 * VECTOR) body(tile, VECTOR, 2);                                                 \
+        else body(tile, 0, 0);                                                                               \
+    } while (0)
+
+INLINE void strided_by(const pc_tile *tile, int part, int parts)
+{
+    const pc_tile t = *tile;
+    for (int64_t row = 0; row < t.rows; row++) {
+        char *to = t.dst + row * t.dst_pitch;
+        const char *from = t.src + row * t.src_pitch;
+        int64_t left = t.columns;
+        for (; part && left >= 4; left -= 4, to += 4 * t.dst_step, from += 4 * t.src_step)
+            UNROLL for (int k = 0; k < 4; k++)
+                move_element(to + k * t.dst_step, from + k * t.src_step, t.width, part, parts);
+        for (; left; left--, to += t.dst_step, from += t.src_step) {
+            move_element(to, from, t.width, part, parts);
+            __asm__(""); /* keeps the compiler from vectorising a loop of at most three turns */
+        }
+    }
+}
+
+static void strided(const pc_tile *tile)
+{
+    BY_WIDTH(strided_by, tile);
+}
+
+/* A vector of copies of one element, the last perhaps cut short. */
+INLINE vector repeat(const char *element, int64_t width)
+{
+#define REPEAT(type)                                                                                         \
+    if (width == sizeof(type)) {                                                                             \
+        typedef type items __attribute__((vector_size(VECTOR)));                                             \
+        type item;                                                                                           \
+        memcpy(&item, element, sizeof item);                                                                 \
+        return (vector)((items){0} + item);                                                                  \
+    }
+    REPEAT(uint32_t) REPEAT(uint64_t) REPEAT(uint8_t) REPEAT(uint16_t)
+    if (width == PC_LANE)
+        return load_lanes(element, element);
+    char bytes[VECTOR];
+    for (int at = 0, from = 0; at < VECTOR; at++, from = from + 1 == width ? 0 : from + 1)
+        bytes[at] = element[from];
+    return load(bytes);
+}
+
+static void fill(const pc_tile *tile)
+{
+    const pc_tile t = *tile;
+    int64_t bytes = t.columns * t.width, whole = VECTOR / t.width * t.width;
+    if (bytes < 2 * VECTOR) {
+        strided(tile);
+        return;
+    }
+    for (int64_t row = 0; row < t.rows; row++) {
+        char *to = t.dst + row * t.dst_pitch;
+        vector pattern = repeat(t.src + row * t.src_pitch, t.width);
+        _Pragma("GCC unroll 4") for (int64_t at = 0; at + VECTOR <= bytes; at += whole)
+            store(to + at, pattern);
+        if (whole == VECTOR) {
+            store(to + bytes - VECTOR, pattern);
+        } else {
+            store(to + bytes - whole - t.width, pattern);
+            memcpy(to + bytes - t.width, t.src + row * t.src_pitch, (size_t)t.width);
+        }
+    }
+}
+
+/* Transposes a square of 16 bytes a side in each lane. The second lane's is `gap` columns on. */
+INLINE void transpose_squares(vector *v, const char *from, const int64_t *columns, int64_t gap, int width)
+{
+    const int side = PC_LANE / width;
+    vector zipped[PC_LANE];
+    UNROLL for (int k = 0; k < side; k++)
+        v[k] = load_lanes(from + columns[k], from + columns[gap + k]);
+    UNROLL for (int round = 0; round < __builtin_ctz(side); round++) {
+        UNROLL for (int k = 0; k < side; k++)
+            zipped[k] = zip(v[k / 2], v[k / 2 + side / 2], width, k % 2);
+        UNROLL for (int k = 0; k < side; k++)
+            v[k] = zipped[k];
+    }
+}
+
+/* Walks down the source's rows with `parts` vectors across. Writing each cache line in one go is what
+ * keeps a pitch of 2^n, whose lines all compete for one cache set, from costing twice the time. */
+INLINE void transpose_bands(const pc_crossed_tile *tile, int width, int parts)
+{
+    const pc_crossed_tile t = *tile;
+    const int side = PC_LANE / width, span = LANES * side, band = parts * span, line = PC_LINE / width;
+    for (int64_t next = 0; next < t.columns; next += band) {
+        int64_t column = pc_min(next, t.columns - band);
+        const int64_t *ahead = t.src_columns + pc_min(next + band, t.columns - band);
+        for (int64_t step = 0; step < t.rows; step += side) {
+            int64_t row = pc_min(step, t.rows - side);
+            if (t.prefetches && step % line < band)
+                UNROLL for (int k = 0; k < side; k++) {
+                    __builtin_prefetch(t.src + step / line * PC_LINE + ahead[step % line + k], 0, 2);
+                    __builtin_prefetch(t.dst + t.dst_rows[row + k] + column * width + 2 * PC_LINE, 0, 2);
+                }
+            vector v[PC_LINE / VECTOR][PC_LANE];
+            UNROLL for (int part = 0; part < parts; part++)
+                transpose_squares(v[part], t.src + row * width, t.src_columns + column + part * span, span - side, width);
+            UNROLL for (int k = 0; k < side; k++) {
+                char *to = t.dst + t.dst_rows[row + k] + column * width;
+                UNROLL for (int part = 0; part < parts; part++)
+                    store(to + part * VECTOR, v[part][k]);
+            }
+        }
+    }
+}
+
+INLINE void transpose_vectors(const pc_crossed_tile *tile, int width)
+{
+    const pc_crossed_tile t = *tile;
+    const int side = PC_LANE / width;
+    if (t.columns * width >= PC_LINE) {
+        transpose_bands(tile, width, PC_LINE / VECTOR);
+    } else if (t.columns * width >= VECTOR) {
+        transpose_bands(tile, width, 1);
+    } else {
+        for (int64_t step = 0; step < t.rows; step += side) {
+            int64_t row = pc_min(step, t.rows - side), gap = t.columns - side;
+            vector v[PC_LANE];
+            transpose_squares(v, t.src + row * width, t.src_columns, gap, width);
+            UNROLL for (int k = 0; k < side; k++)
+                store_lanes(t.dst + t.dst_rows[row + k], t.dst + t.dst_rows[row + k] + gap * width, v[k]);
+        }
+    }
+}
+
+INLINE void transpose_by(const pc_crossed_tile *tile, int part, int parts)
+{
+    enum { BAND = 8 }; /* source lines in use at once: what one set of the L1 cache holds */
+    const pc_crossed_tile t = *tile;
+    int64_t width = parts == 1 ? part : t.width, column = 0;
+    /* An odd element moves as one larger part, where the excess falls on neighbours that come later. */
+    int64_t padded_rows = parts == 2 && part < VECTOR && t.src_pitch >= width ? t.rows - 1 : 0;
+    for (; part && column + BAND <= t.columns; column += BAND) {
+        const char *from[BAND];
+        UNROLL for (int k = 0; k < BAND; k++)
+            from[k] = t.src + t.src_columns[column + k];
+        const int64_t *ahead = t.src_columns + pc_min(column + BAND, t.columns - BAND);
+        for (int64_t row = 0; row < t.rows; row++) {
+            char *to = t.dst + t.dst_rows[row] + column * width;
+            int64_t at = row * t.src_pitch;
+            if (t.prefetches) {
+                __builtin_prefetch(t.src + ahead[row & (BAND - 1)] + at, 0, 2);
+                __builtin_prefetch(to + 2 * PC_LINE, 0, 2);
+            }
+            if (row < padded_rows) {
+                UNROLL for (int k = 0; k < BAND - 1; k++)
+                    move_element(to + k * width, from[k] + at, width, 2 * part, 1);
+            } else {
+                UNROLL for (int k = 0; k < BAND - 1; k++)
+                    move_element(to + k * width, from[k] + at, width, part, parts);
+            }
+            move_element(to + (BAND - 1) * width, from[BAND - 1] + at, width, part, parts);
+        }
+    }
+    for (; column < t.columns; column++)
+        for (int64_t row = 0; row < t.rows; row++)
+            move_element(t.dst + t.dst_rows[row] + column * width,
+                         t.src + t.src_columns[column] + row * t.src_pitch, width, part, parts);
+}
+
+static void transpose(const pc_crossed_tile *tile)
+{
+    int fits = tile->src_pitch == tile->width && pc_min(tile->rows, tile->columns) * tile->width >= PC_LANE;
+    switch (fits ? tile->width : 0) {
+    case 1: transpose_vectors(tile, 1); break;
+    case 2: transpose_vectors(tile, 2); break;
+    case 4: transpose_vectors(tile, 4); break;
+    case 8: transpose_vectors(tile, 8); break;
+    default:
+        if (tile->width == 3) { /* RGB bytes; twice as fast when the compiler knows the width */
+            pc_crossed_tile pixels = *tile;
+            pixels.width = 3;
+            transpose_by(&pixels, 2, 2);
+        } else {
+            BY_WIDTH(transpose_by, tile);
+        }
+    }
+}
+
+#if defined(HAS_LOOKUP)
+/* Writes one vector of every period. Each lane works on a period of its own. */
+INLINE void shuffle_by(const pc_shuffle *plan, const pc_term *terms, int count, const pc_tile *tile,
+                       const char *const *sources)
+{
+    const pc_tile t = *tile;
+    const int64_t period = plan->period, last = t.columns - period, dst_jump = period * t.dst_step;
+    vector picks[PC_LANE];
+    int64_t jumps[PC_LANE];
+    for (int k = 0; k < count; k++) {
+        picks[k] = load_lanes((const char *)terms[k].picks, (const char *)terms[k].picks);
+        jumps[k] = period * terms[k].step;
+    }
+    for (int64_t row = 0; row < t.rows; row++) {
+        char *to = t.dst + row * t.dst_pitch;
+        const char *from[PC_LANE];
+        for (int k = 0; k < count; k++)
+            from[k] = sources[terms[k].source] + terms[k].offset + row * t.src_pitch;
+        int64_t column = 0;
+        for (; column + LANES * period <= t.columns; column += LANES * period, to += LANES * dst_jump) {
+            vector value = {0};
+            for (int k = 0; k < count; k++) {
+                value |= lookup(load_lanes(from[k], from[k] + jumps[k]), picks[k]);
+                from[k] += LANES * jumps[k];
+            }
+            if (dst_jump == PC_LANE)
+                store(to, value);
+            else
+                store_lanes(to, to + dst_jump, value);
+        }
+        if (column < t.columns) {
+            int64_t second = last - column, first = pc_min(second, 0);
+            vector value = {0};
+            for (int k = 0; k < count; k++)
+                value |= lookup(load_lanes(from[k] + first * terms[k].step, from[k] + second * terms[k].step),
+                                picks[k]);
+            store_lanes(to + first * t.dst_step, to + second * t.dst_step, value);
+        }
+    }
+}
+
+static void shuffle(const pc_shuffle *plan, const pc_tile *tile, const char *const *sources)
+{
+    pc_tile part = *tile;
+    const pc_term *terms = plan->terms;
+    for (int k = 0; k < plan->vectors; terms += plan->term_counts[k++], part.dst += PC_LANE) {
+        switch (plan->term_counts[k]) {
+#define TERMS(count) case count: shuffle_by(plan, terms, count, &part, sources); break;
+            TERMS(1) TERMS(2) TERMS(3) TERMS(4) TERMS(5) TERMS(6) TERMS(7) TERMS(8)
+        default: shuffle_by(plan, terms, plan->term_counts[k], &part, sources);
+        }
+    }
+}
+#endif

@@ -1,0 +1,398 @@
+/* Simplifies a copy's axes, and chooses its kernel and its tiles. */
+#define _GNU_SOURCE
+#include "plan.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "isa.h"
+#include "pool.h"
+
+enum {
+    WIDE_RUN = 128,        /* bytes from which a contiguous run is a row, and no longer one element */
+    PLAIN_TILE = 32 << 10, /* bytes of a tile that is passed over once */
+    WAKE_FROM = 2 << 20,   /* traffic of about 30 us, from which waking a worker pays */
+    MAX_CHUNK = 512 << 10, /* the most traffic that a slow worker can hold up */
+    CORE_CACHE = 3 << 20,  /* bytes of a result from which prefetching pays */
+    LAST_CACHE = 20 << 20, /* from which streaming does; measured with 32 MiB of L3 */
+    CROWDED_PITCH = 2048,  /* lines a multiple of this apart compete for a few cache sets */
+};
+
+const pc_move_kernels *pc_current_move_kernels(void)
+{
+#if defined(__x86_64__)
+    if (pc_get_isa() != PC_ISA_PORTABLE)
+        return &pc_move_avx2;
+#elif defined(__aarch64__)
+    if (pc_get_isa() != PC_ISA_PORTABLE)
+        return &pc_move_neon;
+#endif
+    return &pc_move_portable;
+}
+
+int64_t pc_chunks_for(int64_t traffic)
+{
+    if (traffic < PC_SHARED_FROM || pc_get_num_threads() == 1 || (traffic < WAKE_FROM && !pc_pool_is_warm()))
+        return 1;
+    return pc_max(pc_min(traffic / (PC_SHARED_FROM / 4), 4 * pc_get_num_threads()), traffic / MAX_CHUNK);
+}
+
+pc_distance pc_distance_of(const pc_layout *dst, int64_t bytes)
+{
+    if (bytes < LAST_CACHE)
+        return bytes < CORE_CACHE ? PC_IN_CORE : PC_IN_CACHE;
+#if defined(__linux__)
+    char *middle = dst->data;
+    for (int axis = 0; axis < dst->ndim; axis++)
+        middle += dst->shape[axis] / 2 * dst->strides[axis];
+    unsigned char resident;
+    if (mincore(middle - (uintptr_t)middle % (uintptr_t)getpagesize(), 1, &resident) == 0 && !(resident & 1))
+        return PC_IN_CACHE;
+#endif
+    return PC_IN_MEMORY;
+}
+
+static void flip(pc_plan *plan, int axis)
+{
+    int64_t last = plan->shape[axis] - 1;
+    plan->dst += last * plan->strides[PC_DST][axis];
+    plan->src += last * plan->strides[PC_SRC][axis];
+    plan->strides[PC_DST][axis] *= -1;
+    plan->strides[PC_SRC][axis] *= -1;
+}
+
+/* Leaves the axes merged and in the destination's order, running forwards in it. Returns the item count. */
+static int64_t load_axes(pc_plan *plan, const pc_layout *dst, const pc_layout *src)
+{
+    int64_t items = 1;
+    int ndim = 0;
+    plan->dst = dst->data;
+    plan->src = src->data;
+    for (int axis = 0; axis < dst->ndim; axis++) {
+        int64_t side = dst->shape[axis];
+        if (side == 0)
+            return 0;
+        if (side == 1)
+            continue;
+        if (dst->strides[axis] == 0) { /* the last write would win */
+            plan->src += (side - 1) * src->strides[axis];
+            continue;
+        }
+        items *= plan->shape[ndim] = side;
+        plan->strides[PC_DST][ndim] = dst->strides[axis];
+        plan->strides[PC_SRC][ndim] = src->strides[axis];
+        if (dst->strides[axis] < 0)
+            flip(plan, ndim);
+        ndim++;
+    }
+    pc_sort_axes(ndim, plan->shape, 2, plan->strides);
+    plan->ndim = pc_merge_axes(ndim, plan->shape, 2, plan->strides);
+    return items;
+}
+
+static int is_dense(const pc_plan *plan, int operand, int axis)
+{
+    return plan->strides[operand][axis] == plan->widths[operand];
+}
+
+static void widen_elements(pc_plan *plan, int64_t items)
+{
+    plan->items *= items;
+    plan->widths[PC_DST] *= items;
+    plan->widths[PC_SRC] *= items;
+}
+
+/* An element that lies far from its nearest neighbour costs a cache line. */
+static int64_t estimate_traffic(const pc_plan *plan, int64_t elements)
+{
+    int64_t bytes = 0;
+    for (int operand = 0; operand < 2; operand++) {
+        int64_t nearest = INT64_MAX, width = plan->widths[operand];
+        for (int axis = 0; axis < plan->ndim; axis++)
+            if (plan->strides[operand][axis])
+                nearest = pc_min(nearest, pc_magnitude(plan->strides[operand][axis]));
+        bytes += nearest == INT64_MAX ? 0 : pc_max(width, pc_min(nearest, PC_LINE));
+    }
+    return bytes * elements;
+}
+
+/* The axis along which the source moves least, among those with a clear bit in `taken`; or -1. */
+static int nearest_source_axis(const pc_plan *plan, uint64_t taken)
+{
+    int best = -1;
+    uint64_t least = UINT64_MAX;
+    for (int axis = 0; axis < plan->ndim; axis++) {
+        uint64_t gap = (uint64_t)pc_magnitude(plan->strides[PC_SRC][axis]) - 1; /* broadcast comes last */
+        if (!(taken >> axis & 1) && gap <= least)
+            best = axis, least = gap;
+    }
+    return best;
+}
+
+/* Makes a side of the axis, or of one position when it is -1, and moves it behind the outer axes. */
+static void take_side(pc_plan *plan, pc_side *side, int axis)
+{
+    if (axis < 0) {
+        *side = (pc_side){.count = 1, .block = 1, .strides = {plan->widths[PC_DST], plan->widths[PC_SRC]}};
+        return;
+    }
+    for (plan->ndim--; axis < plan->ndim; axis++)
+        pc_swap_axes(axis, axis + 1, plan->shape, 2, plan->strides);
+    *side = (pc_side){plan->shape[axis], plan->shape[axis],
+                      {plan->strides[PC_DST][axis], plan->strides[PC_SRC][axis]}, axis, 1};
+}
+
+/* Blocks of nearly one size, so that the last is no sliver. `most` is a multiple of `unit`. */
+static void cut_side(pc_side *side, int64_t most, int64_t unit)
+{
+    side->block = side->count;
+    if (side->count > most)
+        side->block = pc_divide_up(side->count, pc_divide_up(side->count, most) * unit) * unit;
+}
+
+/* Tiles of about `bytes` over the innermost axis and `row_axis`. With `all_rows`, a tile takes as many
+ * rows as it can, because they share the source's cache lines. */
+static void tile_rows(pc_plan *plan, int row_axis, int all_rows, int64_t bytes)
+{
+    take_side(plan, &plan->columns, plan->ndim - 1);
+    take_side(plan, &plan->rows, row_axis);
+    int64_t width = pc_max(plan->widths[PC_DST], plan->widths[PC_SRC]);
+    int64_t cost = pc_max(width, pc_min(pc_magnitude(plan->columns.strides[PC_SRC]), PC_LINE));
+    if (plan->rows.count * plan->columns.count * cost <= bytes)
+        return;
+    int64_t most = pc_max(bytes / cost, 64), unit = most >= 256 ? 64 : 16; /* never below a shuffle's period */
+    cut_side(&plan->columns, most / unit * unit, unit);
+    cut_side(&plan->rows, pc_max(1, bytes / (plan->columns.block * (all_rows ? width : cost))), 1);
+}
+
+/* Looks for the smallest pixel, made of inner axes, that repeats often enough to repay its shuffles. */
+static int try_shuffle(pc_plan *plan, int item_size, int64_t elements)
+{
+    if (!plan->kernels->shuffle || item_size > 8 || plan->widths[PC_SRC] > PC_MAX_PIXEL)
+        return 0;
+    pc_pixel pixel;
+    pixel.item_size = item_size;
+    pixel.items = (int)plan->items;
+    pixel.sources = 1;
+    for (int item = 0; item < pixel.items; item++)
+        pixel.offsets[item] = item * item_size;
+
+    int64_t width = plan->widths[PC_SRC], group = 1; /* elements per pixel */
+    int odd = (width & (width - 1)) != 0;
+    for (int axis = plan->ndim - 1; axis >= 0; axis--) {
+        int64_t side = plan->shape[axis], step = plan->strides[PC_SRC][axis];
+        if (plan->strides[PC_DST][axis] != group * plan->widths[PC_DST] || elements < PC_FEW_ELEMENTS * group)
+            return 0;
+        int could_grow = axis > 0 && side * group * pc_max(width, plan->widths[PC_DST]) <= PC_MAX_PIXEL &&
+                         plan->strides[PC_DST][axis - 1] == side * group * plan->widths[PC_DST];
+        /* Shuffles pay when they load less often than moving each element would. */
+        double max_loads = group > 1 ? (double)group : odd ? 1.5 : 0.75;
+        int hopeless = group == 1 && (width >= PC_LANE || pc_magnitude(step) + width > (odd ? 3 : 1) * PC_LANE);
+        if (!hopeless && (side * group * width >= (could_grow ? 4 : 1) * PC_LANE)) {
+            pixel.steps[0] = step;
+            __builtin_memset(pixel.source_of, 0, sizeof pixel.source_of);
+            if (pc_compile_shuffle(&plan->shuffle, &pixel, side, max_loads)) {
+                widen_elements(plan, group);
+                plan->ndim = axis + 1;
+                return 1;
+            }
+        }
+        if (!could_grow)
+            return 0;
+        for (int item = pixel.items; item < pixel.items * side; item++)
+            pixel.offsets[item] = pixel.offsets[item - pixel.items] + step;
+        pixel.items *= (int)side;
+        group *= side;
+    }
+    return 0;
+}
+
+/* Axes that one operand crosses with a single stride, the innermost first. */
+typedef struct {
+    int operand, ndim, axes[PC_MAX_RANK];
+    int64_t count;
+} axis_group;
+
+static void add_axis(const pc_plan *plan, axis_group *group, int axis, uint64_t *taken)
+{
+    group->axes[group->ndim++] = axis;
+    group->count *= plan->shape[axis];
+    *taken |= (uint64_t)1 << axis;
+}
+
+static int grow_group(const pc_plan *plan, axis_group *group, uint64_t *taken)
+{
+    const int64_t *strides = plan->strides[group->operand];
+    if (group->count >= PC_MAX_SIDE)
+        return 0;
+    for (int axis = 0; axis < plan->ndim; axis++) {
+        if (!(*taken >> axis & 1) && pc_magnitude(strides[axis]) == pc_magnitude(strides[group->axes[0]]) * group->count) {
+            add_axis(plan, group, axis, taken);
+            return 1;
+        }
+    }
+    return 0;
+}
+
+/* Columns are what is contiguous in the destination, rows what is in the source; each takes further axes
+ * while that holds. The columns get first pick until there are `min_columns`. Needs two axes. */
+static void group_axes(const pc_plan *plan, axis_group *rows, axis_group *columns, int64_t min_columns)
+{
+    uint64_t taken = 0;
+    rows->operand = PC_SRC, columns->operand = PC_DST;
+    rows->ndim = columns->ndim = 0;
+    rows->count = columns->count = 1;
+    add_axis(plan, columns, plan->ndim - 1, &taken);
+    while (columns->count < min_columns && columns->ndim < plan->ndim - 1 && grow_group(plan, columns, &taken)) {}
+    add_axis(plan, rows, nearest_source_axis(plan, taken), &taken);
+    for (int grew = 1; grew;) {
+        axis_group *small = rows->count < columns->count ? rows : columns, *large = small == rows ? columns : rows;
+        grew = grow_group(plan, small, &taken) || grow_group(plan, large, &taken);
+    }
+}
+
+static void take_groups(pc_plan *plan, const axis_group *rows, const axis_group *columns)
+{
+    for (int k = 0; k < rows->ndim; k++)
+        if (plan->strides[PC_SRC][rows->axes[k]] < 0)
+            flip(plan, rows->axes[k]);
+    int order[PC_MAX_RANK], total = plan->ndim, at = total - rows->ndim - columns->ndim;
+    uint64_t taken = 0;
+    plan->ndim = at;
+    for (const axis_group *group = rows; group; group = group == rows ? columns : NULL) {
+        int inner = group->axes[0];
+        *(group == rows ? &plan->rows : &plan->columns) = (pc_side){
+            group->count, group->count, {plan->strides[PC_DST][inner], plan->strides[PC_SRC][inner]}, at, group->ndim};
+        for (int k = 0; k < group->ndim; k++)
+            taken |= (uint64_t)1 << (order[at++] = group->axes[k]);
+    }
+    for (int axis = 0, outer = 0; axis < total; axis++)
+        if (!(taken >> axis & 1))
+            order[outer++] = axis;
+    for (int k = -1; k < 2; k++) {
+        int64_t *values = k < 0 ? plan->shape : plan->strides[k], moved[PC_MAX_RANK];
+        for (int axis = 0; axis < total; axis++)
+            moved[axis] = values[order[axis]];
+        __builtin_memcpy(values, moved, (size_t)total * sizeof *values);
+    }
+}
+
+static void plan_transpose(pc_plan *plan, const axis_group *rows, const axis_group *columns, pc_distance distance)
+{
+    take_groups(plan, rows, columns);
+    int64_t width = plan->widths[PC_SRC];
+    plan->staged = plan->cast.first || plan->columns.strides[PC_DST] != plan->widths[PC_DST];
+    /* In a crowded cache set, a prefetched line is evicted before its use. */
+    plan->prefetches = distance != PC_IN_CORE && plan->rows.strides[PC_DST] % CROWDED_PITCH &&
+                       plan->columns.strides[PC_SRC] % CROWDED_PITCH;
+    /* Memory wants long runs of the source; the cache, a tile that fits L1. */
+    int far = distance != PC_IN_CORE && !plan->staged;
+    int64_t room = (far ? MAX_CHUNK / 2 : PC_CROSSED_STAGE) / width, run = (far ? 1024 : 256) / width;
+    int64_t unit = width <= 8 ? PC_LINE >> __builtin_ctzll((uint64_t)width) : 8;
+    cut_side(&plan->rows, pc_min(PC_MAX_SIDE, pc_divide_up(run, unit) * unit), unit);
+    cut_side(&plan->columns, pc_min(PC_MAX_SIDE, pc_max(unit, room / plan->rows.block / unit * unit)), unit);
+    cut_side(&plan->rows, pc_min(PC_MAX_SIDE, pc_max(unit, room / plan->columns.block / unit * unit)), unit);
+}
+
+/* The outer axis along which the source moves less than along the innermost; or -1. */
+static int crossing_axis(const pc_plan *plan)
+{
+    int inner = plan->ndim - 1, axis = nearest_source_axis(plan, (uint64_t)1 << inner);
+    const int64_t *strides = plan->strides[PC_SRC];
+    return axis >= 0 && strides[axis] && pc_magnitude(strides[axis]) < pc_magnitude(strides[inner]) ? axis : -1;
+}
+
+/* Completes a plan of any kind but a transpose. */
+static void plan_rows(pc_plan *plan, pc_distance distance)
+{
+    int inner = plan->ndim - 1, crossing = crossing_axis(plan), casts = plan->cast.first != NULL;
+    int64_t width = plan->widths[PC_SRC], step = pc_magnitude(plan->strides[PC_SRC][inner]);
+    int shuffles = plan->kind == PC_SHUFFLE, runs = plan->kind == PC_STRIDED && is_dense(plan, PC_SRC, inner);
+    /* Streaming through a buffer loses when there is more to read than to write. */
+    int reads_less = shuffles ? !casts && (step <= width || crossing >= 0) : runs && width <= plan->widths[PC_DST];
+    plan->streams = distance == PC_IN_MEMORY && plan->kernels->stream && reads_less &&
+                    is_dense(plan, PC_DST, inner) && plan->shape[inner] * plan->widths[PC_DST] >= PC_STREAMED_RUN;
+    plan->staged = casts ? !runs || plan->shape[inner] * plan->items < 32 : shuffles && plan->streams;
+
+    int64_t bytes = PLAIN_TILE;
+    if (crossing >= 0 || plan->staged || (casts && plan->streams) || (shuffles && plan->shuffle.vectors > 1))
+        bytes = distance == PC_IN_MEMORY ? PC_STREAM_TILE : PC_ROW_STAGE;
+    tile_rows(plan, crossing >= 0 ? crossing : inner - 1, crossing >= 0, bytes);
+}
+
+/* Sets the kind, and for a transpose the groups. Returns what an element costs the CPU, as traffic. */
+static int choose_kernel(pc_plan *plan, axis_group *rows, axis_group *columns, int item_size, int64_t elements)
+{
+    enum { IN_VECTORS = 4, ONE_BY_ONE = 16 };
+    int inner = plan->ndim - 1, dense = is_dense(plan, PC_DST, inner), crossing = crossing_axis(plan);
+    int64_t width = plan->widths[PC_SRC], side = plan->shape[inner];
+    if (dense && is_dense(plan, PC_SRC, inner)) {
+        plan->kind = PC_STRIDED;
+        return plan->cast.first ? IN_VECTORS : 0;
+    }
+    if (dense && plan->strides[PC_SRC][inner] == 0 && width <= PC_LANE && side * width >= PC_LINE) {
+        plan->kind = PC_FILL;
+        return 0;
+    }
+    plan->kind = PC_TRANSPOSE;
+    if (crossing >= 0) {
+        group_axes(plan, rows, columns, 0);
+        if (pc_magnitude(plan->strides[PC_SRC][crossing]) == width && PC_LANE % width == 0 &&
+            pc_min(rows->count, columns->count) * width >= (width < 4 ? 1 : 2) * PC_LANE &&
+            rows->count * columns->count * width >= 4 * PC_LINE)
+            return IN_VECTORS;
+    }
+    if (try_shuffle(plan, item_size, elements)) {
+        plan->kind = PC_SHUFFLE;
+        return IN_VECTORS;
+    }
+    if (crossing >= 0 && rows->count >= 4 && columns->count >= 8 && rows->count * columns->count >= PC_FEW_ELEMENTS)
+        return ONE_BY_ONE;
+    /* With many short axes, a transpose's table of offsets walks several of them at once. */
+    if (inner >= 2 && side * plan->shape[crossing >= 0 ? crossing : inner - 1] < PC_FEW_ELEMENTS / 2) {
+        group_axes(plan, rows, columns, 32);
+        if (columns->count >= 8)
+            return ONE_BY_ONE;
+    }
+    plan->kind = PC_STRIDED;
+    return ONE_BY_ONE;
+}
+
+int pc_plan_copy(pc_plan *plan, const pc_layout *dst, const pc_layout *src, pc_distance distance)
+{
+    int64_t elements = load_axes(plan, dst, src);
+    if (!elements)
+        return 0;
+    int item_size = pc_itemsize(src->dtype);
+    plan->kernels = pc_current_move_kernels();
+    plan->kind = PC_STRIDED;
+    plan->streams = plan->staged = 0;
+    plan->items = 1;
+    plan->widths[PC_DST] = pc_itemsize(dst->dtype);
+    plan->widths[PC_SRC] = item_size;
+    plan->cast.first = NULL;
+    if (!pc_cast_keeps_bits(dst->dtype, src->dtype))
+        plan->cast = pc_find_cast(dst->dtype, src->dtype);
+
+    int inner = plan->ndim - 1;
+    if (inner > 0 && is_dense(plan, PC_DST, inner) && is_dense(plan, PC_SRC, inner) &&
+        plan->shape[inner] * pc_max(item_size, plan->widths[PC_DST]) < WIDE_RUN) {
+        widen_elements(plan, plan->shape[inner]);
+        elements /= plan->shape[--plan->ndim];
+    }
+    if (elements < PC_FEW_ELEMENTS && elements * pc_max(plan->widths[PC_DST], plan->widths[PC_SRC]) <= PC_ROW_STAGE) {
+        plan->traffic = 0;
+        take_side(plan, &plan->columns, plan->ndim - 1);
+        take_side(plan, &plan->rows, plan->ndim - 1);
+        plan->staged = plan->cast.first && plan->columns.strides[PC_SRC] != plan->widths[PC_SRC];
+        return 1;
+    }
+    int64_t traffic = estimate_traffic(plan, elements);
+    axis_group rows, columns;
+    plan->traffic = pc_max(traffic, elements * choose_kernel(plan, &rows, &columns, item_size, elements));
+    if (plan->kind == PC_TRANSPOSE)
+        plan_transpose(plan, &rows, &columns, distance);
+    else
+        plan_rows(plan, distance);
+    return 1;
+}

@@ -1,0 +1,37 @@
+/* Compiles a small repeating pattern of items into byte shuffles.
+ *
+ * The destination is a dense row of pixels, and a pixel is a few items from fixed offsets in one or more
+ * sources. That one form covers reversal, small steps, channel picks and swaps, interleaving and
+ * de-interleaving. A period is the fewest pixels that fill whole 16-byte vectors; each of its vectors
+ * is the OR of a few terms, and a term is one shuffled 16-byte load. */
+#ifndef PC_SHUFFLE_H
+#define PC_SHUFFLE_H
+
+#include "layout.h"
+
+enum { PC_LANE = 16, PC_MAX_PIXEL = 128, PC_MAX_SOURCES = 16, PC_MAX_TERMS = 192 };
+
+typedef struct {
+    int item_size, items, sources;
+    int64_t steps[PC_MAX_SOURCES]; /* from one pixel to the next */
+    int64_t offsets[PC_MAX_PIXEL];
+    uint8_t source_of[PC_MAX_PIXEL];
+} pc_pixel;
+
+typedef struct {
+    uint8_t picks[PC_LANE]; /* a byte of the load, or 0x80 and above for none */
+    int64_t offset, step;
+    int source;
+} pc_term;
+
+typedef struct {
+    int period, vectors;
+    uint8_t term_counts[PC_MAX_PIXEL];
+    pc_term terms[PC_MAX_TERMS];
+} pc_shuffle;
+
+/* For rows of at least `columns` pixels. Fails, with 0, when they are shorter than a period or a pixel
+ * would take more than `max_loads` loads. No load leaves the span of its period's items in its source. */
+int pc_compile_shuffle(pc_shuffle *shuffle, const pc_pixel *pixel, int64_t columns, double max_loads);
+
+#endif

@@ -1,0 +1,23 @@
+# Builds the native checker from the kernels and every C file here:
+#   make -C tests/native OUT=<folder> [CC=<compiler>] [EXTRA=<flags>] [AVX512=<flags for *_avx512.c>]
+KERNELS := ../../paddle_cy/_kernels
+OUT ?= ../../build/native
+FLAGS := -O3 -std=gnu11 -fno-strict-aliasing -ffp-contract=off -fno-math-errno -fno-trapping-math -pthread \
+	-Wall -Wextra -iquote $(KERNELS)
+
+ifneq (,$(findstring x86_64,$(shell $(CC) -dumpmachine)))
+AVX2 := -mavx2 -mf16c -mfma -mbmi2
+AVX512 ?= -mavx512f -mavx512bw -mavx512vl -mavx512dq
+$(OUT)/%_avx2.o: FLAGS += $(AVX2)
+$(OUT)/%_avx512.o: FLAGS += $(AVX2) $(AVX512)
+endif
+
+vpath %.c $(KERNELS)
+OBJECTS := $(patsubst %.c,$(OUT)/%.o,$(notdir $(wildcard $(KERNELS)/*.c *.c)))
+
+$(OUT)/check: $(OBJECTS)
+	$(CC) -pthread $(EXTRA) $^ -lm -o $@
+
+$(OUT)/%.o: %.c $(wildcard $(KERNELS)/*.h *.h)
+	@mkdir -p $(OUT)
+	$(CC) $(FLAGS) $(EXTRA) -c $< -o $@

@@ -1,0 +1,134 @@
+/* Every cast against the rules worked out in long double, which holds every value of every dtype. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "check.h"
+#include "isa.h"
+#include "move.h"
+
+static const struct {
+    int exponent_bits, fraction_bits;
+} formats[PC_DTYPE_COUNT] = {[PC_FLOAT16] = {5, 10},  [PC_BFLOAT16] = {8, 7},   [PC_FLOAT32] = {8, 23},
+                             [PC_FLOAT64] = {11, 52}, [PC_COMPLEX64] = {8, 23}, [PC_COMPLEX128] = {11, 52}};
+
+static int part_size(int dtype)
+{
+    return pc_itemsize(dtype) / (dtype >= PC_COMPLEX64 ? 2 : 1);
+}
+
+static long double decode(int dtype, const char *part)
+{
+    uint64_t bits = 0;
+    int width = 8 * part_size(dtype), fraction_bits = formats[dtype].fraction_bits;
+    memcpy(&bits, part, (size_t)width / 8);
+    if (dtype == PC_BOOL)
+        return bits != 0;
+    if (dtype <= PC_UINT64)
+        return dtype <= PC_INT64 && bits >> (width - 1) ? bits - ldexpl(1, width) : bits;
+    int top = (1 << formats[dtype].exponent_bits) - 1, exponent = (int)(bits >> fraction_bits) & top;
+    uint64_t one = 1ULL << fraction_bits, fraction = bits & (one - 1);
+    long double value = exponent == top ? (fraction ? NAN : INFINITY)
+                                        : ldexpl(exponent ? one + fraction : 2 * fraction, exponent - top / 2 - fraction_bits);
+    return bits >> (width - 1) ? -value : value;
+}
+
+static uint64_t encode_float(int dtype, long double value)
+{
+    int fraction_bits = formats[dtype].fraction_bits, top = (1 << formats[dtype].exponent_bits) - 1;
+    uint64_t infinity = (uint64_t)top << fraction_bits, bits = infinity;
+    if (isnan(value))
+        return infinity | 1;
+    int exponent = value == 0 || ilogbl(value) < 1 - top / 2 ? 1 - top / 2 : ilogbl(value);
+    if (exponent <= top / 2)
+        bits = ((uint64_t)(exponent + top / 2 - 1) << fraction_bits) +
+               (uint64_t)rintl(ldexpl(fabsl(value), fraction_bits - exponent));
+    return bits | (uint64_t)(signbit(value) != 0) << (8 * part_size(dtype) - 1);
+}
+
+void reference_cast(int to, char *dst, int from, const char *src)
+{
+    long double real = decode(from, src), imaginary = from >= PC_COMPLEX64 ? decode(from, src + part_size(from)) : 0;
+    uint64_t parts[2] = {real != 0 || imaginary != 0};
+    if (to > PC_UINT64) {
+        parts[0] = encode_float(to, real);
+        parts[1] = encode_float(to, imaginary);
+    } else if (to != PC_BOOL) {
+        long double range = ldexpl(1, 8 * pc_itemsize(to)), low = to <= PC_INT64 ? -range / 2 : 0;
+        if (from > PC_UINT64)
+            real = isnan(real) ? 0 : real < low ? low : real > low + range - 1 ? low + range - 1 : real;
+        parts[0] = real < 0 ? (uint64_t)(int64_t)real : (uint64_t)real;
+    }
+    for (int k = 0; k * part_size(to) < pc_itemsize(to); k++)
+        memcpy(dst + k * part_size(to), &parts[k], (size_t)part_size(to));
+}
+
+/* Random bits, or a value at or next to a power of two or a tie of some narrower format. */
+static void awkward_part(int dtype, char *part)
+{
+    uint64_t bits = random_bits();
+    int kind = (int)random_below(8), scale = (int)RANDOM_OF(random_below(66), random_below(66), -random_below(150));
+    if (kind > 1) {
+        int digits = (int)RANDOM_OF(0, 8, 11, 24, 53);
+        long double value = ldexpl(1ULL << digits | (bits & ((1ULL << digits) - 1)), scale - digits);
+        if (kind == 2)
+            value = random_below(2) ? 0 : INFINITY;
+        if (dtype > PC_UINT64)
+            bits = encode_float(dtype, random_below(2) ? value : -value);
+        else
+            bits = (value < 0x1p64L ? (uint64_t)value : 0) * (random_below(2) ? 1 : UINT64_MAX);
+        bits += (uint64_t)(random_below(3) - 1);
+    }
+    memcpy(part, &bits, (size_t)part_size(dtype));
+}
+
+static void check_pair(int to, const array *src)
+{
+    int from = src->layout.dtype, isa = pc_get_isa(), size = part_size(to);
+    array dst, portable;
+    array_new(&dst, to, 1, src->shape, 0);
+    array_new(&portable, to, 1, src->shape, 0);
+    pc_copy(&dst.layout, &src->layout);
+    pc_set_isa(PC_ISA_PORTABLE);
+    pc_copy(&portable.layout, &src->layout);
+    pc_set_isa(isa);
+    REQUIRE(!memcmp(dst.buffer.bytes, portable.buffer.bytes, (size_t)dst.buffer.size), "ISAs differ, %d to %d", from, to);
+    for (int64_t i = 0; i < src->shape[0]; i++) {
+        char wanted[16], *got = element_at(&dst.layout, i), *input = element_at(&src->layout, i);
+        reference_cast(to, wanted, from, input);
+        for (int at = 0; at < pc_itemsize(to); at += size)
+            REQUIRE(to == from ? !memcmp(got + at, input + at, (size_t)size)
+                    : isnan(decode(to, wanted + at)) ? isnan(decode(to, got + at))
+                                                     : !memcmp(got + at, wanted + at, (size_t)size),
+                    "dtype %d to %d: %La became %La", from, to, decode(from, input), decode(to, got + at));
+    }
+    guarded_free(dst.buffer);
+    guarded_free(portable.buffer);
+}
+
+CHECK(casts_follow_the_rules, EACH_ISA)
+{
+    for (int from = 0; from < PC_DTYPE_COUNT; from++) {
+        for (int to = 0; to < PC_DTYPE_COUNT; to++) {
+            array src;
+            array_new(&src, from, 1, (int64_t[]){rounds + 1 + random_below(64)}, 0);
+            for (int64_t at = 0; at < src.buffer.size; at += part_size(from))
+                awkward_part(from, src.buffer.bytes + at);
+            check_pair(to, &src);
+            guarded_free(src.buffer);
+        }
+    }
+}
+
+CHECK(every_16_bit_float_casts_right, EACH_ISA)
+{
+    for (int from = PC_FLOAT16; from <= PC_BFLOAT16; from++) {
+        array src;
+        array_new(&src, from, 1, (int64_t[]){1 << 16}, 0);
+        for (int bits = 0; bits < 1 << 16; bits++)
+            memcpy(src.buffer.bytes + 2 * bits, &bits, 2);
+        for (int to = PC_FLOAT16; to <= PC_FLOAT32; to++)
+            check_pair(to, &src);
+        guarded_free(src.buffer);
+    }
+}

@@ -1,0 +1,152 @@
+/* Copies and concatenations of random layouts against a loop over single elements. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "check.h"
+#include "move.h"
+#include "plan.h"
+#include "pool.h"
+
+static int random_dtype(void)
+{
+    return (int)RANDOM_OF(PC_UINT8, PC_UINT8, PC_FLOAT16, PC_FLOAT32, PC_FLOAT64, random_below(PC_DTYPE_COUNT));
+}
+
+static int random_liberties(int allowed)
+{
+    return (int)(random_bits() & random_bits() & (uint64_t)allowed) | (random_below(3) ? 0 : allowed & PERMUTE);
+}
+
+static int64_t random_size(void)
+{
+    return random_below(40) ? RANDOM_OF(50, 1000, 5000, 20000) : 400000;
+}
+
+/* Writes into `image`, a copy of the buffer `bytes` that `dst` lies in. check_cast.c vouches for the cast. */
+static void expect(char *image, const char *bytes, const pc_layout *dst, const pc_layout *src)
+{
+    pc_cast cast = dst->dtype == src->dtype ? (pc_cast){0} : pc_find_cast(dst->dtype, src->dtype);
+    int inner = dst->ndim - 1;
+    int64_t side = inner < 0 ? 1 : dst->shape[inner];
+    for (int64_t first = 0, count = element_count(dst); first < count; first += side) {
+        char *to = image + (element_at(dst, first) - bytes), *from = element_at(src, first);
+        for (int64_t i = 0; i < side; i++) {
+            int64_t to_offset = i ? i * dst->strides[inner] : 0, from_offset = i ? i * src->strides[inner] : 0;
+            if (cast.first)
+                pc_run_cast(&cast, to + to_offset, from + from_offset, 1);
+            else
+                memcpy(to + to_offset, from + from_offset, (size_t)pc_itemsize(dst->dtype));
+        }
+    }
+}
+
+static char *snapshot(const array *a)
+{
+    return memcpy(malloc((size_t)a->buffer.size), a->buffer.bytes, (size_t)a->buffer.size);
+}
+
+/* The gaps between the elements are compared too. */
+static void require_image(const array *dst, char *image, const pc_layout *src, int round)
+{
+    if (memcmp(image, dst->buffer.bytes, (size_t)dst->buffer.size)) {
+        array_print("dst", &dst->layout);
+        array_print("src", src);
+        REQUIRE(0, "wrong bytes in round %d", round);
+    }
+    free(image);
+}
+
+CHECK(copies_match_a_plain_loop, EACH_ISA)
+{
+    int kinds_seen = 0;
+    for (int round = 0; round < 2 * rounds; round++) {
+        int64_t shape[ARRAY_RANK];
+        int ndim = random_shape(shape, random_size()), from = random_dtype();
+        array dst, src;
+        array_new(&src, from, ndim, shape, random_liberties(~0));
+        array_new(&dst, random_below(3) ? from : random_dtype(), ndim, shape,
+                  random_below(2) ? 0 : random_liberties(~BROADCAST));
+        char *image = snapshot(&dst);
+        expect(image, dst.buffer.bytes, &dst.layout, &src.layout);
+        pc_set_num_threads((int)RANDOM_OF(1, 2, 5));
+        /* Planning by hand takes small arrays down the paths that are meant for huge ones. */
+        pc_plan plan;
+        if (round % 2) {
+            pc_copy(&dst.layout, &src.layout);
+        } else if (pc_plan_copy(&plan, &dst.layout, &src.layout, (pc_distance)random_below(3))) {
+            pc_run_plan(&plan, RANDOM_OF(1, 2, 7));
+            pc_end_stream(PC_IN_MEMORY);
+            kinds_seen |= 1 << plan.kind;
+        }
+        require_image(&dst, image, &src.layout, round);
+        guarded_free(dst.buffer);
+        guarded_free(src.buffer);
+    }
+    int kinds = 1 << PC_STRIDED | 1 << PC_FILL | 1 << PC_TRANSPOSE | !!pc_current_move_kernels()->shuffle << PC_SHUFFLE;
+    REQUIRE(rounds < 500 || kinds_seen == kinds, "the layouts reached only kernels %#x", kinds_seen);
+}
+
+CHECK(concats_match_a_plain_loop, EACH_ISA)
+{
+    for (int round = 0; round < rounds / 2; round++) {
+        int count = (int)RANDOM_OF(1, 2, 2, 3, 3, 4, 2 + random_below(16), 1 + random_below(100));
+        int64_t shape[ARRAY_RANK] = {1}, total = 0, longest = RANDOM_OF(1, 1, 3, 4, 40);
+        int ndim = random_shape(shape, 1 + 4 * random_size() / count / longest);
+        if (ndim == 0 || (ndim < ARRAY_RANK && random_below(2)))
+            shape[ndim++] = 1;
+        int axis = random_below(2) ? ndim - 1 : (int)random_below(ndim), dtype = random_dtype();
+        int ragged = !random_below(3), mixed = !random_below(5), liberties = random_below(2) ? 0 : ~0;
+        array dst, *pieces = malloc((size_t)count * sizeof *pieces);
+        pc_layout *layouts = malloc((size_t)count * sizeof *layouts);
+        int64_t side = random_below(4) ? longest : shape[axis] * longest;
+        for (int k = 0; k < count; k++) {
+            total += shape[axis] = ragged ? random_below(side + 1) + !!random_below(4) : side;
+            array_new(&pieces[k], mixed ? random_dtype() : dtype, ndim, shape, random_liberties(liberties));
+            layouts[k] = pieces[k].layout;
+        }
+        shape[axis] = total;
+        array_new(&dst, dtype, ndim, shape, random_below(4) ? 0 : random_liberties(~BROADCAST));
+        char *image = snapshot(&dst);
+        pc_layout part = dst.layout;
+        for (int k = 0; k < count; k++) {
+            part.shape = layouts[k].shape;
+            expect(image, dst.buffer.bytes, &part, &layouts[k]);
+            part.data += part.shape[axis] * part.strides[axis];
+        }
+        pc_set_num_threads((int)RANDOM_OF(1, 2, 5));
+        pc_concat(&dst.layout, layouts, count, axis);
+        require_image(&dst, image, layouts, round);
+        for (int k = 0; k < count; k++)
+            guarded_free(pieces[k].buffer);
+        guarded_free(dst.buffer);
+        free(pieces);
+        free(layouts);
+    }
+}
+
+/* Which write wins is unspecified, so the source holds one value throughout. */
+CHECK(self_overlapping_destinations_stay_in_bounds, EACH_ISA)
+{
+    pc_set_num_threads(1);
+    for (int round = 0; round < rounds / 2; round++) {
+        int64_t shape[ARRAY_RANK], strides[ARRAY_RANK];
+        int ndim = random_shape(shape, 5000), dtype = random_dtype();
+        array src;
+        array_new(&src, dtype, ndim, shape, random_liberties(~0));
+        memset(src.buffer.bytes, 1, (size_t)src.buffer.size);
+        int64_t size = pc_itemsize(dtype);
+        for (int axis = 0; axis < ndim; axis++) {
+            strides[axis] = RANDOM_OF(0, 1, pc_itemsize(dtype), pc_itemsize(dtype), 3 * pc_itemsize(dtype));
+            size += pc_max(0, shape[axis] - 1) * strides[axis];
+        }
+        array dst = {.buffer = guarded_new(size)};
+        dst.layout = (pc_layout){dst.buffer.bytes, shape, strides, ndim, dtype};
+        char *image = snapshot(&dst);
+        expect(image, dst.buffer.bytes, &dst.layout, &src.layout);
+        pc_copy(&dst.layout, &src.layout);
+        require_image(&dst, image, &src.layout, round);
+        guarded_free(dst.buffer);
+        guarded_free(src.buffer);
+    }
+}
