@@ -130,7 +130,7 @@ static void load_offsets(offset_table *table, const pc_plan *plan, const pc_side
 
 static __attribute__((noinline)) void stage_crossed(const pc_plan *plan, const pc_crossed_tile *tile)
 {
-    _Alignas(PC_LINE) char stage[2 * PC_CROSSED_STAGE]; /* room for the padding, and for blocks rounded up */;
+    _Alignas(PC_LINE) char stage[PC_CROSSED_STAGE * 3 / 2]; /* room for the padding */
     int64_t offsets[PC_MAX_SIDE], pitch = tile->columns * tile->width;
     if (pitch % (2 * PC_LINE) == 0) /* or the rows would crowd into a few cache sets */
         pitch += PC_LINE;
