@@ -1,6 +1,8 @@
 """A small tensor library that shares memory with NumPy and slices faster than it."""
 
+from importlib import import_module as _import_module
 from importlib.util import find_spec as _find_spec
+from types import ModuleType as _Module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
@@ -17,10 +19,14 @@ from paddle_cy._cpu import get_num_threads, set_num_threads
 from paddle_cy._place import CPUPlace, CUDAPinnedPlace, CUDAPlace, Place, PlaceUnavailableError, XPUPlace
 from paddle_cy._storage import empty_cache, memory_stats, set_cache_limit
 from paddle_cy._tensor import Tensor
-from paddle_cy.ops import indexing as _indexing_ops  # noqa: F401
-from paddle_cy.ops.creation import arange, array, asarray, empty, full, ones, to_tensor, zeros
-from paddle_cy.ops.movement import ascontiguousarray, astype, concat, concatenate, copy, slice_concat, stack
-from paddle_cy.ops.views import broadcast_to, expand_dims, flip, reshape, split, squeeze, transpose
+from paddle_cy.ops import indexing as _indexing_ops
+from paddle_cy.ops.creation import *
+from paddle_cy.ops.elementwise import *
+from paddle_cy.ops.movement import *
+from paddle_cy.ops.operands import broadcast_shapes
+from paddle_cy.ops.products import *
+from paddle_cy.ops.reductions import *
+from paddle_cy.ops.views import *
 
 bool = _dtype.as_dtype("bool")
 int8, int16, int32, int64 = map(_dtype.as_dtype, ("int8", "int16", "int32", "int64"))
@@ -28,19 +34,22 @@ uint8, uint16, uint32, uint64 = map(_dtype.as_dtype, ("uint8", "uint16", "uint32
 float16, float32, float64 = map(_dtype.as_dtype, ("float16", "float32", "float64"))
 complex64, complex128 = map(_dtype.as_dtype, ("complex64", "complex128"))
 
+_LAZY_MODULES: tuple[str, ...] = ()
+
 if _TYPE_CHECKING:
     bfloat16 = _dtype.as_dtype("bfloat16")
+else:
 
+    def __getattr__(name: str) -> _Any:
+        """Names that cost an import are made on first use."""
+        if name == "bfloat16":
+            return globals().setdefault(name, _dtype.as_dtype(name))
+        if name in _LAZY_MODULES:
+            return _import_module(f"paddle_cy.{name}")
+        raise AttributeError(f"module 'paddle_cy' has no attribute {name!r}")
 
-def __getattr__(name: str) -> _Any:
-    """Names that cost an import are made on first use."""
-    if name == "bfloat16":
-        return globals().setdefault(name, _dtype.as_dtype(name))
-    raise AttributeError(f"module 'paddle_cy' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
 
 
 __all__ = [
@@ -52,50 +61,19 @@ __all__ = [
     "Tensor",
     "XPUPlace",
     "__version__",
-    "arange",
-    "array",
-    "asarray",
-    "ascontiguousarray",
-    "astype",
     "bfloat16",
-    "bool",
-    "broadcast_to",
-    "complex64",
-    "complex128",
-    "concat",
-    "concatenate",
-    "copy",
+    "broadcast_shapes",
     "core",
     "cuda",
-    "empty",
     "empty_cache",
-    "expand_dims",
-    "flip",
-    "float16",
-    "float32",
-    "float64",
     "from_numpy",
-    "full",
     "get_num_threads",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
     "memory_stats",
-    "ones",
-    "reshape",
     "set_cache_limit",
     "set_num_threads",
     "show_config",
-    "slice_concat",
-    "split",
-    "squeeze",
-    "stack",
-    "to_tensor",
-    "transpose",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "zeros",
 ]
+# The dtypes above, and the names that each family of ops lists for itself.
+__all__ += sorted(
+    {name for name, value in vars().items() if name[0] != "_" and not isinstance(value, _Module)} - {*__all__}
+)

@@ -17,6 +17,8 @@ from paddle_cy._strided cimport Strided, bind, has_grad_state, set_result_type
 
 import math
 
+import numpy as np
+
 from paddle_cy import _format
 from paddle_cy._convert import convert
 from paddle_cy._flags import Flags
@@ -32,6 +34,26 @@ cdef object number_in(Strided tensor):
     if tensor.layout.ndim:
         raise TypeError(f"only a 0-d tensor converts to a Python number, but this has shape {tensor.shape}")
     return _export.read_scalar(tensor, &tensor.layout)
+
+
+# In the order of Py_LT to Py_GE.
+cdef tuple COMPARISONS = ("less", "less_equal", "equal", "not_equal", "greater", "greater_equal")
+cdef tuple OPERAND_TYPES = (int, float, complex, np.generic, list, tuple, range)
+
+
+cdef bint is_operand(object value) except -1:
+    """Whether an operator is ours to answer. Masked arrays and other libraries' types get their own turn."""
+    if isinstance(value, Strided) or isinstance(value, OPERAND_TYPES):
+        return True
+    return isinstance(value, np.ndarray) and value.__array_priority__ <= 0
+
+
+cdef object operate(str name, object left, object right):
+    return functions[name](left, right) if is_operand(left) and is_operand(right) else NotImplemented
+
+
+cdef object operate_in_place(str name, object target, object other):
+    return functions[name](target, other, target) if is_operand(other) else NotImplemented
 
 
 cdef class Tensor(Strided):
@@ -173,6 +195,149 @@ cdef class Tensor(Strided):
         if is_traced(self) or copy is not True or order != "C" or casting != "unsafe":
             return functions["astype"](self, dtype, order=order, casting=casting, copy=copy)
         return copy_as(self, code_of(dtype), self.storage.place)
+
+    # Operators
+
+    def __add__(self, other):
+        return operate("add", self, other)
+
+    def __radd__(self, other):
+        return operate("add", other, self)
+
+    def __iadd__(self, other):
+        return operate_in_place("add", self, other)
+
+    def __sub__(self, other):
+        return operate("subtract", self, other)
+
+    def __rsub__(self, other):
+        return operate("subtract", other, self)
+
+    def __isub__(self, other):
+        return operate_in_place("subtract", self, other)
+
+    def __mul__(self, other):
+        return operate("multiply", self, other)
+
+    def __rmul__(self, other):
+        return operate("multiply", other, self)
+
+    def __imul__(self, other):
+        return operate_in_place("multiply", self, other)
+
+    def __truediv__(self, other):
+        return operate("divide", self, other)
+
+    def __rtruediv__(self, other):
+        return operate("divide", other, self)
+
+    def __itruediv__(self, other):
+        return operate_in_place("divide", self, other)
+
+    def __floordiv__(self, other):
+        return operate("floor_divide", self, other)
+
+    def __rfloordiv__(self, other):
+        return operate("floor_divide", other, self)
+
+    def __ifloordiv__(self, other):
+        return operate_in_place("floor_divide", self, other)
+
+    def __mod__(self, other):
+        return operate("remainder", self, other)
+
+    def __rmod__(self, other):
+        return operate("remainder", other, self)
+
+    def __imod__(self, other):
+        return operate_in_place("remainder", self, other)
+
+    def __pow__(self, other, modulus):
+        return operate("pow", self, other) if modulus is None else NotImplemented
+
+    def __rpow__(self, other, modulus):
+        return operate("pow", other, self) if modulus is None else NotImplemented
+
+    def __ipow__(self, other):
+        return operate_in_place("pow", self, other)
+
+    def __matmul__(self, other):
+        return operate("matmul", self, other)
+
+    def __rmatmul__(self, other):
+        return operate("matmul", other, self)
+
+    def __imatmul__(self, other):
+        return operate_in_place("matmul", self, other)
+
+    def __and__(self, other):
+        return operate("bitwise_and", self, other)
+
+    def __rand__(self, other):
+        return operate("bitwise_and", other, self)
+
+    def __iand__(self, other):
+        return operate_in_place("bitwise_and", self, other)
+
+    def __or__(self, other):
+        return operate("bitwise_or", self, other)
+
+    def __ror__(self, other):
+        return operate("bitwise_or", other, self)
+
+    def __ior__(self, other):
+        return operate_in_place("bitwise_or", self, other)
+
+    def __xor__(self, other):
+        return operate("bitwise_xor", self, other)
+
+    def __rxor__(self, other):
+        return operate("bitwise_xor", other, self)
+
+    def __ixor__(self, other):
+        return operate_in_place("bitwise_xor", self, other)
+
+    def __lshift__(self, other):
+        return operate("bitwise_left_shift", self, other)
+
+    def __rlshift__(self, other):
+        return operate("bitwise_left_shift", other, self)
+
+    def __ilshift__(self, other):
+        return operate_in_place("bitwise_left_shift", self, other)
+
+    def __rshift__(self, other):
+        return operate("bitwise_right_shift", self, other)
+
+    def __rrshift__(self, other):
+        return operate("bitwise_right_shift", other, self)
+
+    def __irshift__(self, other):
+        return operate_in_place("bitwise_right_shift", self, other)
+
+    def __divmod__(self, other):
+        return (self // other, self % other) if is_operand(other) else NotImplemented
+
+    def __rdivmod__(self, other):
+        return (self.__rfloordiv__(other), self.__rmod__(other)) if is_operand(other) else NotImplemented
+
+    def __richcmp__(self, other, int comparison):
+        return operate(COMPARISONS[comparison], self, other)
+
+    def __neg__(self):
+        return functions["negative"](self)
+
+    def __pos__(self):
+        return functions["positive"](self)
+
+    def __abs__(self):
+        return functions["abs"](self)
+
+    def __invert__(self):
+        return functions["bitwise_invert"](self)
+
+    def __contains__(self, value):
+        return is_operand(value) and bool(functions["any"](self == value))
 
     # The way out
 

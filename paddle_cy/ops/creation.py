@@ -12,6 +12,8 @@ from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, DTypeLike, ShapeLike
 from paddle_cy.ops.movement import astype
 
+__all__ = ["arange", "array", "asarray", "empty", "full", "ones", "to_tensor", "zeros"]
+
 
 def to_tensor(
     data: ArrayLike, dtype: DTypeLike = None, place: PlaceLike | None = None, stop_gradient: bool = True

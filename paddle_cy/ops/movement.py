@@ -13,6 +13,8 @@ from paddle_cy._registry import Op, Spec, any_traced, register
 from paddle_cy._tensor import Tensor, is_fortran
 from paddle_cy._typing import ArrayLike, DTypeLike
 
+__all__ = ["ascontiguousarray", "astype", "concat", "concatenate", "copy", "slice_concat", "stack"]
+
 
 def _infer_copy(x: Tensor, dtype: DTypeLike = None, place: Place | None = None) -> Spec:
     return Spec(x.shape, x.dtype if dtype is None else _dtype.as_dtype(dtype))

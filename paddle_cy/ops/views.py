@@ -13,6 +13,8 @@ from paddle_cy._registry import Op, Spec, register
 from paddle_cy._tensor import Tensor, is_fortran, method
 from paddle_cy._typing import ArrayLike, Axes, DTypeLike, ShapeLike
 
+__all__ = ["broadcast_to", "expand_dims", "flip", "reshape", "split", "squeeze", "transpose"]
+
 
 def phantom(x: Tensor) -> Tensor:
     """A tensor of x's shape and dtype that takes the memory of one element."""

@@ -1,0 +1,268 @@
+"""The table of elementwise ops, and the few functions that are made of them."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any, SupportsIndex
+
+import numpy as np
+
+from paddle_cy import _erf
+from paddle_cy._convert import as_tensor
+from paddle_cy._registry import Spec, register
+from paddle_cy._tensor import Tensor, attach, method
+from paddle_cy._typing import ArrayLike
+from paddle_cy.ops.creation import zeros
+from paddle_cy.ops.host import numpy_op
+from paddle_cy.ops.movement import astype
+from paddle_cy.ops.operands import (
+    as_operands,
+    common_dtype,
+    common_shape,
+    compute_dtype,
+    deliver,
+    inexact_dtype,
+    is_inexact,
+    real_dtype,
+)
+from paddle_cy.ops.ufunc import binary, unary
+
+__all__ = [
+    "abs",
+    "acos",
+    "acosh",
+    "add",
+    "asin",
+    "asinh",
+    "atan",
+    "atan2",
+    "atanh",
+    "bitwise_and",
+    "bitwise_invert",
+    "bitwise_left_shift",
+    "bitwise_or",
+    "bitwise_right_shift",
+    "bitwise_xor",
+    "ceil",
+    "clip",
+    "conj",
+    "copysign",
+    "cos",
+    "cosh",
+    "divide",
+    "equal",
+    "erf",
+    "exp",
+    "expm1",
+    "floor",
+    "floor_divide",
+    "greater",
+    "greater_equal",
+    "hypot",
+    "imag",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "less",
+    "less_equal",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "logaddexp",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "logical_xor",
+    "maximum",
+    "minimum",
+    "multiply",
+    "negative",
+    "nextafter",
+    "not_equal",
+    "positive",
+    "pow",
+    "real",
+    "reciprocal",
+    "remainder",
+    "rint",
+    "round",
+    "rsqrt",
+    "sign",
+    "signbit",
+    "sin",
+    "sinh",
+    "sqrt",
+    "square",
+    "subtract",
+    "tan",
+    "tanh",
+    "trunc",
+]
+
+
+def _power(base: Any, exponent: Any, out: Any = None) -> Any:
+    # NumPy would notice only on reaching the element, with `out` half written.
+    if out is not None and np.result_type(base, exponent).kind == "i" and np.any(np.less(exponent, 0)):
+        raise ValueError(f"cannot raise integers to the negative power {np.min(exponent)}")
+    return np.power(base, exponent, out=out)
+
+
+def _rsqrt(x: Any, out: Any = None) -> Any:
+    return np.reciprocal(np.sqrt(x, out=out), out=out)
+
+
+# Arithmetic
+add = binary("add", "x1 + x2.", ufunc=np.add)
+subtract = binary("subtract", "x1 - x2.", ufunc=np.subtract)
+multiply = binary("multiply", "x1 * x2.", ufunc=np.multiply)
+divide = binary("divide", "x1 / x2. Integers give float64.", ufunc=np.divide)
+floor_divide = binary("floor_divide", "x1 // x2.", ufunc=np.floor_divide)
+remainder = binary("remainder", "x1 % x2, which has the sign of x2.", ufunc=np.remainder)
+pow = binary("pow", "x1 ** x2.", ufunc=np.power, kernel=_power, autocast="black")
+maximum = binary("maximum", "The larger of each pair, or NaN if either is.", ufunc=np.maximum)
+minimum = binary("minimum", "The smaller of each pair, or NaN if either is.", ufunc=np.minimum)
+negative = unary("negative", "-x.", ufunc=np.negative)
+positive = unary("positive", "+x, a copy.", ufunc=np.positive)
+abs = unary("abs", "The magnitude.", ufunc=np.absolute)
+sign = unary("sign", "-1, 0 or 1, and x / abs(x) for complex numbers.", ufunc=np.sign)
+conj = unary("conj", "The complex conjugate.", ufunc=np.conjugate)
+square = unary("square", "x * x.", ufunc=np.square, autocast="black")
+reciprocal = unary("reciprocal", "1 / x, in the dtype of x.", ufunc=np.reciprocal, autocast="black")
+sqrt = unary("sqrt", "The square root.", ufunc=np.sqrt)
+rsqrt = unary("rsqrt", "1 / sqrt(x).", ufunc=np.sqrt, kernel=_rsqrt, autocast="black")
+hypot = binary("hypot", "sqrt(x1**2 + x2**2), with no overflow on the way.", ufunc=np.hypot)
+
+# Exponentials and logarithms
+exp = unary("exp", "e ** x.", ufunc=np.exp, autocast="black")
+expm1 = unary("expm1", "exp(x) - 1, accurate near 0.", ufunc=np.expm1, autocast="black")
+log = unary("log", "The natural logarithm.", ufunc=np.log, autocast="black")
+log1p = unary("log1p", "log(1 + x), accurate near 0.", ufunc=np.log1p, autocast="black")
+log2 = unary("log2", "The logarithm to base 2.", ufunc=np.log2, autocast="black")
+log10 = unary("log10", "The logarithm to base 10.", ufunc=np.log10, autocast="black")
+logaddexp = binary(
+    "logaddexp", "log(exp(x1) + exp(x2)), with no overflow.", ufunc=np.logaddexp, autocast="black"
+)
+erf = unary("erf", "The error function of real numbers.", ufunc=np.cbrt, kernel=_erf.erf)
+
+# Trigonometry
+sin = unary("sin", "The sine.", ufunc=np.sin)
+cos = unary("cos", "The cosine.", ufunc=np.cos)
+tan = unary("tan", "The tangent.", ufunc=np.tan, autocast="black")
+asin = unary("asin", "The inverse sine.", ufunc=np.arcsin, autocast="black")
+acos = unary("acos", "The inverse cosine.", ufunc=np.arccos, autocast="black")
+atan = unary("atan", "The inverse tangent.", ufunc=np.arctan)
+atan2 = binary("atan2", "The angle of the point (x2, x1), from -pi to pi.", ufunc=np.arctan2)
+sinh = unary("sinh", "The hyperbolic sine.", ufunc=np.sinh, autocast="black")
+cosh = unary("cosh", "The hyperbolic cosine.", ufunc=np.cosh, autocast="black")
+tanh = unary("tanh", "The hyperbolic tangent.", ufunc=np.tanh)
+asinh = unary("asinh", "The inverse hyperbolic sine.", ufunc=np.arcsinh)
+acosh = unary("acosh", "The inverse hyperbolic cosine.", ufunc=np.arccosh)
+atanh = unary("atanh", "The inverse hyperbolic tangent.", ufunc=np.arctanh, autocast="black")
+
+# Rounding, and the parts of a float
+ceil = unary("ceil", "Rounds up to a whole number.", ufunc=np.ceil)
+floor = unary("floor", "Rounds down to a whole number.", ufunc=np.floor)
+trunc = unary("trunc", "Rounds towards zero to a whole number.", ufunc=np.trunc)
+rint = unary("rint", "Rounds to the nearest whole float, and a tie to the even one.", ufunc=np.rint)
+copysign = binary("copysign", "The magnitude of x1 with the sign of x2.", ufunc=np.copysign)
+nextafter = binary("nextafter", "The next float after x1 towards x2.", ufunc=np.nextafter, widens=False)
+signbit = unary("signbit", "Whether the sign bit is set.", ufunc=np.signbit)
+isfinite = unary("isfinite", "Whether x is neither infinite nor NaN.", ufunc=np.isfinite)
+isinf = unary("isinf", "Whether x is infinite.", ufunc=np.isinf)
+isnan = unary("isnan", "Whether x is NaN.", ufunc=np.isnan)
+
+# Comparisons
+equal = binary("equal", "x1 == x2.", ufunc=np.equal)
+not_equal = binary("not_equal", "x1 != x2.", ufunc=np.not_equal)
+less = binary("less", "x1 < x2.", ufunc=np.less)
+less_equal = binary("less_equal", "x1 <= x2.", ufunc=np.less_equal)
+greater = binary("greater", "x1 > x2.", ufunc=np.greater)
+greater_equal = binary("greater_equal", "x1 >= x2.", ufunc=np.greater_equal)
+
+# Logic and bits
+logical_and = binary("logical_and", "Whether both are nonzero.", ufunc=np.logical_and)
+logical_or = binary("logical_or", "Whether either is nonzero.", ufunc=np.logical_or)
+logical_xor = binary("logical_xor", "Whether exactly one is nonzero.", ufunc=np.logical_xor)
+logical_not = unary("logical_not", "Whether x is zero.", ufunc=np.logical_not)
+bitwise_and = binary("bitwise_and", "x1 & x2.", ufunc=np.bitwise_and)
+bitwise_or = binary("bitwise_or", "x1 | x2.", ufunc=np.bitwise_or)
+bitwise_xor = binary("bitwise_xor", "x1 ^ x2.", ufunc=np.bitwise_xor)
+bitwise_invert = unary("bitwise_invert", "~x.", ufunc=np.invert)
+bitwise_left_shift = binary("bitwise_left_shift", "x1 << x2.", ufunc=np.left_shift)
+bitwise_right_shift = binary("bitwise_right_shift", "x1 >> x2.", ufunc=np.right_shift)
+
+attach("conj", conj)
+attach("conjugate", conj)
+
+
+@register
+@method
+def round(x: ArrayLike, /, decimals: SupportsIndex = 0, out: ArrayLike | None = None) -> Tensor:
+    """Rounds to so many decimal places, and a tie to the even digit.
+
+    >>> pc.round(pc.asarray([0.5, 1.5, 2.25]))
+    Tensor([0., 2., 2.], dtype=float64)
+    """
+    x, decimals = as_tensor(x), operator.index(decimals)
+    if decimals >= 0 and not is_inexact(x.dtype):
+        return deliver(x.copy(), out)
+    if decimals == 0:
+        return rint(x, out)
+    wide = astype(x, compute_dtype(inexact_dtype(x.dtype)), copy=False)
+    rounded = rint(wide * 10.0**decimals) / 10.0**decimals if decimals > 0 else rint(wide / 10.0**-decimals)
+    return deliver(astype(rounded if decimals > 0 else rounded * 10.0**-decimals, x.dtype, copy=False), out)
+
+
+def _decompose_clip(x: Any, low: Any, high: Any) -> Tensor:
+    dtype = common_dtype(x, low, high)
+    return minimum(maximum(astype(x, dtype, copy=False), low), high)
+
+
+_CLIP = numpy_op(
+    "clip",
+    np.clip,
+    lambda *operands: Spec(common_shape(*operands), common_dtype(*operands)),
+    decompose=_decompose_clip,
+)
+
+
+@register
+@method
+def clip(
+    x: ArrayLike, /, min: ArrayLike | None = None, max: ArrayLike | None = None, out: ArrayLike | None = None
+) -> Tensor:
+    """`x` limited to the range from `min` to `max`, either of which may be left out."""
+    x = as_tensor(x)
+    if x.dtype.kind in "iu":
+        # A bound that the dtype cannot reach limits nothing, and must not overflow.
+        limits = np.iinfo(x.dtype)
+        min = None if type(min) is int and min <= limits.min else min
+        max = None if type(max) is int and max >= limits.max else max
+    if min is None:
+        return deliver(x.copy(), out) if max is None else minimum(x, max, out)
+    if max is None:
+        return maximum(x, min, out)
+    return deliver(_CLIP(*as_operands(x, min, max)), out, spreads=True)
+
+
+def _part(x: Tensor, which: int) -> Tensor:
+    return x[..., None].view(real_dtype(x.dtype))[..., which]
+
+
+@register
+def real(x: ArrayLike, /) -> Tensor:
+    """A view of the real parts."""
+    x = as_tensor(x)
+    return _part(x, 0) if x.dtype.kind == "c" else x
+
+
+@register
+def imag(x: ArrayLike, /) -> Tensor:
+    """A view of the imaginary parts, which for a real dtype are read-only zeros."""
+    x = as_tensor(x)
+    return _part(x, 1) if x.dtype.kind == "c" else zeros((), x.dtype, place=x.place).broadcast_to(x.shape)
+
+
+attach("real", property(real, lambda x, value: real(x).__setitem__(..., value)))
+attach("imag", property(imag, lambda x, value: imag(x).__setitem__(..., value)))

@@ -1,0 +1,115 @@
+"""The matrix product, and the products that are made of it."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any, SupportsIndex, cast
+
+import numpy as np
+
+from paddle_cy import _dtype, _layout, _movement
+from paddle_cy._convert import as_tensor
+from paddle_cy._export import host_view
+from paddle_cy._registry import Op, Spec, any_traced, register
+from paddle_cy._tensor import Tensor, method
+from paddle_cy._typing import ArrayLike, Axes
+from paddle_cy.ops.elementwise import conj, multiply
+from paddle_cy.ops.host import host_array, quietly
+from paddle_cy.ops.operands import broadcast_shapes, compute_dtype, deliver, destination
+
+__all__ = ["dot", "matmul", "outer", "tensordot", "vecdot"]
+
+
+def _infer_matmul(x1: Tensor, x2: Tensor) -> Spec:
+    left, right = x1.shape, x2.shape
+    if not left or not right or left[-1] != right[-2 if len(right) > 1 else 0]:
+        raise ValueError(f"cannot multiply matrices of shapes {left} and {right}")
+    batch = left[:-2] if left[:-2] == right[:-2] else broadcast_shapes(left[:-2], right[:-2])
+    columns = right[-1:] if len(right) > 1 else ()
+    return Spec((*batch, *left[-2:-1], *columns), _dtype.promote(x1.dtype, x2.dtype))
+
+
+def _matmul_on_host(x1: Tensor, x2: Tensor, out: Tensor | None = None) -> Tensor:
+    """`out`, if given, has the result's shape and its compute dtype."""
+    (shape, dtype), place = _infer_matmul(x1, x2), _movement.common_place((x1, x2))
+    wide = compute_dtype(dtype)
+    result = _movement.empty(shape, wide, place) if out is None else out
+    quietly(np.matmul, host_array(x1, wide), host_array(x2, wide), host_view(result))
+    return result if wide is dtype else _movement.copy(result, dtype)
+
+
+_MATMUL = Op("matmul", infer=_infer_matmul, cpu=_matmul_on_host, autocast="white")
+
+
+@register
+def matmul(x1: ArrayLike, x2: ArrayLike, /, out: ArrayLike | None = None) -> Tensor:
+    """x1 @ x2: the product of matrices, vectors, or stacks of matrices that broadcast."""
+    x1, x2 = as_tensor(x1), as_tensor(x2)
+    if out is None:
+        return _MATMUL(x1, x2)
+    spec = _infer_matmul(x1, x2)
+    target = destination(out, spec)
+    on_device = _movement.common_place((target, x1, x2)).is_gpu_place()
+    if (
+        on_device
+        or any_traced((target, x1, x2))
+        or not target.dtype == spec.dtype == compute_dtype(spec.dtype)
+    ):
+        return deliver(_MATMUL(x1, x2), out)
+    _matmul_on_host(x1, x2, target)
+    target._storage.version += 1
+    return cast("Tensor", out)
+
+
+@register
+def tensordot(x1: ArrayLike, x2: ArrayLike, /, axes: SupportsIndex | Sequence[Axes] = 2) -> Tensor:
+    """Sums products over pairs of axes: two lists of them, or so many of x1's last and x2's first."""
+    x1, x2 = as_tensor(x1), as_tensor(x2)
+    given: Any = axes
+    if not isinstance(given, Sequence):
+        if (count := operator.index(given)) < 0:
+            raise ValueError(f"cannot contract a negative number of axes, got {count}")
+        given = tuple(range(-count, 0)), tuple(range(count))
+    first, second = (_layout.normalize_axes(each, x.ndim) for each, x in zip(given, (x1, x2), strict=True))
+    summed = [x1.shape[axis] for axis in first]
+    if summed != [x2.shape[axis] for axis in second]:
+        raise ValueError(f"cannot contract axes {first} of shape {x1.shape} with {second} of {x2.shape}")
+    rows = [axis for axis in range(x1.ndim) if axis not in first]
+    columns = [axis for axis in range(x2.ndim) if axis not in second]
+    heights, widths = [x1.shape[axis] for axis in rows], [x2.shape[axis] for axis in columns]
+    left = x1.transpose((*rows, *first)).reshape(math.prod(heights), math.prod(summed))
+    right = x2.transpose((*second, *columns)).reshape(math.prod(summed), math.prod(widths))
+    return matmul(left, right).reshape((*heights, *widths))
+
+
+@register
+@method
+def dot(x1: ArrayLike, x2: ArrayLike, /, out: ArrayLike | None = None) -> Tensor:
+    """NumPy's product, over the last axis of x1 and the last but one of x2."""
+    x1, x2 = as_tensor(x1), as_tensor(x2)
+    if not x1.ndim or not x2.ndim:
+        return multiply(x1, x2, out)
+    return matmul(x1, x2, out) if x2.ndim <= 2 else deliver(tensordot(x1, x2, (-1, -2)), out)
+
+
+def axis_last(x: Tensor, axis: SupportsIndex) -> Tensor:
+    axis = _layout.normalize_axis(axis, x.ndim)
+    return x.transpose((*range(axis), *range(axis + 1, x.ndim), axis))
+
+
+@register
+def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: SupportsIndex = -1) -> Tensor:
+    """Dot products of the vectors along an axis, with x1 conjugated. The other axes broadcast."""
+    x1, x2 = axis_last(as_tensor(x1), axis), axis_last(as_tensor(x2), axis)
+    if x1.shape[-1] != x2.shape[-1]:
+        raise ValueError(f"cannot multiply vectors of lengths {x1.shape[-1]} and {x2.shape[-1]}")
+    x1 = conj(x1) if x1.dtype.kind == "c" else x1
+    return matmul(x1.expand_dims(-2), x2.expand_dims(-1)).squeeze((-2, -1))
+
+
+@register
+def outer(x1: ArrayLike, x2: ArrayLike, /, out: ArrayLike | None = None) -> Tensor:
+    """The matrix of all products of an element of x1 and one of x2."""
+    return multiply(as_tensor(x1).reshape(-1, 1), as_tensor(x2).reshape(1, -1), out)

@@ -1,0 +1,467 @@
+"""Reductions over any axes. The records take `axis` as a sorted tuple, and `keepdims`."""
+
+from __future__ import annotations
+
+import builtins
+import math
+from collections.abc import Callable
+from typing import Any, SupportsIndex
+
+import numpy as np
+
+from paddle_cy import _dtype, _layout
+from paddle_cy._convert import as_tensor, convert
+from paddle_cy._registry import FUNCTIONS, Op, Spec, register
+from paddle_cy._tensor import Tensor, method
+from paddle_cy._typing import ArrayLike, Axes, DType, DTypeLike
+from paddle_cy.ops import elementwise
+from paddle_cy.ops.host import host_array, host_result, quietly
+from paddle_cy.ops.movement import astype
+from paddle_cy.ops.operands import (
+    BOOL,
+    INT64,
+    UINT64,
+    compute_dtype,
+    deliver,
+    inexact_dtype,
+    is_inexact,
+    real_dtype,
+    sorted_axes,
+)
+
+__all__ = [
+    "all",
+    "any",
+    "argmax",
+    "argmin",
+    "count_nonzero",
+    "max",
+    "mean",
+    "min",
+    "prod",
+    "std",
+    "sum",
+    "var",
+]
+
+_Axis = tuple[int, ...] | None
+
+
+def reduced_shape(shape: tuple[int, ...], axis: Axes | None, keepdims: bool) -> tuple[int, ...]:
+    axes = sorted_axes(axis, len(shape))
+    return tuple(1 if each in axes else n for each, n in enumerate(shape) if keepdims or each not in axes)
+
+
+def reduced_count(shape: tuple[int, ...], axis: _Axis) -> int:
+    """How many elements go into each result."""
+    return math.prod(shape if axis is None else [shape[each] for each in axis])
+
+
+def total_dtype(dtype: DType) -> DType:
+    """The dtype of sums and products: integers take 64 bits."""
+    return dtype if is_inexact(dtype) else UINT64 if dtype.kind == "u" else INT64
+
+
+class Reduction(Op):
+    """An op that reduces axes. `rule` maps the operand's dtype to the result's, unless `dtype` names that.
+
+    `kernel` is NumPy's, on arrays. An op that `picks` an element has no result for an empty axis.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        kernel: Callable[..., Any],
+        rule: Callable[[DType], DType],
+        picks: bool = False,
+        **fields: Any,
+    ) -> None:
+        super().__init__(name, infer=self._infer, cpu=self._on_host, **fields)
+        self.kernel, self.rule, self.picks = kernel, rule, picks
+
+    def _result_dtype(self, x: Tensor, axis: _Axis, dtype: DType | None) -> DType:
+        if self.picks and not x.size and not reduced_count(x.shape, axis):
+            raise ValueError(f"{self.name} has nothing to choose from along axes {axis} of shape {x.shape}")
+        return self.rule(x.dtype) if dtype is None else dtype
+
+    def _infer(
+        self, x: Tensor, axis: _Axis = None, keepdims: bool = False, dtype: DType | None = None, **_: Any
+    ) -> Spec:
+        return Spec(reduced_shape(x.shape, axis, keepdims), self._result_dtype(x, axis, dtype))
+
+    def _on_host(
+        self, x: Tensor, axis: _Axis = None, keepdims: bool = False, dtype: DType | None = None, **attrs: Any
+    ) -> Tensor:
+        """The CPU kernel of every reduction."""
+        result = self._result_dtype(x, axis, dtype)
+        if dtype is not None:
+            attrs["dtype"] = compute_dtype(dtype)
+        return host_result(
+            quietly(self.kernel, host_array(x), axis, keepdims=keepdims, **attrs), result, x.place
+        )
+
+
+def _position(find: Callable[..., Any]) -> Callable[..., Any]:
+    """argmax and argmin take one axis, or all of them for a flat position."""
+    return lambda array, axis, keepdims: find(
+        array, axis[0] if axis and len(axis) == 1 else None, keepdims=keepdims
+    )
+
+
+def _mean_of(array: Any, axis: _Axis, keepdims: bool, dtype: DType | None = None) -> Any:
+    # np.mean would warn of an empty axis.
+    dtype = inexact_dtype(array.dtype) if dtype is None else dtype
+    return array.sum(axis, dtype, keepdims=keepdims) / reduced_count(array.shape, axis)
+
+
+def _variance_of(array: Any, axis: _Axis, keepdims: bool, correction: float = 0) -> Any:
+    if array.size and reduced_count(array.shape, axis) > correction:
+        return array.var(axis, keepdims=keepdims, ddof=correction)
+    # np.var would warn that there are no degrees of freedom.
+    squares = np.abs(array - _mean_of(array, axis, True)) ** 2
+    return squares.sum(axis, keepdims=keepdims) / 0
+
+
+def _spread_dtype(dtype: DType) -> DType:
+    return real_dtype(inexact_dtype(dtype))
+
+
+def _decompose_mean(
+    x: Tensor, axis: _Axis = None, keepdims: bool = False, dtype: DType | None = None
+) -> Tensor:
+    dtype = inexact_dtype(x.dtype) if dtype is None else dtype
+    total = sum(x, axis, compute_dtype(dtype), keepdims=keepdims)
+    return astype(total / reduced_count(x.shape, axis), dtype, copy=False)
+
+
+def _squared_deviations(x: Tensor, axis: _Axis, where: ArrayLike = True) -> Tensor:
+    wide = astype(x, compute_dtype(inexact_dtype(x.dtype)), copy=False)
+    deviations = wide - mean(wide, axis, keepdims=True, where=where)
+    return elementwise.square(elementwise.abs(deviations) if x.dtype.kind == "c" else deviations)
+
+
+def _wide_variance(x: Tensor, axis: _Axis = None, keepdims: bool = False, correction: float = 0) -> Tensor:
+    freedom = builtins.max(reduced_count(x.shape, axis) - correction, 0)
+    return sum(_squared_deviations(x, axis), axis, keepdims=keepdims) / freedom
+
+
+def _decompose_var(x: Tensor, **attrs: Any) -> Tensor:
+    return astype(_wide_variance(x, **attrs), _spread_dtype(x.dtype), copy=False)
+
+
+def _decompose_std(x: Tensor, **attrs: Any) -> Tensor:
+    return astype(elementwise.sqrt(_wide_variance(x, **attrs)), _spread_dtype(x.dtype), copy=False)
+
+
+_SUM = Reduction("sum", kernel=np.add.reduce, rule=total_dtype, autocast="black")
+_PROD = Reduction("prod", kernel=np.multiply.reduce, rule=total_dtype, autocast="black")
+_MAX = Reduction("max", kernel=np.maximum.reduce, rule=lambda dtype: dtype, picks=True)
+_MIN = Reduction("min", kernel=np.minimum.reduce, rule=lambda dtype: dtype, picks=True)
+_ANY = Reduction("any", kernel=np.logical_or.reduce, rule=lambda dtype: BOOL)
+_ALL = Reduction("all", kernel=np.logical_and.reduce, rule=lambda dtype: BOOL)
+_ARGMAX = Reduction("argmax", kernel=_position(np.ndarray.argmax), rule=lambda dtype: INT64, picks=True)
+_ARGMIN = Reduction("argmin", kernel=_position(np.ndarray.argmin), rule=lambda dtype: INT64, picks=True)
+_MEAN = Reduction("mean", kernel=_mean_of, rule=inexact_dtype, decompose=_decompose_mean, autocast="black")
+_VAR = Reduction("var", kernel=_variance_of, rule=_spread_dtype, decompose=_decompose_var, autocast="black")
+_STD = Reduction(
+    "std",
+    kernel=lambda *arguments, **attrs: np.sqrt(_variance_of(*arguments, **attrs)),
+    rule=_spread_dtype,
+    decompose=_decompose_std,
+    autocast="black",
+)
+
+
+def accumulated_in(x: Tensor, dtype: DTypeLike, out: ArrayLike | None) -> tuple[Tensor, DType | None]:
+    """The operand and `dtype` attribute for a record. A cast that can change values is an op of its own."""
+    if dtype is None:
+        wider = isinstance(out, Tensor | np.ndarray) and _dtype.can_cast(total_dtype(x.dtype), out.dtype)
+        return x, _dtype.as_dtype(out.dtype) if out is not None and wider else None
+    dtype = _dtype.as_dtype(dtype)
+    return x if _dtype.can_cast(x.dtype, dtype) else astype(x, dtype), dtype
+
+
+def _mask(x: Tensor, where: ArrayLike) -> Tensor:
+    mask = as_tensor(where)
+    if mask.dtype != BOOL:
+        raise TypeError(f"`where` must be boolean, got {mask.dtype}")
+    return astype(mask, BOOL, copy=False, device=x.place).broadcast_to(x.shape)
+
+
+def _masked(x: Tensor, where: ArrayLike, neutral: Any) -> Tensor:
+    """`x` with a value that leaves the reduction alone wherever `where` is false."""
+    if where is True:
+        return x
+    result: Tensor = FUNCTIONS["where"](_mask(x, where), x, convert(neutral, x.dtype, x.place, None))
+    return result
+
+
+def _total(
+    op: Op,
+    x: ArrayLike,
+    axis: Axes | None,
+    dtype: DTypeLike,
+    out: Any,
+    keepdims: bool,
+    initial: Any,
+    where: Any,
+) -> Tensor:
+    x, dtype = accumulated_in(as_tensor(x), dtype, out)
+    axes, keepdims = sorted_axes(axis, x.ndim), bool(keepdims)
+    x = _masked(x, where, op is _PROD)
+    if initial is None:
+        return deliver(op(x, axis=axes, keepdims=keepdims, dtype=dtype), out, "unsafe")
+    dtype = total_dtype(x.dtype) if dtype is None else dtype
+    total = op(x, axis=axes, keepdims=keepdims, dtype=compute_dtype(dtype))
+    start = _start(initial, total)
+    return deliver(astype(total * start if op is _PROD else total + start, dtype, copy=False), out, "unsafe")
+
+
+def _start(initial: ArrayLike, like: Tensor) -> Tensor:
+    if isinstance(initial, Tensor):
+        return astype(initial.reshape(()), like.dtype, copy=False, device=like.place)
+    return convert(initial, like.dtype, like.place, None).reshape(())
+
+
+def _extreme(
+    op: Op, x: ArrayLike, axis: Axes | None, out: Any, keepdims: bool, initial: Any, where: Any
+) -> Tensor:
+    x = as_tensor(x)
+    axes, keepdims = sorted_axes(axis, x.ndim), bool(keepdims)
+    if initial is None:
+        if where is not True:
+            raise ValueError(f"{op.name} needs `initial` to go with `where`")
+        return deliver(op(x, axis=axes, keepdims=keepdims), out, "unsafe")
+    start = _start(initial, x)
+    if not reduced_count(x.shape, axes):
+        return deliver(start.broadcast_to(reduced_shape(x.shape, axes, keepdims)).copy(), out, "unsafe")
+    x = x if where is True else FUNCTIONS["where"](_mask(x, where), x, start)
+    combine = elementwise.maximum if op is _MAX else elementwise.minimum
+    return deliver(combine(op(x, axis=axes, keepdims=keepdims), start), out, "unsafe")
+
+
+def _truth(op: Op, x: ArrayLike, axis: Axes | None, out: Any, keepdims: bool, where: Any) -> Tensor:
+    x = _masked(as_tensor(x), where, op is _ALL)
+    return deliver(op(x, axis=sorted_axes(axis, x.ndim), keepdims=bool(keepdims)), out, "unsafe")
+
+
+def _locate(op: Op, x: ArrayLike, axis: SupportsIndex | None, out: Any, keepdims: bool) -> Tensor:
+    x = as_tensor(x)
+    axes = tuple(range(x.ndim)) if axis is None else (_layout.normalize_axis(axis, x.ndim or 1),)[: x.ndim]
+    return deliver(op(x, axis=axes, keepdims=bool(keepdims)), out)
+
+
+def _spread(
+    op: Op,
+    x: ArrayLike,
+    axis: Axes | None,
+    dtype: DTypeLike,
+    out: Any,
+    keepdims: bool,
+    ddofs: Any,
+    where: Any,
+) -> Tensor:
+    if builtins.all(ddofs):
+        raise ValueError("give `ddof` or `correction`, not both")
+    x, correction = as_tensor(x), float(ddofs[0] or ddofs[1] or 0)
+    axes, keepdims = sorted_axes(axis, x.ndim), bool(keepdims)
+    if dtype is not None:
+        x = astype(x, _dtype.promote(x.dtype, dtype) if is_inexact(x.dtype) else dtype, copy=False)
+    if where is True:
+        result = op(x, axis=axes, keepdims=keepdims, correction=correction)
+    else:
+        total = sum(_squared_deviations(x, axes, where), axes, keepdims=keepdims, where=where)
+        count = sum(_mask(x, where), axes, total.dtype, keepdims=keepdims)
+        variance = total / elementwise.maximum(count - correction, 0)
+        result = astype(elementwise.sqrt(variance) if op is _STD else variance, _spread_dtype(x.dtype))
+    return deliver(result if dtype is None else astype(result, dtype, copy=False), out, "unsafe")
+
+
+@register
+@method
+def sum(
+    x: ArrayLike,
+    /,
+    axis: Axes | None = None,
+    dtype: DTypeLike = None,
+    out: ArrayLike | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
+) -> Tensor:
+    """The sum over the given axes, or all of them. The 16-bit floats accumulate in float32.
+
+    >>> pc.ones(10_000, "bfloat16").sum().item()
+    9984.0
+    """
+    return _total(_SUM, x, axis, dtype, out, keepdims, initial, where)
+
+
+@register
+@method
+def prod(
+    x: ArrayLike,
+    /,
+    axis: Axes | None = None,
+    dtype: DTypeLike = None,
+    out: ArrayLike | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
+) -> Tensor:
+    """The product over the given axes, or all of them."""
+    return _total(_PROD, x, axis, dtype, out, keepdims, initial, where)
+
+
+@register
+@method
+def max(
+    x: ArrayLike,
+    /,
+    axis: Axes | None = None,
+    out: ArrayLike | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
+) -> Tensor:
+    """The largest element, or NaN if there is one."""
+    return _extreme(_MAX, x, axis, out, keepdims, initial, where)
+
+
+@register
+@method
+def min(
+    x: ArrayLike,
+    /,
+    axis: Axes | None = None,
+    out: ArrayLike | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
+) -> Tensor:
+    """The smallest element, or NaN if there is one."""
+    return _extreme(_MIN, x, axis, out, keepdims, initial, where)
+
+
+@register
+@method
+def any(
+    x: ArrayLike,
+    /,
+    axis: Axes | None = None,
+    out: ArrayLike | None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+) -> Tensor:
+    """Whether some element is nonzero."""
+    return _truth(_ANY, x, axis, out, keepdims, where)
+
+
+@register
+@method
+def all(
+    x: ArrayLike,
+    /,
+    axis: Axes | None = None,
+    out: ArrayLike | None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+) -> Tensor:
+    """Whether every element is nonzero."""
+    return _truth(_ALL, x, axis, out, keepdims, where)
+
+
+@register
+@method
+def argmax(
+    x: ArrayLike,
+    /,
+    axis: SupportsIndex | None = None,
+    out: ArrayLike | None = None,
+    *,
+    keepdims: bool = False,
+) -> Tensor:
+    """The position of the first largest element along an axis, or in the flattened tensor."""
+    return _locate(_ARGMAX, x, axis, out, keepdims)
+
+
+@register
+@method
+def argmin(
+    x: ArrayLike,
+    /,
+    axis: SupportsIndex | None = None,
+    out: ArrayLike | None = None,
+    *,
+    keepdims: bool = False,
+) -> Tensor:
+    """The position of the first smallest element along an axis, or in the flattened tensor."""
+    return _locate(_ARGMIN, x, axis, out, keepdims)
+
+
+@register
+@method
+def mean(
+    x: ArrayLike,
+    /,
+    axis: Axes | None = None,
+    dtype: DTypeLike = None,
+    out: ArrayLike | None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+) -> Tensor:
+    """The arithmetic mean. Integers give float64, and an empty axis NaN."""
+    x, dtype = accumulated_in(as_tensor(x), dtype, None)
+    axes, keepdims = sorted_axes(axis, x.ndim), bool(keepdims)
+    if where is True:
+        return deliver(_MEAN(x, axis=axes, keepdims=keepdims, dtype=dtype), out, "unsafe")
+    dtype = inexact_dtype(x.dtype) if dtype is None else dtype
+    total = sum(x, axes, compute_dtype(dtype), keepdims=keepdims, where=where)
+    count = sum(_mask(x, where), axes, total.dtype, keepdims=keepdims)
+    return deliver(astype(total / count, dtype, copy=False), out, "unsafe")
+
+
+@register
+@method
+def var(
+    x: ArrayLike,
+    /,
+    axis: Axes | None = None,
+    dtype: DTypeLike = None,
+    out: ArrayLike | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    correction: float = 0.0,
+    where: ArrayLike = True,
+) -> Tensor:
+    """The variance of n elements, with the divisor n - `correction`. `ddof` is NumPy's name for that."""
+    return _spread(_VAR, x, axis, dtype, out, keepdims, (ddof, correction), where)
+
+
+@register
+@method
+def std(
+    x: ArrayLike,
+    /,
+    axis: Axes | None = None,
+    dtype: DTypeLike = None,
+    out: ArrayLike | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    correction: float = 0.0,
+    where: ArrayLike = True,
+) -> Tensor:
+    """The standard deviation: the square root of `var`."""
+    return _spread(_STD, x, axis, dtype, out, keepdims, (ddof, correction), where)
+
+
+@register
+def count_nonzero(x: ArrayLike, /, axis: Axes | None = None, *, keepdims: bool = False) -> Tensor:
+    """How many elements are nonzero."""
+    return sum(astype(x, BOOL, copy=False), axis, keepdims=keepdims)

@@ -1,0 +1,196 @@
+"""How a row of the elementwise table becomes a record, a CPU kernel and a public function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol, cast
+
+import numpy as np
+
+from paddle_cy import _convert, _dtype, _movement
+from paddle_cy._export import host_view
+from paddle_cy._place import CPU
+from paddle_cy._registry import Op, Spec, any_traced, register
+from paddle_cy._tensor import Tensor
+from paddle_cy._typing import ArrayLike, DType, DTypeLike
+from paddle_cy.ops.host import host_array, host_result, quietly
+from paddle_cy.ops.movement import astype
+from paddle_cy.ops.operands import (
+    BOOL,
+    FLOAT16,
+    FLOAT32,
+    NUMBERS,
+    as_operands,
+    common_shape,
+    compute_dtype,
+    deliver,
+    destination,
+    is_half,
+)
+
+
+class Signature(NamedTuple):
+    """The dtypes of one elementwise call."""
+
+    promoted: tuple[DType, ...]  # what promotion makes of each operand
+    compute: tuple[DType, ...]  # the same, with float32 for the 16-bit floats
+    result: DType
+    has_half: bool  # whether a 16-bit float takes part, so that the casts must be ours
+
+
+class Elementwise(Op):
+    """An op on each element. Its operands are tensors or Python numbers, which it broadcasts and promotes.
+
+    `ufunc` gives the dtype rule, and is the CPU kernel unless there is a `kernel(*arrays, out=)`. An op that
+    depends on the format's own spacing has `widens=False`. Beside the operands, the `cpu` and `cuda` kernels
+    take `out=`: a tensor that `write` has checked, which may overlap them and have another dtype.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        ufunc: np.ufunc,
+        *,
+        kernel: Callable[..., Any] | None = None,
+        widens: bool = True,
+        autocast: str | None = None,
+    ) -> None:
+        super().__init__(name, infer=self._infer, cpu=self._on_host, autocast=autocast)
+        self.ufunc, self.kernel, self.widens = ufunc, kernel or ufunc, widens
+        self._signatures: dict[tuple[Any, ...], Signature] = {}
+
+    def signature(self, *operands: Any) -> Signature:
+        """The compute and result dtypes for these operands. Raises TypeError if the op has none."""
+        key = tuple([type(each) if type(each) in NUMBERS else each.dtype for each in operands])
+        return self._signatures.get(key) or self._signatures.setdefault(key, self._resolve(key))
+
+    def _resolve(self, key: tuple[Any, ...]) -> Signature:
+        # NumPy's rule, in which bfloat16 stands in as float16, and the two together as float32.
+        halves = {each for each in key if isinstance(each, np.dtype) and is_half(each)}
+        stand_in = FLOAT32 if len(halves) > 1 else FLOAT16
+        given = [BOOL if each is bool else stand_in if each in halves else each for each in key]
+        try:
+            loop = [_dtype.as_dtype(each) for each in self.ufunc.resolve_dtypes((*given, None))]
+        except TypeError:
+            names = " and ".join(getattr(each, "__name__", str(each)) for each in key)
+            raise TypeError(f"{self.name} is not defined for {names}") from None
+        *promoted, result = (next(iter(halves), each) if each == FLOAT16 else each for each in loop)
+        compute = map(compute_dtype, promoted) if self.widens else promoted
+        return Signature(tuple(promoted), tuple(compute), result, bool(halves) or FLOAT16 in loop)
+
+    def round_numbers(self, operands: tuple[Any, ...], signature: Signature) -> tuple[Any, ...]:
+        """The operands as a kernel should see them: a comparison first rounds a number to 16 bits."""
+        if self.widens and signature.result != BOOL:
+            return operands
+        return tuple(
+            _convert.convert(each, dtype, CPU, None).item()
+            if type(each) in NUMBERS and is_half(dtype)
+            else each
+            for each, dtype in zip(operands, signature.promoted, strict=True)
+        )
+
+    def _infer(self, *operands: Any) -> Spec:
+        return Spec(common_shape(*operands), self.signature(*operands).result)
+
+    def _on_host(self, *operands: Any, out: Tensor | None = None) -> Tensor:
+        """The CPU kernel of every elementwise op."""
+        signature, place = self.signature(*operands), _movement.common_place(operands)
+        if signature.has_half or (out is not None and is_half(out.dtype)):
+            result = host_result(self._compute_wide(operands, signature), signature.result, place)
+            if out is None:
+                return result
+            _movement.assign(out, result)
+            return out
+        arrays = [each if type(each) in NUMBERS else host_view(each) for each in operands]
+        if out is not None:
+            quietly(self.kernel, *arrays, out=host_view(out))
+            out._storage.version += 1
+            return out
+        shape = common_shape(*operands)
+        if len(shape) > 1 and not all(type(each) in NUMBERS or each.is_contiguous() for each in operands):
+            # NumPy lays its result out like the operands, which spares it a transposition.
+            return host_result(quietly(self.kernel, *arrays), signature.result, place)
+        result = _movement.empty(shape, signature.result, place)
+        quietly(self.kernel, *arrays, out=host_view(result))
+        return result
+
+    def _compute_wide(self, operands: tuple[Any, ...], signature: Signature) -> Any:
+        arrays = [
+            np.array(each, dtype) if type(each) in NUMBERS and is_half(dtype) else host_array(each, dtype)
+            for each, dtype in zip(self.round_numbers(operands, signature), signature.compute, strict=True)
+        ]
+        common_shape(*operands)
+        return quietly(self.kernel, *arrays)
+
+    def write(self, operands: tuple[Any, ...], out: ArrayLike) -> Tensor:
+        """Puts the result in `out` and returns that, with no temporary unless the tracer has to see it."""
+        target = destination(out, self._infer(*operands), spreads=True)
+        _movement.common_place((target, *operands))
+        if any_traced((target, *operands)):
+            return deliver(self.apply(operands, {}), out, spreads=True)
+        self.run(operands, {"out": target})
+        return cast("Tensor", out)
+
+    def call(self, values: tuple[Any, ...], out: ArrayLike | None, dtype: DTypeLike) -> Tensor:
+        """The public function's body."""
+        operands = as_operands(*values)
+        if dtype is not None:
+            operands = self._cast_for(operands, _dtype.as_dtype(dtype))
+        return self.apply(operands, {}) if out is None else self.write(operands, out)
+
+    def _cast_for(self, operands: tuple[Any, ...], dtype: DType) -> tuple[Any, ...]:
+        """NumPy's `dtype=` names the result, and has the operands cast to the loop that gives it."""
+        if self.signature(*operands).result != dtype:
+            operands = tuple(
+                each if type(each) in NUMBERS else astype(each, dtype, copy=False, casting="same_kind")
+                for each in operands
+            )
+            if self.signature(*operands).result != dtype:
+                raise TypeError(f"{self.name} cannot give a result of dtype {dtype}")
+        return operands
+
+
+class Unary(Protocol):
+    def __call__(
+        self, x: ArrayLike, /, out: ArrayLike | None = None, *, dtype: DTypeLike = None
+    ) -> Tensor: ...
+
+
+class Binary(Protocol):
+    def __call__(
+        self, x1: ArrayLike, x2: ArrayLike, /, out: ArrayLike | None = None, *, dtype: DTypeLike = None
+    ) -> Tensor: ...
+
+
+def _publish(function: Callable[..., Tensor], name: str, doc: str) -> None:
+    function.__name__ = function.__qualname__ = name
+    function.__module__, function.__doc__ = "paddle_cy", doc
+    register(function)
+
+
+def unary(name: str, doc: str, **row: Any) -> Unary:
+    """Registers the record of a row with one operand, and returns its public function."""
+    op = Elementwise(name, **row)
+
+    def function(x: ArrayLike, /, out: ArrayLike | None = None, *, dtype: DTypeLike = None) -> Tensor:
+        if out is None and dtype is None and isinstance(x, Tensor):
+            return op(x)
+        return op.call((x,), out, dtype)
+
+    _publish(function, name, doc)
+    return function
+
+
+def binary(name: str, doc: str, **row: Any) -> Binary:
+    """Registers the record of a row with two operands, and returns its public function."""
+    op = Elementwise(name, **row)
+
+    def function(
+        x1: ArrayLike, x2: ArrayLike, /, out: ArrayLike | None = None, *, dtype: DTypeLike = None
+    ) -> Tensor:
+        if dtype is None and isinstance(x1, Tensor) and (isinstance(x2, Tensor) or type(x2) in NUMBERS):
+            return op(x1, x2) if out is None else op.write((x1, x2), out)
+        return op.call((x1, x2), out, dtype)
+
+    _publish(function, name, doc)
+    return function
