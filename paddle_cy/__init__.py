@@ -12,10 +12,11 @@ if _find_spec("paddle_cy._tensor") is None:
         "or run `pip install .` there and import it from another folder."
     )
 
-from paddle_cy import _dtype, core, cuda
+from paddle_cy import _dtype, _pickling, core, cuda
 from paddle_cy._config import __version__, show_config
 from paddle_cy._convert import from_numpy
 from paddle_cy._cpu import get_num_threads, set_num_threads
+from paddle_cy._dlpack import from_dlpack
 from paddle_cy._place import CPUPlace, CUDAPinnedPlace, CUDAPlace, Place, PlaceUnavailableError, XPUPlace
 from paddle_cy._storage import empty_cache, memory_stats, set_cache_limit
 from paddle_cy._tensor import Tensor

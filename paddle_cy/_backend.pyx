@@ -24,6 +24,14 @@ cdef class Backend:
         """target[...] = the pieces joined along `axis`, casting."""
         raise NotImplementedError
 
+    def stream_handle(self):
+        """A device's stream as DLPack numbers it, for a producer to make wait. None is the default stream."""
+        return None
+
+    def hand_over(self, stream):
+        """Makes a DLPack consumer's stream wait for the work that is queued on this device."""
+        raise NotImplementedError
+
 
 def register_loader(type place_type, loader):
     """`loader(place)` gives the back end of such a place on first use, or raises PlaceUnavailableError."""

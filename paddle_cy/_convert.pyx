@@ -4,6 +4,7 @@ cimport numpy as cnp
 from cpython.buffer cimport PyObject_CheckBuffer
 from libc.stdint cimport int64_t
 
+from paddle_cy._dlpack cimport consume
 from paddle_cy._dtype cimport (
     BFLOAT16, BOOL, COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, INT64, UINT64, code_of, dtype_of, is_half,
 )
@@ -130,6 +131,14 @@ cdef Strided share(object data):
             return None
         if hasattr(type(data), "_as_tensor"):
             return <Strided?>data._as_tensor()
+        if hasattr(data, "__dlpack__"):
+            # First, as only DLPack can name bfloat16 and device memory. Arrow's booleans need the others.
+            try:
+                return consume(data, None, None)
+            except (BufferError, TypeError):
+                if not (PyObject_CheckBuffer(data) or hasattr(data, "__array_interface__")
+                        or hasattr(data, "__array__")):
+                    raise
         if PyObject_CheckBuffer(data):
             data = np.asarray(memoryview(data))
         elif hasattr(data, "__array_interface__") or hasattr(data, "__array__"):

@@ -8,7 +8,7 @@ from cpython.number cimport PyNumber_AsSsize_t
 from cpython.object cimport PyObject, PyTypeObject
 from cpython.type cimport PyType_Modified
 
-from paddle_cy cimport _export, _indexing, _views
+from paddle_cy cimport _dlpack, _export, _indexing, _views
 from paddle_cy._dtype cimport code_of, is_integer
 from paddle_cy._layout cimport Layout, is_contiguous, locate, size_of
 from paddle_cy._movement cimport copy_as
@@ -366,6 +366,14 @@ cdef class Tensor(Strided):
 
     def __releasebuffer__(self, Py_buffer *buffer):
         _export.release_buffer(buffer)
+
+    def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
+        """A DLPack capsule. Negative strides and unaligned data leave as a copy, unless `copy=False`."""
+        return _dlpack.to_capsule(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self):
+        """DLPack's device type and number for the tensor's place."""
+        return _dlpack.device_of(self.storage.place)
 
     def tolist(self):
         """Nested lists of Python numbers."""
