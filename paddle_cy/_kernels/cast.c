@@ -21,7 +21,7 @@ static pc_cast_fn find_loop(int to, int from)
 
 pc_cast pc_find_cast(int to, int from)
 {
-    pc_cast cast = {find_loop(to, from), NULL, pc_itemsize(to), pc_itemsize(from)};
+    pc_cast cast = {find_loop(to, from), NULL, pc_stepped_casts[from][to], pc_itemsize(to), pc_itemsize(from)};
     if (!cast.first) {
         /* An integer that float32 cannot hold exactly is infinite in float16 anyway. */
         int rounds_twice = to == PC_BFLOAT16 || (to == PC_FLOAT16 && from > PC_UINT64);

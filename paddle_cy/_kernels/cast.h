@@ -6,9 +6,12 @@
 
 typedef void (*pc_cast_fn)(char *restrict dst, const char *restrict src, int64_t count);
 
+typedef void (*pc_stepped_cast_fn)(char *dst, int64_t dst_step, const char *src, int64_t src_step, int64_t count);
+
 /* A cast with a 16-bit float on one side takes two steps, through float32. */
 typedef struct {
     pc_cast_fn first, second;
+    pc_stepped_cast_fn stepped; /* or null */
     int dst_size, src_size;
 } pc_cast;
 
@@ -27,5 +30,8 @@ void pc_run_cast(const pc_cast *cast, char *dst, const char *src, int64_t count)
 enum { PC_ODD_FLOAT32 = PC_DTYPE_COUNT };
 typedef pc_cast_fn pc_cast_table[PC_DTYPE_COUNT][PC_DTYPE_COUNT + 1];
 extern const pc_cast_table pc_casts_portable, pc_casts_avx2, pc_casts_avx512, pc_casts_neon;
+
+/* Loops over spaced items, for the casts so cheap that gathering first would cost more than vectors save. */
+extern const pc_stepped_cast_fn pc_stepped_casts[PC_DTYPE_COUNT][PC_DTYPE_COUNT];
 
 #endif

@@ -48,5 +48,134 @@ static void FLOAT32_to_BFLOAT16(char *restrict dst, const char *restrict src, in
         ((BFLOAT16_item *)dst)[i] = pc_float_to_bfloat16(((const FLOAT32_item *)src)[i]);
 }
 
-const pc_cast_table pc_casts_avx2 = {ALL_CASTS HALF_CASTS};
+#define INLINE static inline __attribute__((always_inline))
+
+/* Eight floats or doubles as int32, clamped to a range within that of int32. NaN gives 0. */
+INLINE __m256i truncate_eight(const char *src, int size, int32_t min, int32_t max)
+{
+    if (size == 4) {
+        __m256 v = _mm256_loadu_ps((const float *)src);
+        if (min)
+            v = _mm256_and_ps(v, _mm256_cmp_ps(v, v, _CMP_ORD_Q));
+        if (max == INT32_MAX) /* no float; and what overflows gives INT32_MIN, its complement */
+            return _mm256_cvttps_epi32(v) ^ (__m256i)_mm256_cmp_ps(v, _mm256_set1_ps(0x1p31f), _CMP_GE_OQ);
+        v = _mm256_max_ps(v, _mm256_set1_ps((float)min)); /* gives its second operand for a NaN */
+        return _mm256_cvttps_epi32(_mm256_min_ps(v, _mm256_set1_ps((float)max)));
+    }
+    __m128i halves[2];
+    for (int k = 0; k < 2; k++) {
+        __m256d v = _mm256_loadu_pd((const double *)(src + 32 * k));
+        v = min ? _mm256_and_pd(v, _mm256_cmp_pd(v, v, _CMP_ORD_Q)) : _mm256_max_pd(v, _mm256_setzero_pd());
+        halves[k] = _mm256_cvttpd_epi32(_mm256_min_pd(v, _mm256_set1_pd(max))); /* too low gives INT32_MIN */
+    }
+    return _mm256_set_m128i(halves[1], halves[0]);
+}
+
+/* Casts to integers of up to 32 bits, a vector of results at a time, with `each` for a short run. */
+INLINE void saturate(char *dst, const char *src, int64_t count, int size, int dst_size, int32_t min, int32_t max,
+                     pc_cast_fn each)
+{
+    const int step = 32 / dst_size;
+    if (count < step) {
+        each(dst, src, count);
+        return;
+    }
+    for (int64_t next = 0; next < count; next += step) {
+        int64_t i = next < count - step ? next : count - step;
+        __m256i v[4];
+        for (int k = 0; k < step / 8; k++)
+            v[k] = truncate_eight(src + (i + 8 * k) * size, size, min, max);
+        if (dst_size == 2) {
+            v[0] = _mm256_permute4x64_epi64(min ? _mm256_packs_epi32(v[0], v[1]) : _mm256_packus_epi32(v[0], v[1]), 0xd8);
+        } else if (dst_size == 1) {
+            __m256i low = _mm256_packs_epi32(v[0], v[1]), high = _mm256_packs_epi32(v[2], v[3]);
+            v[0] = _mm256_permutevar8x32_epi32(min ? _mm256_packs_epi16(low, high) : _mm256_packus_epi16(low, high),
+                                               _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+        }
+        _mm256_storeu_si256((void *)(dst + i * dst_size), v[0]);
+    }
+}
+
+/* AVX2 converts only to int32. Eight values that fit go that way; others one by one, and through `each`
+ * when one may saturate. */
+INLINE void saturate_wide(char *dst, const char *src, int64_t count, int size, int dst_size, int is_signed,
+                          pc_cast_fn each)
+{
+    int64_t i = 0;
+    for (; i + 8 <= count; i += 8) {
+        const char *in = src + i * size;
+        char *out = dst + i * dst_size;
+        __m256 floats = size == 4 ? _mm256_loadu_ps((const float *)in)
+                                  : _mm256_set_m128(_mm256_cvtpd_ps(_mm256_loadu_pd((const double *)(in + 32))),
+                                                    _mm256_cvtpd_ps(_mm256_loadu_pd((const double *)in)));
+        /* As unsigned numbers, the bits of NaNs and of negative floats lie above all others. */
+        __m256i bits = (__m256i)floats & _mm256_set1_epi32(is_signed ? INT32_MAX : -1);
+#define ALL_BELOW(limit)                                                                                     \
+    (_mm256_movemask_epi8(_mm256_cmpeq_epi32(bits, _mm256_min_epu32(bits, _mm256_set1_epi32((int)pc_float_bits(limit) - 1)))) == -1)
+        if (ALL_BELOW(0x1p31f)) {
+            __m128i halves[2];
+            for (int k = 0; k < 2; k++) {
+                halves[k] = size == 4 ? _mm_cvttps_epi32(_mm_loadu_ps((const float *)(in + 16 * k)))
+                                      : _mm256_cvttpd_epi32(_mm256_loadu_pd((const double *)(in + 32 * k)));
+                if (dst_size == 8)
+                    _mm256_storeu_si256((void *)(out + 32 * k), _mm256_cvtepi32_epi64(halves[k]));
+                else
+                    _mm_storeu_si128((void *)(out + 16 * k), halves[k]);
+            }
+        } else if (dst_size == 8 && ALL_BELOW(0x1p63f)) {
+            for (int k = 0; k < 8; k++)
+                ((INT64_item *)out)[k] = size == 4 ? (int64_t)((const FLOAT32_item *)in)[k] : (int64_t)((const FLOAT64_item *)in)[k];
+        } else {
+            each(out, in, 8);
+        }
+    }
+    each(dst + i * dst_size, src + i * size, count - i);
+}
+
+#define EACH_SATURATION(X, from)                                                                             \
+    X(from, INT8, saturate, INT8_MIN, INT8_MAX)                                                              \
+    X(from, UINT8, saturate, 0, UINT8_MAX)                                                                   \
+    X(from, INT16, saturate, INT16_MIN, INT16_MAX)                                                           \
+    X(from, UINT16, saturate, 0, UINT16_MAX)                                                                 \
+    X(from, INT32, saturate, INT32_MIN, INT32_MAX)                                                           \
+    X(from, UINT32, saturate_wide, 0)                                                                        \
+    X(from, INT64, saturate_wide, 1)                                                                         \
+    X(from, UINT64, saturate_wide, 0)
+#define DEFINE_SATURATION(from, to, loop, ...)                                                               \
+    static void fast_##from##_to_##to(char *restrict dst, const char *restrict src, int64_t count)           \
+    {                                                                                                        \
+        loop(dst, src, count, sizeof(from##_item), sizeof(to##_item), __VA_ARGS__,                           \
+             pc_casts_portable[PC_##from][PC_##to]);                                                         \
+    }
+#define LIST_SATURATION(from, to, ...) [PC_##from][PC_##to] = fast_##from##_to_##to,
+EACH_SATURATION(DEFINE_SATURATION, FLOAT32)
+EACH_SATURATION(DEFINE_SATURATION, FLOAT64)
+
+/* Each half of the integer is set into the fraction of a double; only the last addition rounds. */
+INLINE double from_halves(uint64_t bits, int is_signed)
+{
+    union {
+        uint64_t bits;
+        double value;
+    } high = {(bits >> 32) ^ (is_signed ? 0x4530000080000000 : 0x4530000000000000)},
+      low = {(bits & 0xffffffff) | 0x4330000000000000};
+    return high.value - (0x1p84 + (is_signed ? 0x1p63 : 0) + 0x1p52) + low.value;
+}
+
+#define fast_INT64_item INT64_item
+#define fast_UINT64_item UINT64_item
+DEFINE_CAST(fast_INT64, FLOAT64, out[i] = from_halves((uint64_t)in[i], 1))
+DEFINE_CAST(fast_UINT64, FLOAT64, out[i] = from_halves(in[i], 0))
+
+/* Later entries replace the compiler's loops. */
+#if defined(__clang__)
+#pragma clang diagnostic ignored "-Winitializer-overrides"
+#else
+#pragma GCC diagnostic ignored "-Woverride-init"
+#endif
+const pc_cast_table pc_casts_avx2 = {
+    ALL_CASTS HALF_CASTS
+    EACH_SATURATION(LIST_SATURATION, FLOAT32) EACH_SATURATION(LIST_SATURATION, FLOAT64)
+    LIST_SATURATION(INT64, FLOAT64, ) LIST_SATURATION(UINT64, FLOAT64, )
+};
 #endif

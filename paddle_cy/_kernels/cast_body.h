@@ -36,8 +36,9 @@ UNALIGNED(double, COMPLEX128_item);
         __auto_type v = (value);                                                                             \
         __typeof__(v + 0) low = (min), beyond = (__typeof__(v + 0))((max) / 2 + 1) * 2;                      \
         __typeof__(v + 0) number = v == v ? v : 0, floored = number > low ? number : low;                    \
-        sizeof(type) < 4 ? (type)(int32_t)(floored < (max) ? floored : (max))                                \
-                         : floored < beyond ? (type)floored : (max);                                         \
+        sizeof(type) < 4   ? (type)(int32_t)(floored < (max) ? floored : (max))                              \
+        : floored < beyond ? (type)floored                                                                   \
+                           : (max);                                                                          \
     })
 
 /* Folds the bits that a double has no room for into one sticky bit. */
@@ -84,7 +85,7 @@ static inline float odd_from_uint64(uint64_t value)
     TO_WIDTH(X, from, kind, 32)                                                                              \
     TO_WIDTH(X, from, kind, 64)
 
-#define EACH_CAST(X, WRAP)                                                                                   \
+#define FROM_INTEGERS(X, WRAP)                                                                                 \
     FROM_INTEGER(X, WRAP, BOOL, FLAG)                                                                        \
     FROM_INTEGER(X, WRAP, INT8, PLAIN)                                                                       \
     FROM_INTEGER(X, WRAP, INT16, PLAIN)                                                                      \
@@ -93,7 +94,10 @@ static inline float odd_from_uint64(uint64_t value)
     FROM_INTEGER(X, WRAP, UINT8, PLAIN)                                                                      \
     FROM_INTEGER(X, WRAP, UINT16, PLAIN)                                                                     \
     FROM_INTEGER(X, WRAP, UINT32, PLAIN)                                                                     \
-    FROM_INTEGER(X, WRAP, UINT64, PLAIN)                                                                     \
+    FROM_INTEGER(X, WRAP, UINT64, PLAIN)
+
+#define EACH_CAST(X, WRAP)                                                                                   \
+    FROM_INTEGERS(X, WRAP)                                                                                   \
     FROM_FLOAT(X, FLOAT32, PLAIN)                                                                            \
     FROM_FLOAT(X, FLOAT64, PLAIN)                                                                            \
     FROM_FLOAT(X, COMPLEX64, PAIR)                                                                           \

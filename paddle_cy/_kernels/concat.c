@@ -105,7 +105,7 @@ static __attribute__((noinline)) int try_weave(const concat *c)
         if (pc_magnitude(pixel.steps[k]) > PC_LINE)
             return 0;
     }
-    if (!pc_compile_shuffle(&w.shuffle, &pixel, columns, 2.0 * (double)c->count))
+    if (!pc_compile_shuffle(&w.shuffle, &pixel, columns, c->rows, 2.0 * (double)c->count))
         return 0;
     w.block = (c->distance == PC_IN_MEMORY ? PC_STREAM_TILE : PC_ROW_STAGE) / w.pixel_bytes / 32 * 32;
     w.blocks = pc_divide_up(columns, w.block);

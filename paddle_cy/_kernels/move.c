@@ -65,6 +65,10 @@ static inline void gather_rows(const pc_plan *plan, const pc_tile *tile)
         plan->kernels->shuffle(&plan->shuffle, tile, &tile->src);
     else if (plan->kind == PC_FILL)
         plan->kernels->fill(tile);
+    else if (plan->kind == PC_STEPPED_CAST)
+        for (int64_t row = 0; row < tile->rows; row++)
+            plan->cast.stepped(tile->dst + row * tile->dst_pitch, tile->dst_step, tile->src + row * tile->src_pitch,
+                               tile->src_step, tile->columns);
     else
         plan->kernels->strided(tile);
 }
@@ -128,7 +132,7 @@ static void load_offsets(offset_table *table, const pc_plan *plan, const pc_side
     }
 }
 
-static __attribute__((noinline)) void stage_crossed(const pc_plan *plan, const pc_crossed_tile *tile)
+static __attribute__((noinline)) void stage_crossed(const pc_plan *plan, const pc_crossed_tile *tile, int64_t first_row)
 {
     _Alignas(PC_LINE) char stage[PC_CROSSED_STAGE * 3 / 2]; /* room for the padding */
     int64_t offsets[PC_MAX_SIDE], pitch = tile->columns * tile->width;
@@ -141,10 +145,14 @@ static __attribute__((noinline)) void stage_crossed(const pc_plan *plan, const p
     in.dst_rows = offsets;
     plan->kernels->transpose(&in);
 
-    int64_t band = plan->rows.ndim == 1 ? tile->rows : 1;
-    for (int64_t row = 0; row < tile->rows; row += band)
-        write_rows(plan, &(pc_tile){tile->dst + tile->dst_rows[row], stage + offsets[row], band, tile->columns, tile->width,
-                                    plan->rows.strides[PC_DST], plan->columns.strides[PC_DST], pitch, tile->width});
+    /* Rows are evenly spaced in the destination only until their innermost axis starts again. */
+    int64_t side = plan->shape[plan->rows.axis], band = side - first_row % side;
+    for (int64_t row = 0; row < tile->rows; row += band, band = side) {
+        pc_tile out = {tile->dst + tile->dst_rows[row], stage + offsets[row], pc_min(band, tile->rows - row),
+                       tile->columns, tile->width, plan->rows.strides[PC_DST], plan->columns.strides[PC_DST],
+                       pitch, tile->width};
+        write_rows(plan, &out);
+    }
 }
 
 /* Where a walk over the tiles stands: columns turn fastest, then rows, then the outer axes. */
@@ -199,7 +207,7 @@ static __attribute__((noinline)) void run_crossed_tiles(const pc_plan *plan, cur
                                 at->src + at->row * plan->rows.strides[PC_SRC], rows.values, columns.values,
                                 rows.count, columns.count, plan->widths[PC_SRC], plan->rows.strides[PC_SRC], plan->prefetches};
         if (plan->staged)
-            stage_crossed(plan, &tile);
+            stage_crossed(plan, &tile, at->row);
         else
             plan->kernels->transpose(&tile);
     }

@@ -10,7 +10,7 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")
-enum { VECTOR = LANES * PC_LANE };
+enum { VECTOR = LANES * PC_LANE, STRIP = 4 };
 
 INLINE vector load(const char *from)
 {
@@ -152,12 +152,20 @@ INLINE void transpose_squares(vector *v, const char *from, const int64_t *column
     }
 }
 
+/* Reads the table ahead of the stores, so that none of them waits for its address. */
+INLINE void find_rows(char **to, const pc_crossed_tile *t, int64_t row, int count, int64_t offset)
+{
+    UNROLL for (int k = 0; k < count; k++)
+        to[k] = t->dst + offset + t->dst_rows[row + k];
+}
+
 /* Walks down the source's rows with `parts` vectors across. Writing each cache line in one go is what
  * keeps a pitch of 2^n, whose lines all compete for one cache set, from costing twice the time. */
 INLINE void transpose_bands(const pc_crossed_tile *tile, int width, int parts)
 {
     const pc_crossed_tile t = *tile;
     const int side = PC_LANE / width, span = LANES * side, band = parts * span, line = PC_LINE / width;
+    const int height = side < 8 ? side : 8; /* row addresses that fit in registers */
     for (int64_t next = 0; next < t.columns; next += band) {
         int64_t column = pc_min(next, t.columns - band);
         const int64_t *ahead = t.src_columns + pc_min(next + band, t.columns - band);
@@ -171,10 +179,11 @@ INLINE void transpose_bands(const pc_crossed_tile *tile, int width, int parts)
             vector v[PC_LINE / VECTOR][PC_LANE];
             UNROLL for (int part = 0; part < parts; part++)
                 transpose_squares(v[part], t.src + row * width, t.src_columns + column + part * span, span - side, width);
-            UNROLL for (int k = 0; k < side; k++) {
-                char *to = t.dst + t.dst_rows[row + k] + column * width;
-                UNROLL for (int part = 0; part < parts; part++)
-                    store(to + part * VECTOR, v[part][k]);
+            UNROLL for (int top = 0; top < side; top += height) {
+                char *to[PC_LANE];
+                find_rows(to, &t, row + top, height, column * width);
+                UNROLL for (int k = 0; k < height * parts; k++)
+                    store(to[k / parts] + k % parts * VECTOR, v[k % parts][top + k / parts]);
             }
         }
     }
@@ -193,45 +202,63 @@ INLINE void transpose_vectors(const pc_crossed_tile *tile, int width)
             int64_t row = pc_min(step, t.rows - side), gap = t.columns - side;
             vector v[PC_LANE];
             transpose_squares(v, t.src + row * width, t.src_columns, gap, width);
+            char *to[PC_LANE];
+            find_rows(to, &t, row, side, 0);
             UNROLL for (int k = 0; k < side; k++)
-                store_lanes(t.dst + t.dst_rows[row + k], t.dst + t.dst_rows[row + k] + gap * width, v[k]);
+                store_lanes(to[k], to[k] + gap * width, v[k]);
         }
     }
 }
 
+/* Moves `height` rows of the columns from `first` to `end`, one element at a time. */
+INLINE void transpose_strip(const pc_crossed_tile *t, int64_t row, int height, int64_t first, int64_t end,
+                            int part, int parts)
+{
+    const int64_t width = parts == 1 ? part : t->width, pitch = t->src_pitch;
+    const char *from = t->src + row * pitch;
+    char *to[STRIP];
+    find_rows(to, t, row, height, 0);
+    /* An odd element moves as one larger part, where the excess falls on neighbours that come later. */
+    int pads = parts == 2 && part < VECTOR && pitch >= width && row + height < t->rows;
+    int64_t column = first;
+    for (; pads && column < end - 1; column++) {
+        const char *element = from + t->src_columns[column];
+        UNROLL for (int k = 0; k < height; k++)
+            move_element(to[k] + column * width, element + k * pitch, width, 2 * part, 1);
+    }
+    for (; column < end; column++) {
+        const char *element = from + t->src_columns[column];
+        UNROLL for (int k = 0; k < height; k++)
+            move_element(to[k] + column * width, element + k * pitch, width, part, parts);
+    }
+}
+
+static void prefetch_strip(const pc_crossed_tile *t, int64_t row, int64_t first, int64_t end)
+{
+    for (int k = 0; k < STRIP; k++)
+        for (int64_t at = first * t->width; at < end * t->width; at += PC_LINE)
+            __builtin_prefetch(t->dst + t->dst_rows[row + k] + at, 0, 2);
+    int64_t start = row * t->src_pitch, stop = start + STRIP * t->src_pitch;
+    for (int64_t at = start + (-start & (PC_LINE - 1)); at < stop; at += pc_max(t->src_pitch, PC_LINE))
+        for (int64_t column = first; column < end; column++)
+            __builtin_prefetch(t->src + t->src_columns[column] + at, 0, 2);
+}
+
 INLINE void transpose_by(const pc_crossed_tile *tile, int part, int parts)
 {
-    enum { BAND = 8 }; /* source lines in use at once: what one set of the L1 cache holds */
     const pc_crossed_tile t = *tile;
-    int64_t width = parts == 1 ? part : t.width, column = 0;
-    /* An odd element moves as one larger part, where the excess falls on neighbours that come later. */
-    int64_t padded_rows = parts == 2 && part < VECTOR && t.src_pitch >= width ? t.rows - 1 : 0;
-    for (; part && column + BAND <= t.columns; column += BAND) {
-        const char *from[BAND];
-        UNROLL for (int k = 0; k < BAND; k++)
-            from[k] = t.src + t.src_columns[column + k];
-        const int64_t *ahead = t.src_columns + pc_min(column + BAND, t.columns - BAND);
-        for (int64_t row = 0; row < t.rows; row++) {
-            char *to = t.dst + t.dst_rows[row] + column * width;
-            int64_t at = row * t.src_pitch;
-            if (t.prefetches) {
-                __builtin_prefetch(t.src + ahead[row & (BAND - 1)] + at, 0, 2);
-                __builtin_prefetch(to + 2 * PC_LINE, 0, 2);
-            }
-            if (row < padded_rows) {
-                UNROLL for (int k = 0; k < BAND - 1; k++)
-                    move_element(to + k * width, from[k] + at, width, 2 * part, 1);
-            } else {
-                UNROLL for (int k = 0; k < BAND - 1; k++)
-                    move_element(to + k * width, from[k] + at, width, part, parts);
-            }
-            move_element(to + (BAND - 1) * width, from[BAND - 1] + at, width, part, parts);
+    const int64_t band = t.width < 8 ? 32 : 16, height = part ? STRIP : 1;
+    for (int64_t first = 0, end; first < t.columns; first = end) {
+        end = t.columns - first < band + band / 2 ? t.columns : first + band;
+        int64_t row = 0;
+        for (; row + height <= t.rows; row += height) {
+            if (part && t.prefetches)
+                prefetch_strip(tile, row, end, pc_min(t.columns, end + band));
+            transpose_strip(&t, row, (int)height, first, end, part, parts);
         }
+        for (; row < t.rows; row++)
+            transpose_strip(&t, row, 1, first, end, part, parts);
     }
-    for (; column < t.columns; column++)
-        for (int64_t row = 0; row < t.rows; row++)
-            move_element(t.dst + t.dst_rows[row] + column * width,
-                         t.src + t.src_columns[column] + row * t.src_pitch, width, part, parts);
 }
 
 static void transpose(const pc_crossed_tile *tile)
@@ -243,7 +270,7 @@ static void transpose(const pc_crossed_tile *tile)
     case 4: transpose_vectors(tile, 4); break;
     case 8: transpose_vectors(tile, 8); break;
     default:
-        if (tile->width == 3) { /* RGB bytes; twice as fast when the compiler knows the width */
+        if (tile->width == 3) { /* RGB bytes; faster when the compiler knows the width */
             pc_crossed_tile pixels = *tile;
             pixels.width = 3;
             transpose_by(&pixels, 2, 2);

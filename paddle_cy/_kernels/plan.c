@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include "plan.h"
 
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -102,16 +103,19 @@ static void widen_elements(pc_plan *plan, int64_t items)
     plan->widths[PC_SRC] *= items;
 }
 
-/* An element that lies far from its nearest neighbour costs a cache line. */
+/* An element that lies far from its nearest neighbour costs a cache line, and so does each run of them. */
 static int64_t estimate_traffic(const pc_plan *plan, int64_t elements)
 {
     int64_t bytes = 0;
     for (int operand = 0; operand < 2; operand++) {
-        int64_t nearest = INT64_MAX, width = plan->widths[operand];
-        for (int axis = 0; axis < plan->ndim; axis++)
-            if (plan->strides[operand][axis])
-                nearest = pc_min(nearest, pc_magnitude(plan->strides[operand][axis]));
-        bytes += nearest == INT64_MAX ? 0 : pc_max(width, pc_min(nearest, PC_LINE));
+        int64_t nearest = INT64_MAX, side = 0;
+        for (int axis = 0; axis < plan->ndim; axis++) {
+            int64_t stride = pc_magnitude(plan->strides[operand][axis]);
+            if (stride && stride < nearest)
+                nearest = stride, side = plan->shape[axis];
+        }
+        if (side)
+            bytes += pc_max(plan->widths[operand], pc_min(nearest, PC_LINE)) + (side < PC_LINE ? PC_LINE / (int)side : 0);
     }
     return bytes * elements;
 }
@@ -174,6 +178,7 @@ static int try_shuffle(pc_plan *plan, int item_size, int64_t elements)
     pixel.item_size = item_size;
     pixel.items = (int)plan->items;
     pixel.sources = 1;
+    memset(pixel.source_of, 0, sizeof pixel.source_of);
     for (int item = 0; item < pixel.items; item++)
         pixel.offsets[item] = item * item_size;
 
@@ -181,17 +186,16 @@ static int try_shuffle(pc_plan *plan, int item_size, int64_t elements)
     int odd = (width & (width - 1)) != 0;
     for (int axis = plan->ndim - 1; axis >= 0; axis--) {
         int64_t side = plan->shape[axis], step = plan->strides[PC_SRC][axis];
-        if (plan->strides[PC_DST][axis] != group * plan->widths[PC_DST] || elements < PC_FEW_ELEMENTS * group)
+        if (plan->strides[PC_DST][axis] != group * plan->widths[PC_DST] || elements < 32 * group)
             return 0;
         int could_grow = axis > 0 && side * group * pc_max(width, plan->widths[PC_DST]) <= PC_MAX_PIXEL &&
                          plan->strides[PC_DST][axis - 1] == side * group * plan->widths[PC_DST];
         /* Shuffles pay when they load less often than moving each element would. */
-        double max_loads = group > 1 ? (double)group : odd ? 1.5 : 0.75;
+        double max_loads = group > 1 && group <= 4 ? (double)group : (odd ? 1.5 : 0.75) * (double)group;
         int hopeless = group == 1 && (width >= PC_LANE || pc_magnitude(step) + width > (odd ? 3 : 1) * PC_LANE);
         if (!hopeless && (side * group * width >= (could_grow ? 4 : 1) * PC_LANE)) {
             pixel.steps[0] = step;
-            __builtin_memset(pixel.source_of, 0, sizeof pixel.source_of);
-            if (pc_compile_shuffle(&plan->shuffle, &pixel, side, max_loads)) {
+            if (pc_compile_shuffle(&plan->shuffle, &pixel, side, elements / group, max_loads)) {
                 widen_elements(plan, group);
                 plan->ndim = axis + 1;
                 return 1;
@@ -273,7 +277,7 @@ static void take_groups(pc_plan *plan, const axis_group *rows, const axis_group 
         int64_t *values = k < 0 ? plan->shape : plan->strides[k], moved[PC_MAX_RANK];
         for (int axis = 0; axis < total; axis++)
             moved[axis] = values[order[axis]];
-        __builtin_memcpy(values, moved, (size_t)total * sizeof *values);
+        memcpy(values, moved, (size_t)total * sizeof *values);
     }
 }
 
@@ -302,28 +306,41 @@ static int crossing_axis(const pc_plan *plan)
     return axis >= 0 && strides[axis] && pc_magnitude(strides[axis]) < pc_magnitude(strides[inner]) ? axis : -1;
 }
 
+/* The next axis out; or, when that would make tiny tiles, a longer one close by. */
+static int longest_row_axis(const pc_plan *plan)
+{
+    int inner = plan->ndim - 1, best = inner - 1;
+    for (int axis = inner - 2; axis >= 0 && plan->shape[best] < 8; axis--)
+        if (plan->shape[axis] > plan->shape[best] && plan->shape[axis] * plan->strides[PC_DST][axis] <= PLAIN_TILE)
+            best = axis;
+    return best;
+}
+
 /* Completes a plan of any kind but a transpose. */
 static void plan_rows(pc_plan *plan, pc_distance distance)
 {
-    int inner = plan->ndim - 1, crossing = crossing_axis(plan), casts = plan->cast.first != NULL;
+    int inner = plan->ndim - 1, crossing = crossing_axis(plan), casts = plan->cast.first && plan->kind != PC_STEPPED_CAST;
     int64_t width = plan->widths[PC_SRC], step = pc_magnitude(plan->strides[PC_SRC][inner]);
     int shuffles = plan->kind == PC_SHUFFLE, runs = plan->kind == PC_STRIDED && is_dense(plan, PC_SRC, inner);
     /* Streaming through a buffer loses when there is more to read than to write. */
     int reads_less = shuffles ? !casts && (step <= width || crossing >= 0) : runs && width <= plan->widths[PC_DST];
     plan->streams = distance == PC_IN_MEMORY && plan->kernels->stream && reads_less &&
                     is_dense(plan, PC_DST, inner) && plan->shape[inner] * plan->widths[PC_DST] >= PC_STREAMED_RUN;
-    plan->staged = casts ? !runs || plan->shape[inner] * plan->items < 32 : shuffles && plan->streams;
+    plan->staged = casts ? !runs : shuffles && plan->streams;
 
     int64_t bytes = PLAIN_TILE;
     if (crossing >= 0 || plan->staged || (casts && plan->streams) || (shuffles && plan->shuffle.vectors > 1))
         bytes = distance == PC_IN_MEMORY ? PC_STREAM_TILE : PC_ROW_STAGE;
-    tile_rows(plan, crossing >= 0 ? crossing : inner - 1, crossing >= 0, bytes);
+    /* Short rows that share the source's lines find them in the cache whatever the order. */
+    if (crossing >= 0 && plan->shape[crossing] < 4 && plan->shape[inner] < 64)
+        crossing = -1;
+    tile_rows(plan, crossing >= 0 ? crossing : longest_row_axis(plan), crossing >= 0, bytes);
 }
 
 /* Sets the kind, and for a transpose the groups. Returns what an element costs the CPU, as traffic. */
 static int choose_kernel(pc_plan *plan, axis_group *rows, axis_group *columns, int item_size, int64_t elements)
 {
-    enum { IN_VECTORS = 4, ONE_BY_ONE = 16 };
+    enum { IN_VECTORS = 5, ONE_BY_ONE = 24 };
     int inner = plan->ndim - 1, dense = is_dense(plan, PC_DST, inner), crossing = crossing_axis(plan);
     int64_t width = plan->widths[PC_SRC], side = plan->shape[inner];
     if (dense && is_dense(plan, PC_SRC, inner)) {
@@ -346,15 +363,18 @@ static int choose_kernel(pc_plan *plan, axis_group *rows, axis_group *columns, i
         plan->kind = PC_SHUFFLE;
         return IN_VECTORS;
     }
-    if (crossing >= 0 && rows->count >= 4 && columns->count >= 8 && rows->count * columns->count >= PC_FEW_ELEMENTS)
+    /* While the source stays in the core's cache, a transpose would only add a pass to such a cast. */
+    int steps_cast = plan->cast.first && plan->cast.stepped && plan->items == 1 && side >= 12;
+    int in_core = side <= 256 && elements * width <= PC_SHARED_FROM && plan->strides[PC_SRC][inner] % 512;
+    if (crossing >= 0 && !(steps_cast && in_core) && rows->count >= 4 && columns->count >= 8 && rows->count * columns->count >= PC_FEW_ELEMENTS)
         return ONE_BY_ONE;
     /* With many short axes, a transpose's table of offsets walks several of them at once. */
-    if (inner >= 2 && side * plan->shape[crossing >= 0 ? crossing : inner - 1] < PC_FEW_ELEMENTS / 2) {
+    if (inner >= 2 && side < 12 && side * plan->shape[crossing >= 0 ? crossing : inner - 1] < PC_FEW_ELEMENTS / 2) {
         group_axes(plan, rows, columns, 32);
         if (columns->count >= 8)
             return ONE_BY_ONE;
     }
-    plan->kind = PC_STRIDED;
+    plan->kind = steps_cast ? PC_STEPPED_CAST : PC_STRIDED;
     return ONE_BY_ONE;
 }
 
@@ -384,7 +404,10 @@ int pc_plan_copy(pc_plan *plan, const pc_layout *dst, const pc_layout *src, pc_d
         plan->traffic = 0;
         take_side(plan, &plan->columns, plan->ndim - 1);
         take_side(plan, &plan->rows, plan->ndim - 1);
-        plan->staged = plan->cast.first && plan->columns.strides[PC_SRC] != plan->widths[PC_SRC];
+        if (plan->cast.first && plan->cast.stepped && plan->items == 1 && plan->columns.count < 16)
+            plan->kind = PC_STEPPED_CAST;
+        else
+            plan->staged = plan->cast.first && plan->columns.strides[PC_SRC] != plan->widths[PC_SRC];
         return 1;
     }
     int64_t traffic = estimate_traffic(plan, elements);

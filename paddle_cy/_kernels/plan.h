@@ -18,7 +18,7 @@ enum {
     PC_MAX_SIDE = 512,           /* rows or columns of a transposed tile */
 };
 
-typedef enum { PC_STRIDED, PC_FILL, PC_SHUFFLE, PC_TRANSPOSE } pc_kind;
+typedef enum { PC_STRIDED, PC_FILL, PC_SHUFFLE, PC_TRANSPOSE, PC_STEPPED_CAST } pc_kind;
 
 /* Where a result is expected to be while it is written. A fresh page is in the cache, since the system
  * has only just cleared it. */

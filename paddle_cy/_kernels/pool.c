@@ -7,6 +7,7 @@
 #include "pool.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -22,9 +23,11 @@
 
 enum {
     SPIN_NS = 50000,   /* about what it takes to wake a sleeping core */
-    STALL_NS = 500000, /* longer than any chunk, shorter than a time slice */
-    /* A worker that lost its core while holding a chunk shows that the machine is busy. Callers then
-     * work alone for this many times the wait, which bounds what stalls cost to a few percent. */
+    /* On a busy machine a worker may lose its core while it holds a chunk, and the caller waits out a
+     * time slice. So the pool keeps an account of the time that workers saved and cost. When it is
+     * overdrawn, callers work alone for many times the debt, which bounds the loss to a few percent. */
+    MAX_CREDIT_NS = 8000000,
+    FRESH_CREDIT_NS = 200000, /* enough to wake the workers and see what they do */
     SOLO_FACTOR = 32,
     MAX_SOLO_NS = 200000000,
 };
@@ -48,8 +51,9 @@ typedef struct {
 static struct {
     atomic_int taken; /* whoever sets it owns the plain fields */
     int workers;
-    int64_t solo_until;
+    int64_t credit, solo_until;
     _Alignas(64) atomic_int threads; /* of the current job */
+    atomic_int caller_cpu;
     pc_chunk_fn body;
     void *context;
     event finished;
@@ -120,15 +124,20 @@ static void await_change(event *e, unsigned seen, int64_t spin_ns)
 }
 
 /* Waking spreads down a binary tree, so the caller pays for two at most, and spare workers sleep on. */
-static void drain(int self, int threads)
+static void wake_children(int self, int threads)
 {
     for (int child = 2 * self + 1; child <= 2 * self + 2 && child < threads; child++)
         announce(&pool.shares[child].posted);
+}
+
+/* Runs at most `limit` chunks, and returns how many. */
+static int64_t drain(int self, int threads, int64_t limit)
+{
     int64_t done = 0;
-    for (int k = 0; k < threads; k++) {
+    for (int k = 0; k < threads && done < limit; k++) {
         share *from = &pool.shares[(self + k) % threads];
         int64_t left = atomic_load(&from->unclaimed);
-        while (left > 0) {
+        while (left > 0 && done < limit) {
             if (atomic_compare_exchange_weak(&from->unclaimed, &left, left - 1)) {
                 pool.body(pool.context, from->end - left);
                 done++;
@@ -136,8 +145,22 @@ static void drain(int self, int threads)
             }
         }
     }
+    return done;
+}
+
+static void report(int64_t done)
+{
     if (done && atomic_fetch_sub(&pool.unfinished, done) == done)
         announce(&pool.finished);
+}
+
+static int current_cpu(void)
+{
+#if defined(__linux__)
+    return sched_getcpu();
+#else
+    return -1;
+#endif
 }
 
 static void *work(void *argument)
@@ -146,10 +169,13 @@ static void *work(void *argument)
     event *posted = &pool.shares[self].posted;
     for (;;) {
         unsigned seen = atomic_load(&posted->value);
-        int threads = atomic_load(&pool.threads);
-        if (self < threads)
-            drain(self, threads);
-        await_change(posted, seen, SPIN_NS);
+        int threads = atomic_load(&pool.threads), cpu = current_cpu();
+        wake_children(self, threads);
+        /* On the caller's own core, working gains nothing and spinning holds the caller up. */
+        int helps = self < threads && (cpu < 0 || cpu != atomic_load(&pool.caller_cpu));
+        if (helps)
+            report(drain(self, threads, INT64_MAX));
+        await_change(posted, seen, helps ? SPIN_NS : 0);
     }
     return NULL;
 }
@@ -158,6 +184,7 @@ static void *work(void *argument)
 static void reset(void)
 {
     memset(&pool, 0, sizeof pool);
+    pool.credit = MAX_CREDIT_NS;
 #if !defined(__linux__)
     for (int k = 0; k <= PC_MAX_THREADS; k++) {
         event *e = k < PC_MAX_THREADS ? &pool.shares[k].posted : &pool.finished;
@@ -189,11 +216,21 @@ static void start_workers(int wanted)
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
 }
 
+static void settle(int64_t gain, int64_t now)
+{
+    pool.credit = pool.credit + gain < MAX_CREDIT_NS ? pool.credit + gain : MAX_CREDIT_NS;
+    pool.solo_until = 0;
+    if (pool.credit < 0) {
+        int64_t rest = (FRESH_CREDIT_NS - pool.credit) * SOLO_FACTOR;
+        pool.solo_until = now + (rest < MAX_SOLO_NS ? rest : MAX_SOLO_NS);
+        pool.credit = FRESH_CREDIT_NS;
+    }
+}
+
 /* Returns 0, with nothing done, when the caller is better off alone. */
 static int run_shared(int64_t count, pc_chunk_fn body, void *context, int threads)
 {
-    int64_t start = now_ns();
-    if (start < pool.solo_until)
+    if (pool.solo_until && now_ns() < pool.solo_until)
         return 0;
     if (pool.workers < threads - 1)
         start_workers(threads - 1);
@@ -205,19 +242,25 @@ static int run_shared(int64_t count, pc_chunk_fn body, void *context, int thread
     pool.context = context;
     atomic_store_explicit(&pool.unfinished, count, memory_order_relaxed);
     atomic_store_explicit(&pool.threads, threads, memory_order_relaxed);
+    atomic_store_explicit(&pool.caller_cpu, current_cpu(), memory_order_relaxed);
     for (int64_t k = 0, end = 0; k < threads; k++) {
         int64_t size = count / threads + (k < count % threads);
         pool.shares[k].end = end += size;
         atomic_store_explicit(&pool.shares[k].unclaimed, size, memory_order_release);
     }
-    drain(0, threads);
-
+    int64_t start = now_ns();
+    wake_children(0, threads);
+    int64_t woken = now_ns(), own = drain(0, threads, 1), first = now_ns();
+    own += drain(0, threads, INT64_MAX);
+    report(own);
     int64_t drained = now_ns();
     await_change(&pool.finished, seen, 4 * SPIN_NS);
-    int64_t end = now_ns(), waited = end - drained;
+    int64_t end = now_ns();
     atomic_store_explicit(&last_call, end, memory_order_relaxed);
-    if (waited > STALL_NS && waited > drained - start)
-        pool.solo_until = drained + (waited < MAX_SOLO_NS / SOLO_FACTOR ? waited * SOLO_FACTOR : MAX_SOLO_NS);
+
+    /* Of two estimates of a chunk's time, the smaller is less likely to include a preemption. */
+    int64_t mean = (drained - woken) / (own ? own : 1), each = first - woken < mean ? first - woken : mean;
+    settle(each * (count - own) - (woken - start) - (end - drained), end);
     return 1;
 }
 

@@ -24,7 +24,7 @@ static int find_ends(const pc_pixel *pixel, int period, int64_t *ends)
     return 1;
 }
 
-int pc_compile_shuffle(pc_shuffle *shuffle, const pc_pixel *pixel, int64_t columns, double max_loads)
+int pc_compile_shuffle(pc_shuffle *shuffle, const pc_pixel *pixel, int64_t columns, int64_t total, double max_loads)
 {
     int size = pixel->item_size, bytes = size * pixel->items, slots = PC_LANE / size;
     int period = PC_LANE >> __builtin_ctz((unsigned)bytes | PC_LANE);
@@ -37,7 +37,10 @@ int pc_compile_shuffle(pc_shuffle *shuffle, const pc_pixel *pixel, int64_t colum
     shuffle->period = period;
     shuffle->vectors = period * bytes / PC_LANE;
 
-    int64_t budget = pc_min(PC_MAX_TERMS, (int64_t)(max_loads * period));
+    /* Compiling a term takes as long as moving some 60 items one by one. */
+    int64_t budget = pc_min(pc_min(PC_MAX_TERMS, total * pixel->items / 200), (int64_t)(max_loads * period));
+    if (budget < shuffle->vectors)
+        return 0;
     int terms = 0, column = 0, item = 0;
     for (int vector = 0; vector < shuffle->vectors; vector++) {
         int64_t offsets[PC_LANE];
@@ -48,8 +51,9 @@ int pc_compile_shuffle(pc_shuffle *shuffle, const pc_pixel *pixel, int64_t colum
             if (++item == pixel->items)
                 item = 0, column++;
         }
+        int64_t allowed = pc_min(budget, budget * (vector + 1) / shuffle->vectors + 1); /* to give up early */
         for (unsigned open = (1u << slots) - 1; open;) {
-            if (terms == budget)
+            if (terms >= allowed)
                 return 0;
             int source = sources[__builtin_ctz(open)];
             int64_t start = ends[source] - PC_LANE;

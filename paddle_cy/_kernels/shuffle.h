@@ -30,8 +30,9 @@ typedef struct {
     pc_term terms[PC_MAX_TERMS];
 } pc_shuffle;
 
-/* For rows of at least `columns` pixels. Fails, with 0, when they are shorter than a period or a pixel
- * would take more than `max_loads` loads. No load leaves the span of its period's items in its source. */
-int pc_compile_shuffle(pc_shuffle *shuffle, const pc_pixel *pixel, int64_t columns, double max_loads);
+/* For `total` pixels in rows of `columns`. Fails, with 0, when a row is shorter than a period, a pixel would
+ * take more than `max_loads` loads, or there are too few pixels to repay the compiling. No load leaves the
+ * span of its period's items in its source. */
+int pc_compile_shuffle(pc_shuffle *shuffle, const pc_pixel *pixel, int64_t columns, int64_t total, double max_loads);
 
 #endif

@@ -83,7 +83,8 @@ CHECK(copies_match_a_plain_loop, EACH_ISA)
         guarded_free(dst.buffer);
         guarded_free(src.buffer);
     }
-    int kinds = 1 << PC_STRIDED | 1 << PC_FILL | 1 << PC_TRANSPOSE | !!pc_current_move_kernels()->shuffle << PC_SHUFFLE;
+    int kinds = 1 << PC_STRIDED | 1 << PC_FILL | 1 << PC_TRANSPOSE | 1 << PC_STEPPED_CAST |
+                !!pc_current_move_kernels()->shuffle << PC_SHUFFLE;
     REQUIRE(rounds < 500 || kinds_seen == kinds, "the layouts reached only kernels %#x", kinds_seen);
 }
 
