@@ -12,6 +12,8 @@ if _find_spec("paddle_cy._tensor") is None:
         "or run `pip install .` there and import it from another folder."
     )
 
+from math import e, inf, nan, pi
+
 from paddle_cy import _dtype, _pickling, core, cuda
 from paddle_cy._config import __version__, show_config
 from paddle_cy._convert import from_numpy
@@ -22,11 +24,19 @@ from paddle_cy._storage import empty_cache, memory_stats, set_cache_limit
 from paddle_cy._tensor import Tensor
 from paddle_cy.ops import indexing as _indexing_ops
 from paddle_cy.ops.creation import *
+from paddle_cy.ops.einsum import *
 from paddle_cy.ops.elementwise import *
+from paddle_cy.ops.inspection import *
+from paddle_cy.ops.inspection import API_VERSIONS as _API_VERSIONS
+from paddle_cy.ops.inspection import __array_namespace_info__
+from paddle_cy.ops.matrices import *
 from paddle_cy.ops.movement import *
 from paddle_cy.ops.operands import broadcast_shapes
 from paddle_cy.ops.products import *
+from paddle_cy.ops.random import *
 from paddle_cy.ops.reductions import *
+from paddle_cy.ops.scans import *
+from paddle_cy.ops.sorting import *
 from paddle_cy.ops.views import *
 
 bool = _dtype.as_dtype("bool")
@@ -35,9 +45,14 @@ uint8, uint16, uint32, uint64 = map(_dtype.as_dtype, ("uint8", "uint16", "uint32
 float16, float32, float64 = map(_dtype.as_dtype, ("float16", "float32", "float64"))
 complex64, complex128 = map(_dtype.as_dtype, ("complex64", "complex128"))
 
-_LAZY_MODULES: tuple[str, ...] = ()
+newaxis = None
+__array_api_version__ = _API_VERSIONS[-1]
+
+_LAZY_MODULES = ("fft", "linalg")
 
 if _TYPE_CHECKING:
+    from paddle_cy import fft, linalg
+
     bfloat16 = _dtype.as_dtype("bfloat16")
 else:
 
@@ -61,15 +76,24 @@ __all__ = [
     "PlaceUnavailableError",
     "Tensor",
     "XPUPlace",
+    "__array_api_version__",
+    "__array_namespace_info__",
     "__version__",
     "bfloat16",
     "broadcast_shapes",
     "core",
     "cuda",
+    "e",
     "empty_cache",
+    "fft",
     "from_numpy",
     "get_num_threads",
+    "inf",
+    "linalg",
     "memory_stats",
+    "nan",
+    "newaxis",
+    "pi",
     "set_cache_limit",
     "set_num_threads",
     "show_config",

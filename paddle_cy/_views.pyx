@@ -127,6 +127,19 @@ cpdef Strided broadcast_to(Strided x, object shape):
     return result
 
 
+def diagonal(Strided x not None):
+    """The main diagonal of the last two axes, read-only as in NumPy."""
+    cdef Scratch scratch
+    cdef Layout *layout = copy_layout(&scratch, &x.layout)
+    cdef int rows = normalize_axis(-2, layout.ndim)
+    layout.ndim -= 1
+    layout.shape[rows] = min(layout.shape[rows], layout.shape[rows + 1])
+    layout.strides[rows] += layout.strides[rows + 1]
+    cdef Strided result = make_view(x, layout)
+    result.readonly = True
+    return result
+
+
 cpdef Strided view(Strided x, object dtype):
     """The same bytes as another dtype. A change of width changes the last axis."""
     cdef Scratch scratch

@@ -5,12 +5,17 @@ from typing import NoReturn
 from paddle_cy._backend import register_loader
 from paddle_cy._place import CUDAPinnedPlace, CUDAPlace, Place, PlaceUnavailableError
 
-__all__ = ["is_available"]
+__all__ = ["device_count", "is_available"]
 
 
 def is_available() -> bool:
     """Whether tensors can be put on a CUDA device."""
     return False
+
+
+def device_count() -> int:
+    """How many CUDA devices can be used."""
+    return 0
 
 
 def _refuse(place: Place) -> NoReturn:

@@ -2,19 +2,48 @@
 
 from __future__ import annotations
 
-from typing import Any
+import operator
+from typing import Any, SupportsIndex
 
 import numpy as np
 
 from paddle_cy import _convert, _dtype, _movement
-from paddle_cy._place import PlaceLike, as_place, either_place
+from paddle_cy._place import Place, PlaceLike, as_place, either_place
+from paddle_cy._registry import register
 from paddle_cy._tensor import Tensor
-from paddle_cy._typing import ArrayLike, DTypeLike, ShapeLike
-from paddle_cy.ops.movement import astype
+from paddle_cy._typing import ArrayLike, DType, DTypeLike, ShapeLike
+from paddle_cy.ops.host import quietly
+from paddle_cy.ops.movement import astype, concat
+from paddle_cy.ops.operands import (
+    NUMBERS,
+    as_operands,
+    common_dtype,
+    common_shape,
+    compute_dtype,
+    inexact_dtype,
+    is_half,
+)
+from paddle_cy.ops.views import broadcast_arrays
 
-__all__ = ["arange", "array", "asarray", "empty", "full", "ones", "to_tensor", "zeros"]
+__all__ = [
+    "arange",
+    "array",
+    "asarray",
+    "empty",
+    "empty_like",
+    "full",
+    "full_like",
+    "linspace",
+    "meshgrid",
+    "ones",
+    "ones_like",
+    "to_tensor",
+    "zeros",
+    "zeros_like",
+]
 
 
+@register
 def to_tensor(
     data: ArrayLike, dtype: DTypeLike = None, place: PlaceLike | None = None, stop_gradient: bool = True
 ) -> Tensor:
@@ -33,6 +62,7 @@ def to_tensor(
     return tensor
 
 
+@register
 def asarray(
     obj: ArrayLike,
     /,
@@ -51,6 +81,7 @@ def asarray(
     return _convert.convert(obj, dtype, place, copy)
 
 
+@register
 def array(
     obj: ArrayLike,
     /,
@@ -66,6 +97,7 @@ def array(
     return tensor.expand_dims(tuple(range(ndmin - tensor.ndim))) if ndmin > tensor.ndim else tensor
 
 
+@register
 def empty(
     shape: ShapeLike,
     dtype: DTypeLike = None,
@@ -77,6 +109,7 @@ def empty(
     return _movement.empty(shape, dtype, as_place(either_place(place, device)))
 
 
+@register
 def zeros(
     shape: ShapeLike,
     dtype: DTypeLike = None,
@@ -88,6 +121,7 @@ def zeros(
     return _movement.empty(shape, dtype, as_place(either_place(place, device)), True)
 
 
+@register
 def ones(
     shape: ShapeLike,
     dtype: DTypeLike = None,
@@ -99,6 +133,7 @@ def ones(
     return full(shape, 1.0, dtype, place=place, device=device)
 
 
+@register
 def full(
     shape: ShapeLike,
     fill_value: ArrayLike,
@@ -116,6 +151,7 @@ def full(
     return result
 
 
+@register
 def arange(
     start: Any = None,
     /,
@@ -135,6 +171,130 @@ def arange(
     bounds = [bound.item() if isinstance(bound, Tensor) else bound for bound in bounds]
     dtype = None if dtype is None else _dtype.as_dtype(dtype)
     # Stepping in 16 bits would repeat the first step's rounding error in every element.
-    half = dtype is not None and dtype.name in ("float16", "bfloat16")
+    half = dtype is not None and is_half(dtype)
     values = np.arange(*bounds, dtype=np.float64 if half else dtype)
     return _convert.convert(_convert.adopt(values), dtype, as_place(either_place(place, device)), None)
+
+
+def _like(x: ArrayLike, dtype: DTypeLike, shape: ShapeLike | None, place: Place | None) -> dict[str, Any]:
+    """The arguments that make a tensor like `x`, except where others are given."""
+    x = _convert.as_tensor(x)
+    return {
+        "shape": x.shape if shape is None else shape,
+        "dtype": x.dtype if dtype is None else dtype,
+        "place": x.place if place is None else place,
+    }
+
+
+@register
+def empty_like(
+    x: ArrayLike,
+    /,
+    dtype: DTypeLike = None,
+    *,
+    shape: ShapeLike | None = None,
+    place: PlaceLike | None = None,
+    device: PlaceLike | None = None,
+) -> Tensor:
+    """A C-ordered tensor whose values are not set, with the shape, dtype and place of `x`."""
+    return empty(**_like(x, dtype, shape, either_place(place, device)))
+
+
+@register
+def zeros_like(
+    x: ArrayLike,
+    /,
+    dtype: DTypeLike = None,
+    *,
+    shape: ShapeLike | None = None,
+    place: PlaceLike | None = None,
+    device: PlaceLike | None = None,
+) -> Tensor:
+    """A C-ordered tensor of zeros, with the shape, dtype and place of `x`."""
+    return zeros(**_like(x, dtype, shape, either_place(place, device)))
+
+
+@register
+def ones_like(
+    x: ArrayLike,
+    /,
+    dtype: DTypeLike = None,
+    *,
+    shape: ShapeLike | None = None,
+    place: PlaceLike | None = None,
+    device: PlaceLike | None = None,
+) -> Tensor:
+    """A C-ordered tensor of ones, with the shape, dtype and place of `x`."""
+    return ones(**_like(x, dtype, shape, either_place(place, device)))
+
+
+@register
+def full_like(
+    x: ArrayLike,
+    /,
+    fill_value: ArrayLike,
+    dtype: DTypeLike = None,
+    *,
+    shape: ShapeLike | None = None,
+    place: PlaceLike | None = None,
+    device: PlaceLike | None = None,
+) -> Tensor:
+    """A C-ordered tensor filled with a value, with the shape, dtype and place of `x`."""
+    return full(fill_value=fill_value, **_like(x, dtype, shape, either_place(place, device)))
+
+
+@register
+def linspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    /,
+    num: SupportsIndex = 50,
+    endpoint: bool = True,
+    *,
+    dtype: DTypeLike = None,
+    place: PlaceLike | None = None,
+    device: PlaceLike | None = None,
+) -> Tensor:
+    """`num` evenly spaced values from `start` to `stop`. Tensors as bounds add axes after the first."""
+    if (num := operator.index(num)) < 0:
+        raise ValueError(f"the number of points cannot be negative, got {num}")
+    place = either_place(place, device)
+    if type(start) in NUMBERS and type(stop) in NUMBERS:
+        bounds = (bound if type(bound) is complex else float(bound) for bound in (start, stop))
+        values, place = _convert.adopt(quietly(np.linspace, *bounds, num, endpoint)), as_place(place)
+        natural = values.dtype
+    else:
+        start, stop = as_operands(start, stop)
+        natural = inexact_dtype(common_dtype(start, stop))
+        values = _between(start, stop, num, endpoint, compute_dtype(natural))
+    if dtype is not None and _dtype.kind_of(dtype) in "iu":
+        values = values // 1
+    return astype(values, natural if dtype is None else dtype, copy=False, device=place)
+
+
+def _between(start: Any, stop: Any, num: int, endpoint: bool, dtype: DType) -> Tensor:
+    """`linspace` in ops, so that tensors as bounds get their gradients."""
+    place, shape = _movement.common_place((start, stop)), common_shape(start, stop)
+    start, stop = (asarray(bound, dtype, place=place).broadcast_to(shape) for bound in (start, stop))
+    gaps = max(num - bool(endpoint), 1)
+    steps = arange(min(num, gaps), dtype=dtype, place=place).reshape(-1, *[1] * len(shape))
+    values: Tensor = steps * ((stop - start) / gaps) + start
+    return concat([values, stop[None]]) if num > gaps else values
+
+
+@register
+def meshgrid(
+    *arrays: ArrayLike, indexing: str = "xy", sparse: bool = False, copy: bool = True
+) -> tuple[Tensor, ...]:
+    """Each vector spread over the grid of them all. "xy" swaps the first two axes, and "ij" does not."""
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f"indexing must be 'xy' or 'ij', got {indexing!r}")
+    axes = list(range(len(arrays)))
+    if indexing == "xy":
+        axes[:2] = axes[1::-1]
+    lines = tuple(
+        _convert.as_tensor(array).reshape([-1 if each == axis else 1 for each in range(len(axes))])
+        for array, axis in zip(arrays, axes, strict=True)
+    )
+    grids = lines if sparse else broadcast_arrays(*lines)
+    return tuple(grid.copy() for grid in grids) if copy else grids

@@ -9,7 +9,7 @@ import numpy as np
 
 from paddle_cy import _erf
 from paddle_cy._convert import as_tensor
-from paddle_cy._registry import Spec, register
+from paddle_cy._registry import FUNCTIONS, Spec, register
 from paddle_cy._tensor import Tensor, attach, method
 from paddle_cy._typing import ArrayLike
 from paddle_cy.ops.creation import zeros
@@ -29,9 +29,17 @@ from paddle_cy.ops.ufunc import binary, unary
 
 __all__ = [
     "abs",
+    "absolute",
     "acos",
     "acosh",
     "add",
+    "arccos",
+    "arccosh",
+    "arcsin",
+    "arcsinh",
+    "arctan",
+    "arctan2",
+    "arctanh",
     "asin",
     "asinh",
     "atan",
@@ -46,6 +54,7 @@ __all__ = [
     "ceil",
     "clip",
     "conj",
+    "conjugate",
     "copysign",
     "cos",
     "cosh",
@@ -60,9 +69,11 @@ __all__ = [
     "greater_equal",
     "hypot",
     "imag",
+    "invert",
     "isfinite",
     "isinf",
     "isnan",
+    "left_shift",
     "less",
     "less_equal",
     "log",
@@ -82,9 +93,11 @@ __all__ = [
     "not_equal",
     "positive",
     "pow",
+    "power",
     "real",
     "reciprocal",
     "remainder",
+    "right_shift",
     "rint",
     "round",
     "rsqrt",
@@ -191,6 +204,21 @@ bitwise_xor = binary("bitwise_xor", "x1 ^ x2.", ufunc=np.bitwise_xor)
 bitwise_invert = unary("bitwise_invert", "~x.", ufunc=np.invert)
 bitwise_left_shift = binary("bitwise_left_shift", "x1 << x2.", ufunc=np.left_shift)
 bitwise_right_shift = binary("bitwise_right_shift", "x1 >> x2.", ufunc=np.right_shift)
+
+# NumPy's names
+absolute = FUNCTIONS["absolute"] = abs
+arccos = FUNCTIONS["arccos"] = acos
+arccosh = FUNCTIONS["arccosh"] = acosh
+arcsin = FUNCTIONS["arcsin"] = asin
+arcsinh = FUNCTIONS["arcsinh"] = asinh
+arctan = FUNCTIONS["arctan"] = atan
+arctan2 = FUNCTIONS["arctan2"] = atan2
+arctanh = FUNCTIONS["arctanh"] = atanh
+conjugate = FUNCTIONS["conjugate"] = conj
+invert = FUNCTIONS["invert"] = bitwise_invert
+left_shift = FUNCTIONS["left_shift"] = bitwise_left_shift
+right_shift = FUNCTIONS["right_shift"] = bitwise_right_shift
+power = FUNCTIONS["power"] = pow
 
 attach("conj", conj)
 attach("conjugate", conj)

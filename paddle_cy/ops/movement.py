@@ -4,16 +4,29 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any, SupportsIndex, cast
+from typing import Any, SupportsIndex
 
 from paddle_cy import _dtype, _layout, _movement
 from paddle_cy._convert import as_tensor, as_tensors, from_numpy
 from paddle_cy._place import Place, PlaceLike, as_place
-from paddle_cy._registry import Op, Spec, any_traced, register
-from paddle_cy._tensor import Tensor, is_fortran
+from paddle_cy._registry import FUNCTIONS, Op, Spec, any_traced, register
+from paddle_cy._tensor import Tensor, is_fortran, method
 from paddle_cy._typing import ArrayLike, DTypeLike
+from paddle_cy.ops.operands import NUMBERS
 
-__all__ = ["ascontiguousarray", "astype", "concat", "concatenate", "copy", "slice_concat", "stack"]
+__all__ = [
+    "ascontiguousarray",
+    "astype",
+    "cast",
+    "clone",
+    "concat",
+    "concatenate",
+    "copy",
+    "numel",
+    "ravel",
+    "slice_concat",
+    "stack",
+]
 
 
 def _infer_copy(x: Tensor, dtype: DTypeLike = None, place: Place | None = None) -> Spec:
@@ -69,12 +82,14 @@ def astype(
     return result.T if fortran else result
 
 
+@register
 def ascontiguousarray(x: ArrayLike, /, dtype: DTypeLike = None) -> Tensor:
     """`x` as a C-contiguous tensor of at least one axis, copied only if it has to be."""
     tensor = as_tensor(x) if dtype is None else astype(x, dtype, copy=False)
     return tensor.contiguous() if tensor.ndim else tensor[None]
 
 
+@register
 def concat(
     arrays: Sequence[ArrayLike],
     /,
@@ -106,12 +121,13 @@ def concat(
         target[...] = joined
     else:
         _movement.concat(*pieces, axis=axis, out=target, casting=casting)
-    return cast("Tensor", out)
+    return out  # type: ignore[no-any-return]
 
 
-concatenate = concat
+concatenate = FUNCTIONS["concatenate"] = concat
 
 
+@register
 def stack(
     arrays: Sequence[ArrayLike],
     /,
@@ -128,6 +144,7 @@ def stack(
     return concat(pieces, axis, out, dtype=dtype, casting=casting)
 
 
+@register
 def slice_concat(x: ArrayLike, keys: Iterable[Any], axis: SupportsIndex | None = 0) -> Tensor:
     """`concat([x[key] for key in keys], axis)` in one call.
 
@@ -136,3 +153,52 @@ def slice_concat(x: ArrayLike, keys: Iterable[Any], axis: SupportsIndex | None =
     """
     x = as_tensor(x)
     return concat([x[key] for key in keys], axis)
+
+
+def _read_in_order(x: Tensor, order: str | None) -> Tensor:
+    """A view whose C order is NumPy's `order` of x."""
+    if order == "K":
+        return x.transpose(sorted(range(x.ndim), key=lambda axis: -abs(x.strides[axis])))
+    return x.T if is_fortran(x, order) else x
+
+
+@register
+@method
+def ravel(x: ArrayLike, /, order: str | None = "C") -> Tensor:
+    """The elements along one contiguous axis, copied only if they have to be."""
+    return _read_in_order(as_tensor(x), order).contiguous().reshape(-1)
+
+
+@method
+def flatten(x: Tensor, /, order: str | None = "C") -> Tensor:
+    """A copy of the elements along one axis."""
+    return _read_in_order(x, order).copy().reshape(-1)
+
+
+@method
+def fill(x: Tensor, value: ArrayLike, /) -> None:
+    """Sets every element to one number."""
+    if type(value) not in NUMBERS and as_tensor(value).ndim:
+        raise ValueError(f"fill takes one number, got shape {as_tensor(value).shape}")
+    x[...] = value
+
+
+@register
+@method
+def cast(x: ArrayLike, /, dtype: DTypeLike) -> Tensor:
+    """Paddle's name for `astype`."""
+    return astype(x, dtype)
+
+
+@register
+@method
+def clone(x: ArrayLike, /) -> Tensor:
+    """Paddle's name for `copy`."""
+    return copy(x)
+
+
+@register
+@method
+def numel(x: ArrayLike, /) -> Tensor:
+    """The number of elements as a 0-d tensor, as in Paddle. `x.size` is the Python int."""
+    return as_tensor(as_tensor(x).size)

@@ -18,6 +18,7 @@ from paddle_cy._typing import ArrayLike, Axes
 from paddle_cy.ops.elementwise import conj, multiply
 from paddle_cy.ops.host import host_array, quietly
 from paddle_cy.ops.operands import broadcast_shapes, compute_dtype, deliver, destination
+from paddle_cy.ops.views import moveaxis
 
 __all__ = ["dot", "matmul", "outer", "tensordot", "vecdot"]
 
@@ -86,23 +87,18 @@ def tensordot(x1: ArrayLike, x2: ArrayLike, /, axes: SupportsIndex | Sequence[Ax
 
 @register
 @method
-def dot(x1: ArrayLike, x2: ArrayLike, /, out: ArrayLike | None = None) -> Tensor:
-    """NumPy's product, over the last axis of x1 and the last but one of x2."""
-    x1, x2 = as_tensor(x1), as_tensor(x2)
+def dot(x: ArrayLike, y: ArrayLike, /, out: ArrayLike | None = None) -> Tensor:
+    """NumPy's product, over the last axis of x and the last but one of y."""
+    x1, x2 = as_tensor(x), as_tensor(y)
     if not x1.ndim or not x2.ndim:
         return multiply(x1, x2, out)
     return matmul(x1, x2, out) if x2.ndim <= 2 else deliver(tensordot(x1, x2, (-1, -2)), out)
 
 
-def axis_last(x: Tensor, axis: SupportsIndex) -> Tensor:
-    axis = _layout.normalize_axis(axis, x.ndim)
-    return x.transpose((*range(axis), *range(axis + 1, x.ndim), axis))
-
-
 @register
 def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: SupportsIndex = -1) -> Tensor:
     """Dot products of the vectors along an axis, with x1 conjugated. The other axes broadcast."""
-    x1, x2 = axis_last(as_tensor(x1), axis), axis_last(as_tensor(x2), axis)
+    x1, x2 = moveaxis(x1, axis, -1), moveaxis(x2, axis, -1)
     if x1.shape[-1] != x2.shape[-1]:
         raise ValueError(f"cannot multiply vectors of lengths {x1.shape[-1]} and {x2.shape[-1]}")
     x1 = conj(x1) if x1.dtype.kind == "c" else x1

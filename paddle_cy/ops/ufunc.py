@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, cast
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
 
@@ -27,6 +27,8 @@ from paddle_cy.ops.operands import (
     destination,
     is_half,
 )
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class Signature(NamedTuple):
@@ -162,10 +164,11 @@ class Binary(Protocol):
     ) -> Tensor: ...
 
 
-def _publish(function: Callable[..., Tensor], name: str, doc: str) -> None:
+def publish(function: _Function, name: str, doc: str, module: str = "paddle_cy") -> _Function:
+    """Registers a function that a table has made, under the name by which pickle and help() find it."""
     function.__name__ = function.__qualname__ = name
-    function.__module__, function.__doc__ = "paddle_cy", doc
-    register(function)
+    function.__module__, function.__doc__ = module, doc
+    return register(function)
 
 
 def unary(name: str, doc: str, **row: Any) -> Unary:
@@ -177,8 +180,7 @@ def unary(name: str, doc: str, **row: Any) -> Unary:
             return op(x)
         return op.call((x,), out, dtype)
 
-    _publish(function, name, doc)
-    return function
+    return publish(function, name, doc)
 
 
 def binary(name: str, doc: str, **row: Any) -> Binary:
@@ -192,5 +194,4 @@ def binary(name: str, doc: str, **row: Any) -> Binary:
             return op(x1, x2) if out is None else op.write((x1, x2), out)
         return op.call((x1, x2), out, dtype)
 
-    _publish(function, name, doc)
-    return function
+    return publish(function, name, doc)

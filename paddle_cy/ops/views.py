@@ -6,14 +6,32 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, SupportsIndex
 
+import numpy as np
+
 from paddle_cy import _layout, _movement, _views
 from paddle_cy._convert import as_tensor
 from paddle_cy._place import CPU
-from paddle_cy._registry import Op, Spec, register
-from paddle_cy._tensor import Tensor, is_fortran, method
+from paddle_cy._registry import FUNCTIONS, Op, Spec, register
+from paddle_cy._tensor import Tensor, attach, is_fortran, method
 from paddle_cy._typing import ArrayLike, Axes, DTypeLike, ShapeLike
+from paddle_cy.ops.operands import common_shape
 
-__all__ = ["broadcast_to", "expand_dims", "flip", "reshape", "split", "squeeze", "transpose"]
+__all__ = [
+    "broadcast_arrays",
+    "broadcast_to",
+    "expand_dims",
+    "flip",
+    "matrix_transpose",
+    "moveaxis",
+    "permute_dims",
+    "reshape",
+    "split",
+    "squeeze",
+    "swapaxes",
+    "transpose",
+    "unsqueeze",
+    "unstack",
+]
 
 
 def phantom(x: Tensor) -> Tensor:
@@ -92,6 +110,7 @@ def view(x: Tensor, dtype: DTypeLike) -> Tensor:
     return _VIEW(x, dtype=dtype)
 
 
+@register
 @method
 def split(x: ArrayLike, /, indices_or_sections: ShapeLike, axis: SupportsIndex = 0) -> list[Tensor]:
     """Views of equal sections, or of the parts between cut points, along an axis.
@@ -112,3 +131,68 @@ def split(x: ArrayLike, /, indices_or_sections: ShapeLike, axis: SupportsIndex =
         cuts = [length // sections * section for section in range(sections + 1)]
     whole = (slice(None),) * axis
     return [x[(*whole, slice(start, stop))] for start, stop in pairwise(cuts)]
+
+
+permute_dims = FUNCTIONS["permute_dims"] = transpose
+
+
+@register
+def moveaxis(x: ArrayLike, source: Axes, destination: Axes, /) -> Tensor:
+    """A view with some axes moved to new positions, and the rest in their order."""
+    x = as_tensor(x)
+    moved, positions = _layout.normalize_axes(source, x.ndim), _layout.normalize_axes(destination, x.ndim)
+    if len(moved) != len(positions):
+        raise ValueError(f"cannot move the axes {moved} to the positions {positions}")
+    order = [axis for axis in range(x.ndim) if axis not in moved]
+    for position, axis in sorted(zip(positions, moved, strict=True)):
+        order.insert(position, axis)
+    return transpose(x, order)
+
+
+@register
+@method
+def swapaxes(x: ArrayLike, /, axis1: SupportsIndex, axis2: SupportsIndex) -> Tensor:
+    """A view with two axes exchanged."""
+    x = as_tensor(x)
+    order = list(range(x.ndim))
+    first, second = _layout.normalize_axis(axis1, x.ndim), _layout.normalize_axis(axis2, x.ndim)
+    order[first], order[second] = second, first
+    return transpose(x, order)
+
+
+@register
+def matrix_transpose(x: ArrayLike, /) -> Tensor:
+    """A view with the last two axes exchanged."""
+    x = as_tensor(x)
+    if x.ndim < 2:
+        raise ValueError(f"a matrix transpose needs two axes, got shape {x.shape}")
+    return swapaxes(x, -1, -2)
+
+
+attach("mT", property(matrix_transpose))
+
+
+@register
+def unstack(x: ArrayLike, /, *, axis: SupportsIndex = 0) -> tuple[Tensor, ...]:
+    """A view at each position along an axis."""
+    rows = moveaxis(x, axis, 0)
+    return tuple(rows[position, ...] for position in range(rows.shape[0]))
+
+
+@register
+def broadcast_arrays(*arrays: ArrayLike) -> tuple[Tensor, ...]:
+    """The tensors in their common shape: each as it is, or as a read-only view."""
+    tensors = [as_tensor(array) for array in arrays]
+    shape = common_shape(*tensors)
+    return tuple(x if x.shape == shape else x.broadcast_to(shape) for x in tensors)
+
+
+@register
+@method
+def unsqueeze(x: ArrayLike, /, axis: Axes) -> Tensor:
+    """Paddle's `expand_dims`, which inserts several axes one after another."""
+    result = as_tensor(x)
+    given: Any = axis
+    for each in given if np.ndim(given) else (given,):
+        result = result.expand_dims(each)
+    return result

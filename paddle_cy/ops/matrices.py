@@ -1,0 +1,98 @@
+"""The diagonals and triangles of matrices."""
+
+from __future__ import annotations
+
+import operator
+from typing import SupportsIndex
+
+from paddle_cy import _layout, _views
+from paddle_cy._convert import as_tensor
+from paddle_cy._place import PlaceLike
+from paddle_cy._registry import FUNCTIONS, any_traced, register
+from paddle_cy._tensor import Tensor, method
+from paddle_cy._typing import ArrayLike, DTypeLike
+from paddle_cy.ops import reductions
+from paddle_cy.ops.creation import arange, zeros
+from paddle_cy.ops.views import moveaxis
+
+__all__ = ["diagonal", "eye", "trace", "tril", "triu"]
+
+
+def _flat_diagonal(rows: int, columns: int, offset: int) -> slice:
+    """Where a diagonal lies in a flattened matrix."""
+    length = max(min(rows + min(offset, 0), columns - max(offset, 0)), 0)
+    start = offset if offset >= 0 else -offset * columns
+    return slice(start, start + length * (columns + 1), columns + 1)
+
+
+@register
+def eye(
+    n_rows: SupportsIndex,
+    n_cols: SupportsIndex | None = None,
+    /,
+    k: SupportsIndex = 0,
+    dtype: DTypeLike = None,
+    *,
+    place: PlaceLike | None = None,
+    device: PlaceLike | None = None,
+) -> Tensor:
+    """A matrix with ones on the diagonal that is `k` above the main one; float64 by default."""
+    matrix = zeros((n_rows, n_rows if n_cols is None else n_cols), dtype, place=place, device=device)
+    rows, columns = matrix.shape
+    matrix.reshape(-1)[_flat_diagonal(rows, columns, operator.index(k))] = 1
+    return matrix
+
+
+@register
+@method
+def diagonal(
+    x: ArrayLike, /, offset: SupportsIndex = 0, axis1: SupportsIndex = 0, axis2: SupportsIndex = 1
+) -> Tensor:
+    """A read-only view of the diagonals across two axes, which give way to a new last axis."""
+    x, offset = as_tensor(x), operator.index(offset)
+    if x.ndim < 2:
+        raise ValueError(f"a diagonal needs two axes, got shape {x.shape}")
+    matrices = moveaxis(x, _layout.normalize_axes((axis1, axis2), x.ndim), (-2, -1))
+    if not any_traced((x,)):
+        return _views.diagonal(matrices[..., max(-offset, 0) :, max(offset, 0) :])
+    # The same elements in ops that the tracer knows, for the price of a copy in some layouts.
+    *batch, rows, columns = matrices.shape
+    picked = matrices.reshape(*batch, rows * columns)[..., _flat_diagonal(rows, columns, offset)]
+    return picked.broadcast_to(picked.shape)
+
+
+@register
+@method
+def trace(
+    x: ArrayLike,
+    /,
+    offset: SupportsIndex = 0,
+    axis1: SupportsIndex = 0,
+    axis2: SupportsIndex = 1,
+    dtype: DTypeLike = None,
+    out: ArrayLike | None = None,
+) -> Tensor:
+    """The sums of the diagonals across two axes."""
+    return reductions.sum(diagonal(x, offset, axis1, axis2), -1, dtype, out)
+
+
+def _triangle(x: Tensor, k: int, lower: bool) -> Tensor:
+    if not x.ndim:
+        raise ValueError("a 0-d tensor has no triangle")
+    rows, columns = x.shape[-2:] if x.ndim > 1 else x.shape * 2
+    k = min(max(k, -rows), columns)
+    edge, column = arange(k, k + rows, place=x.place)[:, None], arange(columns, place=x.place)
+    result: Tensor = FUNCTIONS["where"](column <= edge if lower else column >= edge, x, False)
+    return result
+
+
+@register
+def tril(x: ArrayLike, /, k: SupportsIndex = 0) -> Tensor:
+    """A copy with zeros above the diagonal that is `k` above the main one, in the last two axes."""
+    return _triangle(as_tensor(x), operator.index(k), lower=True)
+
+
+@register
+def triu(x: ArrayLike, /, k: SupportsIndex = 0) -> Tensor:
+    """A copy with zeros below the diagonal that is `k` above the main one, in the last two axes."""
+    return _triangle(as_tensor(x), operator.index(k), lower=False)

@@ -1,0 +1,100 @@
+"""Random tensors, with Paddle's signatures. Every place draws from one NumPy generator."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any, SupportsIndex
+
+import numpy as np
+
+from paddle_cy import _dtype, _layout
+from paddle_cy._place import Place, PlaceLike, as_place, either_place
+from paddle_cy._registry import Op, Spec, register
+from paddle_cy._tensor import Tensor
+from paddle_cy._typing import DType, DTypeLike, ShapeLike
+from paddle_cy.ops.host import host_result
+from paddle_cy.ops.inspection import finfo
+from paddle_cy.ops.operands import FLOAT32, compute_dtype, is_half
+
+__all__ = ["rand", "randn", "seed"]
+
+# Made on first use, because NumPy imports its `random` only then.
+_generator: np.random.Generator | None = None
+
+
+def generator() -> np.random.Generator:
+    global _generator
+    if _generator is None:
+        _generator = np.random.default_rng()
+    return _generator
+
+
+def seed(seed: SupportsIndex) -> None:
+    """Restarts the random numbers, so that the same calls give the same tensors."""
+    global _generator
+    if (number := operator.index(seed)) < 0:
+        raise ValueError(f"a seed cannot be negative, got {number}")
+    _generator = np.random.default_rng(number)
+
+
+def _uniform(shape: tuple[int, ...], dtype: DType) -> Any:
+    values = generator().random(shape, compute_dtype(dtype))
+    if not is_half(dtype):
+        return values
+    # Rounding to nearest would sometimes give 1, so step down to a grid that the dtype holds exactly.
+    spacing = finfo(dtype).epsneg
+    return np.floor(values / spacing) * spacing
+
+
+def _normal(shape: tuple[int, ...], dtype: DType) -> Any:
+    return generator().standard_normal(shape, compute_dtype(dtype))
+
+
+def _infer(shape: tuple[int, ...], dtype: DType = FLOAT32, place: Place | None = None) -> Spec:
+    if _dtype.kind_of(dtype) != "f":
+        raise TypeError(f"random values need a real floating dtype, got {dtype}")
+    if min(shape, default=0) < 0:
+        raise ValueError(f"negative dimensions are not allowed, got shape {shape}")
+    return Spec(shape, dtype)
+
+
+def _random_op(name: str, draw: Callable[..., Any]) -> Op:
+    def kernel(shape: tuple[int, ...], dtype: DType = FLOAT32, place: Place | None = None) -> Tensor:
+        return host_result(draw(*_infer(shape, dtype)), dtype, as_place(place))
+
+    return Op(name, infer=_infer, cpu=kernel, cuda=kernel)
+
+
+_RAND, _RANDN = _random_op("rand", _uniform), _random_op("randn", _normal)
+
+
+def _draw(op: Op, shape: ShapeLike, dtype: DTypeLike, place: Place | None) -> Tensor:
+    dtype = FLOAT32 if dtype is None else _dtype.as_dtype(dtype)
+    return op(shape=_layout.as_shape(shape), dtype=dtype, place=as_place(place))
+
+
+@register
+def rand(
+    shape: ShapeLike,
+    dtype: DTypeLike = None,
+    name: str | None = None,
+    *,
+    place: PlaceLike | None = None,
+    device: PlaceLike | None = None,
+) -> Tensor:
+    """Uniform values from 0 up to but not including 1; float32 by default. `name` has no effect."""
+    return _draw(_RAND, shape, dtype, either_place(place, device))
+
+
+@register
+def randn(
+    shape: ShapeLike,
+    dtype: DTypeLike = None,
+    name: str | None = None,
+    *,
+    place: PlaceLike | None = None,
+    device: PlaceLike | None = None,
+) -> Tensor:
+    """Standard normal values; float32 by default. `name` has no effect."""
+    return _draw(_RANDN, shape, dtype, either_place(place, device))

@@ -1,0 +1,141 @@
+"""Running sums and products along an axis, and the differences that undo a running sum."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any, SupportsIndex
+
+import numpy as np
+
+from paddle_cy import _layout
+from paddle_cy._convert import as_tensor
+from paddle_cy._registry import Op, Spec, register
+from paddle_cy._tensor import Tensor, method
+from paddle_cy._typing import ArrayLike, DType, DTypeLike
+from paddle_cy.ops.creation import full
+from paddle_cy.ops.host import numpy_op
+from paddle_cy.ops.movement import concat
+from paddle_cy.ops.operands import BOOL, NUMBERS, common_dtype, compute_dtype, deliver, is_half
+from paddle_cy.ops.reductions import accumulated_in, total_dtype
+
+__all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff"]
+
+
+def _scan_op(name: str, ufunc: np.ufunc) -> Op:
+    def infer(x: Tensor, axis: int = 0, dtype: DType | None = None) -> Spec:
+        _layout.normalize_axis(axis, x.ndim)
+        return Spec(x.shape, total_dtype(x.dtype) if dtype is None else dtype)
+
+    def scan(array: Any, axis: int = 0, dtype: DType | None = None) -> Any:
+        return ufunc.accumulate(array, axis, None if dtype is None else compute_dtype(dtype))
+
+    return numpy_op(name, scan, infer, autocast="black")
+
+
+_CUMULATIVE_SUM = _scan_op("cumulative_sum", np.add)
+_CUMULATIVE_PROD = _scan_op("cumulative_prod", np.multiply)
+
+
+def _slab(x: Tensor, axis: int) -> tuple[int, ...]:
+    return (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+
+
+def _scan(
+    op: Op, x: ArrayLike, axis: SupportsIndex | None, dtype: DTypeLike, out: Any, include_initial: bool
+) -> Tensor:
+    x, dtype = accumulated_in(as_tensor(x), dtype, out)
+    if axis is None and x.ndim > 1:
+        raise ValueError(f"{op.name} needs an axis for a tensor of shape {x.shape}")
+    axis = _layout.normalize_axis(0 if axis is None else axis, x.ndim or 1)
+    result = op(x if x.ndim else x[None], axis=axis, dtype=dtype)
+    if include_initial:
+        start = full(_slab(result, axis), op is _CUMULATIVE_PROD, result.dtype, place=x.place)
+        result = concat([start, result], axis)
+    return deliver(result, out, "unsafe")
+
+
+@register
+def cumulative_sum(
+    x: ArrayLike,
+    /,
+    *,
+    axis: SupportsIndex | None = None,
+    dtype: DTypeLike = None,
+    out: ArrayLike | None = None,
+    include_initial: bool = False,
+) -> Tensor:
+    """Running sums along an axis, which only a 1-D tensor may leave out.
+
+    >>> pc.cumulative_sum(pc.arange(1, 4), include_initial=True)
+    Tensor([0, 1, 3, 6], dtype=int64)
+    """
+    return _scan(_CUMULATIVE_SUM, x, axis, dtype, out, include_initial)
+
+
+@register
+def cumulative_prod(
+    x: ArrayLike,
+    /,
+    *,
+    axis: SupportsIndex | None = None,
+    dtype: DTypeLike = None,
+    out: ArrayLike | None = None,
+    include_initial: bool = False,
+) -> Tensor:
+    """Running products along an axis, which only a 1-D tensor may leave out."""
+    return _scan(_CUMULATIVE_PROD, x, axis, dtype, out, include_initial)
+
+
+@register
+@method
+def cumsum(
+    x: ArrayLike, /, axis: SupportsIndex | None = None, dtype: DTypeLike = None, out: ArrayLike | None = None
+) -> Tensor:
+    """Running sums along an axis, or of the flattened tensor."""
+    return _scan(_CUMULATIVE_SUM, as_tensor(x).reshape(-1) if axis is None else x, axis, dtype, out, False)
+
+
+@register
+@method
+def cumprod(
+    x: ArrayLike, /, axis: SupportsIndex | None = None, dtype: DTypeLike = None, out: ArrayLike | None = None
+) -> Tensor:
+    """Running products along an axis, or of the flattened tensor."""
+    return _scan(_CUMULATIVE_PROD, as_tensor(x).reshape(-1) if axis is None else x, axis, dtype, out, False)
+
+
+def _edge(value: ArrayLike, x: Tensor, axis: int) -> Tensor:
+    """What `diff` joins to an end of x. A scalar stands for a whole slab."""
+    if type(value) in NUMBERS:
+        dtype = common_dtype(x, value) if is_half(x.dtype) else as_tensor(value).dtype
+        return full(_slab(x, axis), value, dtype, place=x.place)
+    edge = as_tensor(value)
+    return edge if edge.ndim else edge.broadcast_to(_slab(x, axis))
+
+
+@register
+def diff(
+    x: ArrayLike,
+    /,
+    n: SupportsIndex = 1,
+    axis: SupportsIndex = -1,
+    prepend: ArrayLike | None = None,
+    append: ArrayLike | None = None,
+) -> Tensor:
+    """Differences of neighbours along an axis, taken `n` times."""
+    result, n = as_tensor(x), operator.index(n)
+    if n < 0:
+        raise ValueError(f"the order of a difference cannot be negative, got {n}")
+    if n == 0:
+        return result
+    axis = _layout.normalize_axis(axis, result.ndim)
+    if prepend is not None or append is not None:
+        before, after = ([] if each is None else [_edge(each, result, axis)] for each in (prepend, append))
+        result = concat([*before, result, *after], axis)
+    dtype, whole = result.dtype, (slice(None),) * axis
+    if n > 1:
+        result = result.astype(compute_dtype(dtype), copy=False)
+    for _ in range(min(n, result.shape[axis] + 1)):
+        later, earlier = result[(*whole, slice(1, None))], result[(*whole, slice(-1))]
+        result = later != earlier if dtype == BOOL else later - earlier
+    return result.astype(dtype, copy=False)

@@ -1,0 +1,216 @@
+"""Sorting, searching in what is sorted, and the set functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, NoReturn, SupportsIndex
+
+import numpy as np
+
+from paddle_cy import _layout
+from paddle_cy._convert import as_tensor, convert
+from paddle_cy._movement import common_place
+from paddle_cy._registry import FUNCTIONS, Op, Spec, register
+from paddle_cy._tensor import Tensor, attach, method
+from paddle_cy._typing import ArrayLike
+from paddle_cy.ops.host import host_array, host_result, numpy_op, quietly
+from paddle_cy.ops.operands import BOOL, INT64, NUMBERS, as_operands, common_dtype, is_half
+
+__all__ = [
+    "argsort",
+    "isin",
+    "searchsorted",
+    "sort",
+    "unique_all",
+    "unique_counts",
+    "unique_inverse",
+    "unique_values",
+]
+
+
+def _sorted(array: Any, axis: int = -1, descending: bool = False, stable: bool = True) -> Any:
+    # Only zeros of both signs can show whether a sort was stable, and the other sort is the vectorised one.
+    stable = stable and (array.dtype.kind == "c" or (array.dtype.kind == "f" and _has_negative_zero(array)))
+    if descending:
+        return np.flip(np.sort(np.flip(array, axis), axis, stable=stable), axis)
+    return np.sort(array, axis, stable=stable)
+
+
+def _has_negative_zero(array: Any) -> bool:
+    return bool(np.signbit(array[array == 0]).any())
+
+
+def _sorting_order(array: Any, axis: int = -1, descending: bool = False, stable: bool = True) -> Any:
+    if descending:
+        # Reversing before and after keeps equal elements in their order.
+        return array.shape[axis] - 1 - np.flip(np.argsort(np.flip(array, axis), axis, stable=stable), axis)
+    return np.argsort(array, axis, stable=stable)
+
+
+def _decompose_sort(x: Tensor, axis: int = -1, **attrs: bool) -> Any:
+    return FUNCTIONS["take_along_axis"](x, _ARGSORT(x, axis=axis, **attrs), axis=axis)
+
+
+def _infer_searchsorted(x1: Tensor, x2: Any, side: str = "left") -> Spec:
+    if x1.ndim != 1:
+        raise ValueError(f"searchsorted needs a 1-D tensor to search, got shape {x1.shape}")
+    if side not in ("left", "right"):
+        raise ValueError(f"side must be 'left' or 'right', got {side!r}")
+    return Spec(getattr(x2, "shape", ()), INT64)
+
+
+_SORT = numpy_op("sort", _sorted, lambda x, **_: Spec(x.shape, x.dtype), decompose=_decompose_sort)
+_ARGSORT = numpy_op("argsort", _sorting_order, lambda x, **_: Spec(x.shape, INT64))
+_SEARCHSORTED = numpy_op("searchsorted", np.searchsorted, _infer_searchsorted)
+_ISIN = numpy_op("isin", np.isin, lambda x1, x2, **_: Spec(getattr(x1, "shape", ()), BOOL))
+
+
+def _order(
+    op: Op, x: ArrayLike, axis: SupportsIndex | None, kind: str | None, descending: bool, stable: bool | None
+) -> Tensor:
+    if kind not in (None, "quicksort", "mergesort", "heapsort", "stable"):
+        raise ValueError(f"unknown kind of sort {kind!r}")
+    x = as_tensor(x)
+    if axis is None:
+        x, axis = x.reshape(-1), 0
+    stable = bool(stable) if kind is None else kind in ("mergesort", "stable")
+    return op(x, axis=_layout.normalize_axis(axis, x.ndim), descending=bool(descending), stable=stable)
+
+
+@register
+def sort(
+    x: ArrayLike,
+    /,
+    axis: SupportsIndex | None = -1,
+    kind: str | None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = True,
+) -> Tensor:
+    """A copy sorted along an axis. NaN is larger than every number."""
+    return _order(_SORT, x, axis, kind, descending, stable)
+
+
+def _sort_in_place(
+    x: Tensor, /, axis: SupportsIndex = -1, kind: str | None = None, *, stable: bool | None = True
+) -> None:
+    """Sorts the tensor itself along an axis."""
+    x[...] = sort(x, _layout.normalize_axis(axis, x.ndim), kind, stable=stable)
+
+
+attach("sort", _sort_in_place)
+
+
+@register
+@method
+def argsort(
+    x: ArrayLike,
+    /,
+    axis: SupportsIndex | None = -1,
+    kind: str | None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = True,
+) -> Tensor:
+    """The positions that would sort `x` along an axis.
+
+    >>> pc.argsort(pc.asarray([1, 3, 1]), descending=True)
+    Tensor([1, 0, 2], dtype=int64)
+    """
+    x = as_tensor(x)
+    return _order(_ARGSORT, x if x.ndim else x[None], axis, kind, descending, stable)
+
+
+def _compared(x1: ArrayLike, x2: ArrayLike) -> list[Any]:
+    """Operands to be compared: a Python number is first rounded to the other's 16-bit float."""
+    operands = as_operands(x1, x2)
+    dtype, place = common_dtype(*operands), common_place(operands)
+    return [
+        convert(each, dtype, place, None) if type(each) in NUMBERS and is_half(dtype) else each
+        for each in operands
+    ]
+
+
+@register
+@method
+def searchsorted(
+    x: ArrayLike, values: ArrayLike, /, side: str = "left", sorter: ArrayLike | None = None
+) -> Tensor:
+    """Where each value would go in the ascending 1-D x, or in `x[sorter]`."""
+    x = as_tensor(x)
+    if sorter is not None:
+        sorter = as_tensor(sorter)
+        if sorter.dtype.kind not in "iu":
+            raise TypeError(f"`sorter` must hold integers, got {sorter.dtype}")
+        if sorter.shape != x.shape:
+            raise ValueError(f"`sorter` has shape {sorter.shape}, not {x.shape}")
+        x = x[sorter]
+    return _SEARCHSORTED(*_compared(x, values), side=side)
+
+
+@register
+def isin(x1: ArrayLike, x2: ArrayLike, /, assume_unique: bool = False, invert: bool = False) -> Tensor:
+    """Whether each element of x1 is somewhere in x2."""
+    return _ISIN(*_compared(x1, x2), assume_unique=bool(assume_unique), invert=bool(invert))
+
+
+class UniqueAllResult(NamedTuple):
+    values: Tensor
+    indices: Tensor
+    inverse_indices: Tensor
+    counts: Tensor
+
+
+class UniqueCountsResult(NamedTuple):
+    values: Tensor
+    counts: Tensor
+
+
+class UniqueInverseResult(NamedTuple):
+    values: Tensor
+    inverse_indices: Tensor
+
+
+def _unique_op(name: str, function: Callable[..., Any]) -> Op:
+    def infer(x: Tensor) -> NoReturn:
+        raise ValueError(f"the shape of {name}'s result depends on the values, so it cannot be inferred")
+
+    def cpu(x: Tensor) -> Any:
+        found = quietly(function, host_array(x))
+        if not isinstance(found, tuple):
+            return host_result(found, x.dtype, x.place)
+        return host_result(found[0], x.dtype, x.place), *(
+            host_result(each, INT64, x.place) for each in found[1:]
+        )
+
+    return Op(name, infer=infer, cpu=cpu)
+
+
+_UNIQUE_ALL = _unique_op("unique_all", np.unique_all)
+_UNIQUE_COUNTS = _unique_op("unique_counts", np.unique_counts)
+_UNIQUE_INVERSE = _unique_op("unique_inverse", np.unique_inverse)
+_UNIQUE_VALUES = _unique_op("unique_values", lambda array: np.unique(array, equal_nan=False))
+
+
+@register
+def unique_all(x: ArrayLike, /) -> UniqueAllResult:
+    """The distinct values, where each first occurs, which of them each element is, and their counts."""
+    return UniqueAllResult(*_UNIQUE_ALL(as_tensor(x)))
+
+
+@register
+def unique_counts(x: ArrayLike, /) -> UniqueCountsResult:
+    """The distinct values, and how often each occurs."""
+    return UniqueCountsResult(*_UNIQUE_COUNTS(as_tensor(x)))
+
+
+@register
+def unique_inverse(x: ArrayLike, /) -> UniqueInverseResult:
+    """The distinct values, and which of them each element is."""
+    return UniqueInverseResult(*_UNIQUE_INVERSE(as_tensor(x)))
+
+
+@register
+def unique_values(x: ArrayLike, /) -> Tensor:
+    """The distinct values in ascending order. Every NaN is distinct."""
+    return _UNIQUE_VALUES(as_tensor(x))
