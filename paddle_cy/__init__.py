@@ -48,10 +48,12 @@ complex64, complex128 = map(_dtype.as_dtype, ("complex64", "complex128"))
 newaxis = None
 __array_api_version__ = _API_VERSIONS[-1]
 
-_LAZY_MODULES = ("fft", "linalg")
+_LAZY_MODULES = ("fft", "io", "linalg")
+_LAZY_FUNCTIONS = {"load": "io", "save": "io"}
 
 if _TYPE_CHECKING:
-    from paddle_cy import fft, linalg
+    from paddle_cy import fft, io, linalg
+    from paddle_cy.io import load, save
 
     bfloat16 = _dtype.as_dtype("bfloat16")
 else:
@@ -62,6 +64,8 @@ else:
             return globals().setdefault(name, _dtype.as_dtype(name))
         if name in _LAZY_MODULES:
             return _import_module(f"paddle_cy.{name}")
+        if name in _LAZY_FUNCTIONS:
+            return globals().setdefault(name, getattr(__getattr__(_LAZY_FUNCTIONS[name]), name))
         raise AttributeError(f"module 'paddle_cy' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
@@ -89,11 +93,14 @@ __all__ = [
     "from_numpy",
     "get_num_threads",
     "inf",
+    "io",
     "linalg",
+    "load",
     "memory_stats",
     "nan",
     "newaxis",
     "pi",
+    "save",
     "set_cache_limit",
     "set_num_threads",
     "show_config",

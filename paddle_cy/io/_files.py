@@ -1,0 +1,128 @@
+"""`save` picks a format by the file's extension, and `load` by its content."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import os
+import stat
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from paddle_cy.io import _index, _npy, _npz, _paddle, _safetensors
+from paddle_cy.io._source import Source
+
+_BY_EXTENSION: dict[str, Any] = {
+    ".safetensors": _safetensors,
+    ".npy": _npy,
+    ".npz": _npz,
+    ".pdparams": _paddle,
+    ".pdopt": _paddle,
+    ".pdtensor": _paddle,
+}
+_BY_MAGIC: dict[tuple[bytes, ...], Any] = {
+    (_npy.MAGIC,): _npy,
+    (b"PK\x03\x04", b"PK\x05\x06"): _npz,
+    (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): _paddle,
+}
+_LOOKALIKES = {
+    b"version https://git-lfs": "it is a Git LFS pointer, not the data; fetch that with `git lfs pull`",
+    b"<": "it is an HTML or XML page, probably from a download that failed",
+    b"\x1f\x8b": "it is compressed with gzip; unpack it first",
+}
+
+
+def _format_of(source: Source) -> Any:
+    head = source.file.read(4096)
+    source.file.seek(0)
+    # safetensors has no magic number, and the length that it starts with can spell another format's.
+    if head[4:8] == bytes(4) and head[8:].lstrip().startswith(b"{"):
+        return _safetensors
+    for magic, module in _BY_MAGIC.items():
+        if head.startswith(magic):
+            return module
+    text = head
+    for mark in codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE:
+        text = text.removeprefix(mark)
+    text = text.replace(b"\0", b"").lstrip()
+    if text.startswith(b"{"):
+        return _index
+    if head[8:10] == b'{"':
+        return _safetensors
+    for start, cause in _LOOKALIKES.items():
+        if text.startswith(start) and len(head) > 8:
+            raise ValueError(cause)
+    if len(head) <= 8:
+        raise ValueError(f"it is truncated to {len(head)} bytes" if head else "it is empty")
+    raise ValueError(f"it is not a safetensors, NumPy, Paddle or index file; it starts with {head[:16]!r}")
+
+
+@contextlib.contextmanager
+def _reading(path: str, mapped: bool) -> Iterator[Source]:
+    """Whatever is wrong with the contents becomes a ValueError that names the file."""
+    try:
+        mode = os.stat(path).st_mode
+        if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):  # opening a pipe would wait for ever
+            raise ValueError("it is not a regular file")
+        with open(path, "rb") as file:
+            yield Source(path, file, mapped)
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"cannot load {path!r}: {error}") from error
+    except RecursionError:
+        raise ValueError(f"cannot load {path!r}: it is nested too deeply, or contains itself") from None
+
+
+def _load_shard(path: str, mapped: bool) -> Any:
+    with _reading(path, mapped) as source:
+        module = _format_of(source)
+        if module is _index:
+            raise ValueError("it is JSON, not a shard")
+        return module.load(source)
+
+
+def load(path: str | os.PathLike[str], mmap: bool = False) -> Any:
+    """What a file holds, as CPU tensors: alone, or in their dict. The extension does not matter.
+
+    `mmap=True` maps the file copy-on-write, so only the pages that are used are read and writes stay private.
+    The process is then killed if another program truncates the file.
+    """
+    with _reading(os.fsdecode(path), mmap) as source:
+        module = _format_of(source)
+        if module is _index:
+            return _index.load(source, lambda shard: _load_shard(shard, mmap))
+        return module.load(source)
+
+
+def load_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The metadata of a safetensors file or an index, without reading tensors. Other formats have none."""
+    with _reading(os.fsdecode(path), False) as source:
+        module = _format_of(source)
+        return dict(module.load_metadata(source)) if module in (_safetensors, _index) else {}
+
+
+def save(obj: Any, path: str | os.PathLike[str], metadata: Mapping[str, str] | None = None) -> None:
+    """Writes a tensor or a dict of them, atomically, in the format that the extension names.
+
+    The formats are .safetensors, which alone takes `metadata`, .npy and .npz, and Paddle's .pdparams, .pdopt
+    and .pdtensor, which also take nested checkpoints.
+    """
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise TypeError(f"save takes the object and then a path, but the path is a {type(path).__name__}")
+    name = os.fsdecode(path)
+    module = _BY_EXTENSION.get("." + name.rpartition(".")[2].lower()) if "." in name else None
+    try:
+        if module is None:
+            raise ValueError(f"the extension must be one of {', '.join(_BY_EXTENSION)}")
+        if module is _safetensors:
+            _safetensors.save(obj, name, metadata)
+        elif metadata:
+            raise ValueError("only .safetensors can hold metadata")
+        else:
+            module.save(obj, name)
+    except (ValueError, TypeError) as error:
+        kind = ValueError if isinstance(error, ValueError) else TypeError
+        raise kind(f"cannot save {name!r}: {error}") from error
+    except RecursionError:
+        raise ValueError(
+            f"cannot save {name!r}: the object is nested too deeply, or contains itself"
+        ) from None

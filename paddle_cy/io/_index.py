@@ -1,0 +1,58 @@
+"""The .index.json of a sharded checkpoint, which says which file holds each tensor."""
+
+from __future__ import annotations
+
+import errno
+import json
+import os
+from collections.abc import Callable
+from pathlib import PureWindowsPath
+from typing import Any
+
+from paddle_cy._tensor import Tensor
+from paddle_cy.io._source import Source
+
+
+def _without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    result: dict[str, Any] = {}
+    for key, value in pairs:
+        if result.setdefault(key, value) is not value and result[key] != value:
+            raise ValueError(f"it gives {key!r} twice, with different values")
+    return result
+
+
+def _read(source: Source) -> dict[str, Any]:
+    try:
+        index = json.loads(source.read(source.size), object_pairs_hook=_without_conflicts)
+    except (json.JSONDecodeError, UnicodeDecodeError) as error:
+        raise ValueError(f"it is truncated or invalid JSON: {error}") from None
+    if not isinstance(index, dict) or not isinstance(index.get("weight_map"), dict):
+        raise ValueError('it is JSON, but not the index of a checkpoint: it has no "weight_map" object')
+    return index
+
+
+def _locate(source: Source, shard: Any) -> str:
+    """Only the name is confined. Links are followed, as the Hugging Face cache is made of them."""
+    name = PureWindowsPath(shard if isinstance(shard, str) else "")  # knows both separators
+    if not name.parts or name.anchor or ".." in name.parts:
+        raise ValueError(f"the shard {shard!r} is not the name of a file within the index's folder")
+    path = os.path.join(os.path.dirname(source.path), *name.parts)
+    if not os.path.exists(path):
+        raise FileNotFoundError(errno.ENOENT, f"a shard that {source.path!r} lists is missing", path)
+    return path
+
+
+def load_metadata(source: Source) -> dict[str, Any]:
+    metadata = _read(source).get("metadata") or {}
+    if not isinstance(metadata, dict):
+        raise ValueError(f'its "metadata" is a {type(metadata).__name__}, not an object')
+    return metadata
+
+
+def load(source: Source, load_shard: Callable[[str], Any]) -> dict[str, Tensor]:
+    paths = {name: _locate(source, shard) for name, shard in _read(source)["weight_map"].items()}
+    shards = {path: load_shard(path) for path in dict.fromkeys(paths.values())}
+    for name, path in paths.items():
+        if not isinstance(shards[path], dict) or not isinstance(shards[path].get(name), Tensor):
+            raise ValueError(f"it puts {name!r} in {path!r}, which has no such tensor")
+    return {name: shards[path][name] for name, path in paths.items()}

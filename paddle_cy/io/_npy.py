@@ -1,0 +1,69 @@
+""".npy files. NumPy reads and writes the header; pickled arrays are never opened."""
+
+from __future__ import annotations
+
+import io
+import tokenize
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from numpy.lib import format as npy_format
+
+from paddle_cy._tensor import Tensor
+from paddle_cy.io._atomic import atomic_write
+from paddle_cy.io._entries import LONE, Entry, named_entries, write_pieces
+from paddle_cy.io._source import Source, Stored
+
+MAGIC = b"\x93NUMPY"
+_HEADER_LIMIT = 10_000  # NumPy's own, which it applies only after reading as much as the file claims
+
+
+def header_for(entry: Entry) -> bytes:
+    if entry.dtype.name == "bfloat16":
+        raise ValueError(f"{entry.label} is bfloat16, which NumPy's formats cannot name; use .safetensors")
+    header = io.BytesIO()
+    fields = {"descr": entry.dtype.str, "fortran_order": False, "shape": entry.shape}
+    npy_format.write_array_header_1_0(header, fields)
+    return header.getvalue()
+
+
+def read_header(read: Callable[[int], bytes]) -> Stored:
+    major, minor = npy_format.read_magic(io.BytesIO(read(8)))
+    if major not in (1, 2, 3):
+        raise ValueError(f"version {major}.{minor} of the npy format is not supported")
+    prefix = read(2 if major == 1 else 4)
+    length = int.from_bytes(prefix, "little")
+    if length > _HEADER_LIMIT:
+        raise ValueError(f"its npy header claims {length:,} bytes; the limit is {_HEADER_LIMIT:,}")
+    parse = npy_format.read_array_header_1_0 if major == 1 else npy_format.read_array_header_2_0
+    try:
+        shape, fortran, dtype = parse(io.BytesIO(prefix + read(length)))
+    except (SyntaxError, tokenize.TokenError, IndexError) as error:
+        raise ValueError(f"its npy header is malformed: {error}") from None
+    if dtype.hasobject:
+        raise ValueError("it holds pickled Python objects, which are never loaded")
+    if dtype.str[1:] == "V2" and not dtype.names:
+        raise ValueError(
+            "its dtype is two unnamed bytes, which is what NumPy makes of bfloat16; if they are that, "
+            "read them with np.load and .view(pc.bfloat16), and keep them in .safetensors"
+        )
+    return Stored(dtype, shape, fortran)
+
+
+def save(obj: Any, path: str) -> None:
+    if isinstance(obj, Mapping):
+        raise TypeError("a .npy file holds one tensor; use .npz or .safetensors for a dict")
+    entry = named_entries(obj)[LONE]
+    header = header_for(entry)
+    with atomic_write(path) as file:
+        write_pieces(file, [header, entry])
+
+
+def load(source: Source) -> Tensor:
+    stored, start = read_header(source.read), source.file.tell()
+    source.require(start + stored.nbytes)
+    source.file.seek(start + stored.nbytes)
+    # Calling np.save twice on one open file appends an array, and np.load gives the first.
+    if source.file.read(len(MAGIC)) not in (b"", MAGIC):
+        stored.check(source.size - start)
+    return source.tensor(stored, start)

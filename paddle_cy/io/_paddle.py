@@ -1,0 +1,156 @@
+"""Paddle's .pdparams, .pdopt and .pdtensor: pickles of NumPy arrays, in which uint16 means bfloat16."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from paddle_cy import _movement, _views
+from paddle_cy._tensor import Tensor
+from paddle_cy._typing import DType
+from paddle_cy.io._atomic import atomic_write
+from paddle_cy.io._entries import LONE, Entry, is_array, write_pieces
+from paddle_cy.io._source import Source, Stored
+from paddle_cy.io._unpickler import Array, Dtype, Global, Span, Unpickler
+
+_NAME_TABLE = "StructuredToParameterName@@"
+_SPLIT_TABLE = "UnpackBigParamInfor@@"
+_PLAIN = (type(None), bool, int, float, complex, str)
+
+# The stream is put together here because pickle.Pickler would keep a copy of every array until it ends.
+# NumPy 1 and 2 both answer to `numpy.core` in a pickle; only NumPy 2 is sure to have `numpy._core`.
+_NEW_ARRAY = b"cnumpy.core.multiarray\n_reconstruct\ncnumpy\nndarray\nK\x00\x85C\x01b\x87R"
+_SCALAR = b"cnumpy.core.multiarray\nscalar\n"
+
+
+def _fragment(value: Any) -> bytes:
+    """Opcodes that leave `value` on the stack. Protocol 3 has no frames and numbers its memo explicitly."""
+    return pickle.dumps(value, 3)[2:-1]
+
+
+def _wire_dtype(entry: Entry) -> DType:
+    if entry.dtype == np.uint16:
+        raise ValueError(
+            f"{entry.label} is uint16, which means bfloat16 in Paddle's formats; "
+            "use .astype('int32'), or .safetensors"
+        )
+    return np.dtype(np.uint16) if entry.dtype.name == "bfloat16" else entry.dtype
+
+
+def _array_pieces(entry: Entry) -> Iterator[bytes | Entry]:
+    yield _NEW_ARRAY + pickle.MARK + b"".join(map(_fragment, (1, entry.shape, _wire_dtype(entry), False)))
+    yield pickle.BINBYTES8 + entry.nbytes.to_bytes(8, "little")
+    yield entry
+    yield pickle.TUPLE + pickle.BUILD
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, np.generic) and value.dtype.char in "?bhilqBHILQefdFD"
+
+
+def _pieces(value: Any, name: str) -> Iterator[bytes | Entry]:
+    """A nested checkpoint, in which each tensor is a pair of a name and an array."""
+    prefix = "" if name == LONE else f"{name}."
+    if type(value) in _PLAIN:
+        yield _fragment(value)
+    elif _is_number(value):
+        yield _SCALAR + _fragment((value.dtype, value.tobytes())) + pickle.REDUCE
+    elif isinstance(value, Mapping):
+        yield pickle.EMPTY_DICT
+        for key, item in value.items():
+            parts = key if type(key) is tuple and len(key) <= 64 else (key,)
+            if not all(type(part) in _PLAIN or _is_number(part) for part in parts):
+                raise TypeError(f"a key must be a string, a number or a short tuple of them, got {key!r}")
+            yield from _pieces(key, name)
+            yield from _pieces(item, f"{prefix}{key}")
+            yield pickle.SETITEM
+    elif isinstance(value, list | tuple):
+        yield pickle.EMPTY_LIST + pickle.MARK if isinstance(value, list) else pickle.MARK
+        for position, item in enumerate(value):
+            yield from _pieces(item, f"{prefix}{position}")
+        yield pickle.APPENDS if isinstance(value, list) else pickle.TUPLE
+    elif is_array(value):
+        yield _fragment(name)
+        yield from _array_pieces(Entry(name, value))
+        yield pickle.TUPLE2
+    else:
+        raise TypeError(
+            f"{'the object' if name == LONE else repr(name)} is a {type(value).__name__}; a checkpoint holds "
+            "tensors, numbers, strings and None, in dicts, lists and tuples"
+        )
+
+
+def _is_state_dict(obj: Any) -> bool:
+    return isinstance(obj, Mapping) and all(
+        type(key) is str and is_array(value) and not _is_number(value) for key, value in obj.items()
+    )
+
+
+def _state_dict_pieces(state: Mapping[str, Any]) -> Iterator[bytes | Entry]:
+    yield pickle.EMPTY_DICT + pickle.MARK
+    for name, value in state.items():
+        yield _fragment(name)
+        yield from _array_pieces(Entry(name, value))
+    yield _fragment(_NAME_TABLE) + _fragment({name: name for name in state}) + pickle.SETITEMS
+
+
+def save(obj: Any, path: str) -> None:
+    for reserved in _NAME_TABLE, _SPLIT_TABLE:
+        if isinstance(obj, Mapping) and reserved in obj:
+            raise ValueError(f"the name {reserved!r} is reserved")
+    pieces = list(_state_dict_pieces(obj) if _is_state_dict(obj) else _pieces(obj, LONE))
+    with atomic_write(path) as file:
+        write_pieces(file, [pickle.PROTO + b"\x04", *pieces, pickle.STOP])
+
+
+def _join_parts(state: dict[Any, Any], table: Any, unpickler: Unpickler) -> None:
+    """Under protocols 2 and 3, Paddle cuts an array of more than a gibibyte into flat parts."""
+    try:
+        for name, record in table.items():
+            parts = [state.pop(part) for part in record["slices"]]
+            if not parts or not all(isinstance(part, Tensor) and part.ndim == 1 for part in parts):
+                raise ValueError(f"the parts of {name!r} are not flat arrays")
+            stored = Stored(parts[0].dtype, record["OriginShape"])
+            stored.check(sum(part.nbytes for part in parts))
+            unpickler.spend(stored.nbytes)
+            state[name] = _views.reshape(_movement.concat(*parts, axis=0, casting="no"), stored.shape)
+    except (LookupError, AttributeError, TypeError) as error:
+        raise ValueError(f"its table of split arrays does not match its contents: {error!r}") from None
+
+
+def _restore(value: Any, unpickler: Unpickler, done: dict[int, Any]) -> Any:
+    """Tensors in place of the arrays. What the file shares is converted once, and stays shared."""
+    if id(value) in done:
+        return done[id(value)]
+    result: Any
+    match value:
+        case tuple((str(), Array() as array)):
+            result = _restore(array, unpickler, done)
+        case Array():
+            result = unpickler.tensor_of(value)
+            result = _views.view(result, "bfloat16") if result.dtype == np.uint16 else result
+        case Span():
+            result = unpickler.bytes_of(value)
+        case dict():
+            result = {key: _restore(item, unpickler, done) for key, item in value.items()}
+        case list() | tuple():
+            result = type(value)([_restore(item, unpickler, done) for item in value])
+        case Global() | Dtype():
+            raise ValueError("its pickle holds a class, a function or a dtype among its values")
+        case _:
+            return value
+    done[id(value)] = result
+    return result
+
+
+def load(source: Source) -> Any:
+    unpickler = Unpickler(source)
+    result = _restore(unpickler.load(), unpickler, {})
+    if isinstance(result, dict):
+        result.pop(_NAME_TABLE, None)
+        table = result.pop(_SPLIT_TABLE, {})
+        _join_parts(result, table, unpickler)
+    return result

@@ -1,0 +1,108 @@
+""".safetensors files.
+
+The library decides whether a file is valid. The bytes move here, because its reader cannot map a file
+copy-on-write for NumPy, and its writer needs every tensor contiguous and in memory at once.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from paddle_cy import _dtype
+from paddle_cy._tensor import Tensor
+from paddle_cy.io._atomic import atomic_write
+from paddle_cy.io._entries import as_saved, named_entries, write_pieces
+from paddle_cy.io._source import Source, Stored
+
+_METADATA = "__metadata__"
+_HEADER_LIMIT = 100_000_000  # the format's own
+_DTYPES = {
+    "BOOL": "bool",
+    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    "BF16": "bfloat16",
+    "C64": "complex64",
+}
+_CODES = {name: code for code, name in _DTYPES.items()}
+
+
+def save(obj: Any, path: str, metadata: Mapping[str, str] | None = None) -> None:
+    entries = named_entries(obj)
+    if _METADATA in entries:
+        raise ValueError(f"the name {_METADATA!r} is reserved")
+    header: dict[str, Any] = {}
+    if metadata is not None:
+        if not isinstance(metadata, Mapping):
+            raise TypeError(f"metadata must be a dict of strings, got {type(metadata).__name__}")
+        for key, value in metadata.items():
+            if not (isinstance(key, str) and isinstance(value, str)):
+                raise TypeError(f"metadata maps strings to strings, got {key!r}: {value!r}")
+        header[_METADATA] = dict(metadata)
+    for name, entry in entries.items():
+        if entry.dtype.name not in _CODES:
+            raise ValueError(
+                f"{entry.label} is {entry.dtype}, which safetensors lacks; use .npz or .pdparams"
+            )
+        header[name] = {"dtype": _CODES[entry.dtype.name], "shape": entry.shape}
+
+    # The header keeps the dict's order. The data goes widest first, which aligns every tensor without gaps.
+    names, end = sorted(entries, key=lambda name: -entries[name].dtype.itemsize), 0
+    for name in names:
+        header[name]["data_offsets"] = end, (end := end + entries[name].nbytes)
+    text = json.dumps(header, ensure_ascii=False, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    if len(text) > _HEADER_LIMIT:
+        raise ValueError(f"names and metadata take {len(text):,} bytes; the limit is {_HEADER_LIMIT:,}")
+    with atomic_write(path) as file:
+        write_pieces(file, [len(text).to_bytes(8, "little"), text, *map(entries.__getitem__, names)])
+
+
+def _explain_truncation(source: Source, text: bytes) -> None:
+    """An interrupted download is the usual fault, and the library calls it "incomplete metadata"."""
+    try:
+        end = max(
+            int(item["data_offsets"][1]) for name, item in json.loads(text).items() if name != _METADATA
+        )
+    except (ValueError, TypeError, LookupError, AttributeError, OverflowError):
+        return
+    source.require(8 + len(text) + end)
+
+
+def _read_header(source: Source) -> dict[str, Any]:
+    from safetensors import SafetensorError, safe_open
+
+    length = int.from_bytes(source.read(8), "little")
+    if length > _HEADER_LIMIT:
+        raise ValueError(f"its safetensors header claims {length:,} bytes; the limit is {_HEADER_LIMIT:,}")
+    text = source.read(length)
+    # By descriptor, so that the library sees this very file even if a save has replaced it meanwhile.
+    opened = f"/dev/fd/{source.file.fileno()}"
+    try:
+        safe_open(opened if os.path.exists(opened) else source.path, "numpy")
+    except SafetensorError as error:
+        _explain_truncation(source, text)
+        raise ValueError(f"it is not a consistent safetensors file: {error}") from None
+    header: dict[str, Any] = json.loads(text)
+    return header
+
+
+def load_metadata(source: Source) -> dict[str, Any]:
+    return _read_header(source).get(_METADATA) or {}
+
+
+def load(source: Source) -> Tensor | dict[str, Tensor]:
+    header, start = _read_header(source), source.file.tell()
+    header.pop(_METADATA, None)
+    places = {}
+    for name, item in header.items():
+        if not isinstance(item, dict) or not isinstance(item["dtype"], str):
+            raise ValueError(f"the header's record of {name!r} is malformed")
+        if item["dtype"] not in _DTYPES:
+            raise ValueError(f"{name!r} has dtype {item['dtype']}, which is not supported")
+        stored = Stored(_dtype.as_dtype(_DTYPES[item["dtype"]]), item["shape"])
+        places[name] = stored, start + item["data_offsets"][0]
+    return as_saved({name: source.tensor(*place) for name, place in places.items()})

@@ -1,0 +1,95 @@
+"""A file that is being loaded. Every length that it states is checked against its size before use."""
+
+from __future__ import annotations
+
+import functools
+import io
+import math
+import mmap
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from paddle_cy import _convert, _dtype, _export, _movement, _views
+from paddle_cy._place import CPU
+from paddle_cy._tensor import Tensor
+from paddle_cy._typing import DType
+
+# Without it Linux refuses a private mapping that is larger than memory. Python names it from 3.13 on.
+_NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" else 0)
+_READ_BYTES = 1 << 22
+
+
+class Stored:
+    """How a file says that an array is laid out."""
+
+    def __init__(self, dtype: DType, shape: Any, fortran: bool = False) -> None:
+        if not (
+            isinstance(shape, tuple | list)
+            and len(shape) <= 64
+            and all(type(length) is int and 0 <= length < 2**63 for length in shape)
+        ):
+            raise ValueError("an array's shape is not a short list of non-negative integers")
+        self.dtype, self.swapped = _dtype.as_dtype(dtype), not dtype.isnative
+        self.shape, self.fortran = tuple(shape), fortran
+        self.nbytes: int = math.prod(shape) * dtype.itemsize
+
+    def check(self, nbytes: int) -> None:
+        if nbytes != self.nbytes:
+            raise ValueError(
+                f"it is truncated or inconsistent: a {self.dtype} array of shape {self.shape} "
+                f"takes {self.nbytes:,} bytes, but has {nbytes:,}"
+            )
+
+    def read(self, read_into: Callable[[memoryview], int]) -> Tensor:
+        """A new tensor, filled from a stream."""
+        tensor = _movement.empty(self.shape[::-1] if self.fortran else self.shape, self.dtype, CPU)
+        values = _export.host_view(tensor).reshape(-1)
+        space, filled = values.view(np.uint8).data, 0
+        while filled < self.nbytes and (count := read_into(space[filled : filled + _READ_BYTES])):
+            filled += count
+        self.check(filled)
+        if self.swapped:
+            values.byteswap(inplace=True)
+        return _views.transpose(tensor, None) if self.fortran else tensor
+
+    def over(self, mapping: mmap.mmap, offset: int) -> Tensor:
+        values = np.frombuffer(mapping, np.uint8, self.nbytes, offset).view(self.dtype)
+        return _convert.adopt(values.reshape(self.shape, order="F" if self.fortran else "C"))
+
+
+class Source:
+    """An open file, whose arrays are read or, on request, mapped copy-on-write."""
+
+    def __init__(self, path: str, file: io.BufferedReader, mapped: bool) -> None:
+        self.path, self.file, self.mapped = path, file, mapped
+        self.size = os.fstat(file.fileno()).st_size
+
+    @functools.cached_property
+    def _mapping(self) -> mmap.mmap:
+        return mmap.mmap(self.file.fileno(), self.size, flags=mmap.MAP_PRIVATE | _NO_RESERVE)
+
+    def require(self, end: int) -> None:
+        if end > self.size:
+            raise ValueError(f"it is truncated: its contents need {end:,} bytes, but it has {self.size:,}")
+
+    def read(self, count: int) -> bytes:
+        self.require(self.file.tell() + count)
+        return self.file.read(count)
+
+    def readline(self) -> bytes:
+        line = self.file.readline(1024)
+        self.require(self.file.tell() + (not line.endswith(b"\n")))
+        return line
+
+    def tensor(self, stored: Stored, offset: int) -> Tensor:
+        """The array at `offset`. The file's position is left just after it."""
+        self.require(offset + stored.nbytes)
+        if self.mapped and stored.nbytes and not stored.swapped:
+            self.file.seek(offset + stored.nbytes)
+            return stored.over(self._mapping, offset)
+        self.file.seek(offset)
+        return stored.read(self.file.readinto)

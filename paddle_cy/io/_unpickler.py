@@ -1,0 +1,266 @@
+"""Reads pickles of plain data and NumPy arrays, and calls nothing that a file names.
+
+`pickle.Unpickler` with a restricted `find_class` is not enough. It allocates whatever a length or a memo
+index claims, hashes tuples nested deeply enough to overflow the C stack, and hands NumPy's `__setstate__`
+the file's own arguments. Here each allowed name stands for a function below, and arrays stay descriptions.
+"""
+
+from __future__ import annotations
+
+import io
+import pickletools
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+
+from paddle_cy._tensor import Tensor
+from paddle_cy._typing import DType
+from paddle_cy.io._source import Source, Stored
+
+_OPCODES = {opcode.code.encode("latin1"): opcode for opcode in pickletools.opcodes}
+_LITERALS = {
+    *("BININT", "BININT1", "BININT2", "INT", "LONG", "LONG1", "LONG4", "BINFLOAT"),
+    *("BINUNICODE", "SHORT_BINUNICODE", "BINUNICODE8", "BINSTRING", "SHORT_BINSTRING", "SHORT_BINBYTES"),
+}
+_LENGTH_BYTES = {"BINBYTES": 4, "BINBYTES8": 8, "BYTEARRAY8": 8}
+_MAKERS: dict[str, Callable[[], Any]] = {
+    "NONE": lambda: None,
+    "NEWTRUE": lambda: True,
+    "NEWFALSE": lambda: False,
+    "EMPTY_TUPLE": tuple,
+    "EMPTY_LIST": list,
+    "EMPTY_DICT": dict,
+    "EMPTY_SET": set,
+}
+# How many items an opcode takes from the stack; None is all since the last mark.
+_TUPLES = {"TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3, "TUPLE": None}
+_FILLERS = {
+    "APPEND": (list, 1),
+    "APPENDS": (list, None),
+    "SETITEM": (dict, 2),
+    "SETITEMS": (dict, None),
+    "ADDITEMS": (set, None),
+}
+_MODULE_ALIASES = {"__builtin__": "builtins", "numpy.core.multiarray": "numpy._core.multiarray"}
+_KEY_TYPES = (str, int, float, complex, bytes, type(None), np.generic)
+
+
+@dataclass
+class Span:
+    """Bytes that are left in the file until it is known what they are for."""
+
+    offset: int
+    length: int
+
+    def __len__(self) -> int:
+        return self.length
+
+
+@dataclass
+class Dtype:
+    dtype: DType
+
+
+@dataclass
+class Array:
+    stored: Stored | None = None
+    data: bytes | Span = b""
+
+
+@dataclass
+class Global:
+    name: str
+
+
+def _expect(value: Any, kind: Any) -> Any:
+    if not isinstance(value, kind):
+        raise ValueError(f"its pickle is malformed: a {type(value).__name__} is out of place")
+    return value
+
+
+def _key(value: Any) -> Any:
+    for part in value if type(value) is tuple and len(value) <= 64 else (value,):
+        _expect(part, _KEY_TYPES)
+    return value
+
+
+class Unpickler:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._stack: list[Any] = []
+        self._outer_stacks: list[list[Any]] = []
+        self._memo: dict[int, Any] = {}
+        # An honest file has its bytes decoded, read and joined at most once each.
+        self._allowance = 3 * source.size
+        self._functions: dict[str, Callable[..., Any] | None] = {
+            "numpy.ndarray": None,
+            "numpy.dtype": self._dtype,
+            "numpy._core.multiarray._reconstruct": lambda cls, shape, code: Array(),
+            "numpy._core.multiarray.scalar": self._scalar,
+            "numpy._core.numeric._frombuffer": self._from_buffer,
+            "_codecs.encode": self._encode,
+            "collections.OrderedDict": self._ordered_dict,
+            "builtins.tuple": lambda items: _expect(items, tuple),
+            "builtins.set": lambda items: set(map(_key, self._spent(_expect(items, list)))),
+            "builtins.bytes": lambda: b"",
+            "builtins.complex": lambda real, imag: complex(_expect(real, float), _expect(imag, float)),
+            "builtins.eval": self._dense_tensor,
+        }
+
+    def spend(self, nbytes: int) -> None:
+        """The memo lets a small file ask for the same bytes any number of times."""
+        self._allowance -= nbytes
+        if self._allowance < 0:
+            raise ValueError("its pickle describes more data than the file holds")
+
+    def _spent(self, items: Any) -> Any:
+        self.spend(len(items))
+        return items
+
+    def bytes_of(self, data: Any) -> bytes:
+        if isinstance(data, Span):
+            position = self._source.file.tell()
+            self._source.file.seek(data.offset)
+            content = self._source.read(len(self._spent(data)))
+            self._source.file.seek(position)
+            return content
+        return self._encode(data, "latin1") if isinstance(data, str) else cast(bytes, _expect(data, bytes))
+
+    def tensor_of(self, array: Array) -> Tensor:
+        if array.stored is None:
+            raise ValueError("its pickle has an array with no contents")
+        self.spend(array.stored.nbytes)
+        if isinstance(array.data, Span):
+            return self._source.tensor(array.stored, array.data.offset)
+        return array.stored.read(io.BytesIO(array.data).readinto)
+
+    # What the allowed names stand for
+
+    def _dtype(self, code: Any, align: Any = False, copy: Any = True) -> Dtype:
+        if not re.fullmatch("b1|[iu][1248]|f[248]|c8|c16", _expect(code, str)):
+            raise ValueError(f"it holds an array of dtype {code[:20]!r}; only numbers are loaded, no objects")
+        return Dtype(np.dtype(code))
+
+    def _scalar(self, dtype: Any, data: Any) -> Any:
+        dtype = _expect(dtype, Dtype).dtype
+        Stored(dtype, ()).check(len(data))
+        return np.frombuffer(self.bytes_of(data), dtype)[0]
+
+    def _from_buffer(self, data: Any, dtype: Any, shape: Any, order: Any) -> Array:
+        return self._fill_array(Array(), shape, dtype, order == "F", data)
+
+    def _fill_array(self, array: Array, shape: Any, dtype: Any, fortran: Any, data: Any) -> Array:
+        array.stored = Stored(_expect(dtype, Dtype).dtype, shape, bool(fortran))
+        array.data = data if isinstance(data, Span) else self.bytes_of(data)
+        array.stored.check(len(array.data))
+        return array
+
+    def _encode(self, text: Any, encoding: Any) -> bytes:
+        if encoding != "latin1":
+            raise ValueError("its pickle calls _codecs.encode for something other than bytes")
+        return str.encode(self._spent(text), "latin1")
+
+    def _ordered_dict(self, pairs: Any = ()) -> dict[Any, Any]:
+        return {_key(key): value for key, value in self._spent(_expect(pairs, list | tuple))}
+
+    def _dense_tensor(self, *arguments: Any) -> Array:
+        match arguments:
+            case ("data", {"data": Array() as array}):
+                return array
+        raise ValueError("its pickle calls eval, and code from a file is never run")
+
+    # The machine
+
+    def _take(self, count: int | None) -> list[Any]:
+        if count is None:
+            items, self._stack = self._stack, self._outer_stacks.pop()
+            return items
+        return [self._stack.pop() for _ in range(count)][::-1]
+
+    def _find(self, module: Any, name: Any) -> Global:
+        full_name = f"{_MODULE_ALIASES.get(_expect(module, str), module)}.{_expect(name, str)}"
+        if full_name not in self._functions:
+            raise ValueError(f"its pickle names {full_name[:200]}, which is not allowed in a checkpoint")
+        return Global(full_name)
+
+    def _call(self, callee: Any, arguments: Any) -> Any:
+        function = self._functions[_expect(callee, Global).name]
+        if function is None:
+            raise ValueError(f"its pickle calls {callee.name}, which is not allowed in a checkpoint")
+        return function(*_expect(arguments, tuple))
+
+    def _build(self, target: Any, state: Any) -> None:
+        match target, state:
+            case Array(), (1, shape, dtype, fortran, data):
+                self._fill_array(target, shape, dtype, fortran, data)
+            case Dtype(), (3, "<" | ">" | "|" | "=" as order, None, None, None, -1, -1, 0):
+                target.dtype = target.dtype.newbyteorder(order)
+            case _:
+                raise ValueError(f"its pickle sets a state that no {type(target).__name__} has")
+
+    def _fill(self, container: Any, items: list[Any]) -> None:
+        if isinstance(container, dict):
+            container.update(zip(map(_key, items[::2]), items[1::2], strict=True))
+        elif isinstance(container, set):
+            container.update(map(_key, items))
+        else:
+            container.extend(items)
+
+    def _step(self, name: str, argument: Any) -> None:
+        if name in _LITERALS or name in _LENGTH_BYTES:
+            result = argument
+        elif name in _MAKERS:
+            result = _MAKERS[name]()
+        elif name in _TUPLES:
+            result = tuple(self._take(_TUPLES[name]))
+        elif name in _FILLERS:
+            kind, count = _FILLERS[name]
+            items, result = self._take(count), _expect(self._stack.pop(), kind)
+            self._fill(result, items)
+        elif name in ("MEMOIZE", "BINPUT", "LONG_BINPUT"):
+            result = self._memo[len(self._memo) if argument is None else argument] = self._stack.pop()
+        elif name in ("BINGET", "LONG_BINGET"):
+            result = self._memo[argument]
+        elif name in ("GLOBAL", "STACK_GLOBAL"):
+            result = self._find(*(self._take(2) if argument is None else argument.split(" ", 1)))
+        elif name == "REDUCE":
+            result = self._call(*self._take(2))
+        elif name == "BUILD":
+            result, state = self._take(2)
+            self._build(result, state)
+        else:
+            raise ValueError(f"its pickle uses the opcode {name}, which is not allowed in a checkpoint")
+        self._stack.append(result)
+
+    def _next(self) -> tuple[str, Any]:
+        source = self._source
+        opcode = _OPCODES.get(source.read(1))
+        if opcode is None:
+            raise ValueError(f"its pickle is damaged at byte {source.file.tell() - 1:,}")
+        if opcode.name not in _LENGTH_BYTES:
+            return opcode.name, opcode.arg.reader(cast(Any, source)) if opcode.arg else None
+        length = int.from_bytes(source.read(_LENGTH_BYTES[opcode.name]), "little")
+        span = Span(source.file.tell(), length)
+        source.require(span.offset + length)
+        source.file.seek(span.offset + length)
+        return opcode.name, span
+
+    def load(self) -> Any:
+        """The pickled object, with an Array for each array and a Span for long bytes."""
+        try:
+            while True:
+                name, argument = self._next()
+                if name == "STOP":
+                    return self._stack.pop()
+                if name == "MARK":
+                    self._outer_stacks.append(self._stack)
+                    self._stack = []
+                elif name == "FRAME":
+                    self._source.require(self._source.file.tell() + argument)
+                elif name != "PROTO":
+                    self._step(name, argument)
+        except (LookupError, TypeError) as error:
+            raise ValueError(f"its pickle is malformed near byte {self._source.file.tell():,}") from error

@@ -1,0 +1,70 @@
+"""The examples, run as a user runs them."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from safetensors.numpy import load_file, save_file
+
+from tests.strategies import BFLOAT16
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def run_example(run_python):
+    def run(name, *arguments, then="", check=True):
+        script = str(EXAMPLES / name)
+        start = f"import runpy, sys; sys.argv = {[script, *map(str, arguments)]!r}"
+        return run_python(f"{start}; runpy.run_path({script!r}, run_name='__main__')\n{then}", check=check)
+
+    return run
+
+
+def random_bits(*shape):
+    return np.random.default_rng(0).integers(0, 2**16, shape, np.uint16).view(BFLOAT16)
+
+
+def test_resharding_gives_back_the_same_file(tmp_path, run_example):
+    shapes = {"wide": (5, 11), "narrow": (4, 2), "bias": (7,), "cube": (2, 3, 6), "scale": (), "none": (0, 4)}
+    state = {name: random_bits(*shape) for name, shape in shapes.items()} | {"steps": np.arange(4)}
+    source, folder, merged = tmp_path / "model.safetensors", tmp_path / "shards", tmp_path / "m.safetensors"
+    save_file(state, source, {"format": "pt"})
+    assert "100%" in run_example("reshard_checkpoint.py", "split", source, folder, "--shards", 3).stdout
+    middle = folder / "shard-00002-of-00003.safetensors"
+    assert load_file(middle)["wide"].tobytes() == state["wide"][:, 3:7].tobytes()
+    run_example("reshard_checkpoint.py", "merge", folder, merged)
+    assert merged.read_bytes() == source.read_bytes()
+
+    middle.unlink()
+    assert "complete set" in run_example("reshard_checkpoint.py", "merge", folder, merged, check=False).stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_resharding_holds_about_one_shard(tmp_path, run_example):
+    def peak_megabytes(layers):
+        source, folder = tmp_path / f"{layers}.safetensors", tmp_path / str(layers)
+        save_file({str(layer): random_bits(1024, 1024) for layer in range(layers)}, source)
+        report = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+        commands = ("split", source, folder, "-n", 2), ("merge", folder, source)
+        results = [run_example("reshard_checkpoint.py", *command, then=report) for command in commands]
+        return max(int(result.stdout.split()[-1]) for result in results) / 1024
+
+    assert peak_megabytes(32) - peak_megabytes(1) < 32
+
+
+def test_each_image_of_the_batch_is_a_crop_in_bgr_planes(tmp_path, run_example):
+    rows, columns = np.indices((12, 20), np.uint8)
+    pixels = np.dstack([rows, columns, rows * columns])
+    Image.fromarray(pixels).save(tmp_path / "a.png")
+    run_example("image_batch.py", *[tmp_path / "a.png"] * 8, "--size", 6, "--output", tmp_path / "batch.npy")
+    batch, flips = np.load(tmp_path / "batch.npy"), set()
+    assert (batch.shape, batch.dtype) == ((8, 3, 6, 6), np.float16)
+    for planes in batch:
+        top, left, flip = int(planes[2].min()), int(planes[1].min()), planes[1, 0, 0] > planes[1, 0, 1]
+        crop = pixels[top : top + 6, left : left + 6]
+        np.testing.assert_array_equal(planes, np.moveaxis(np.fliplr(crop) if flip else crop, 2, 0)[::-1])
+        flips.add(flip)
+    assert flips == {True, False}
