@@ -34,8 +34,10 @@ from paddle_cy.ops.movement import *
 from paddle_cy.ops.operands import broadcast_shapes
 from paddle_cy.ops.products import *
 from paddle_cy.ops.random import *
+from paddle_cy.ops.rearrange import *
 from paddle_cy.ops.reductions import *
 from paddle_cy.ops.scans import *
+from paddle_cy.ops.selection import *
 from paddle_cy.ops.sorting import *
 from paddle_cy.ops.views import *
 

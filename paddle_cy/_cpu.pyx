@@ -2,11 +2,13 @@
 
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.number cimport PyNumber_AsSsize_t
+from cpython.pystate cimport PyThreadState
 from libc.stdint cimport int64_t
 
-from paddle_cy._layout cimport Layout, nbytes_of
+from paddle_cy._backend cimport MaskScan
+from paddle_cy._layout cimport Layout, Scratch, copy_layout, is_contiguous, nbytes_of, pack_strides, size_of
 from paddle_cy._storage cimport Storage, allocate_cpu, settle
-from paddle_cy._strided cimport Strided
+from paddle_cy._strided cimport Strided, make
 
 from paddle_cy._backend import register_loader
 from paddle_cy._place import CPUPlace
@@ -15,6 +17,31 @@ from paddle_cy._place import CPUPlace
 cdef extern from "_kernels/move.h" nogil:
     void pc_copy(const Layout *dst, const Layout *src)
     void pc_concat(const Layout *dst, const Layout *pieces, int64_t count, int axis)
+
+
+cdef extern from "_kernels/gather.h" nogil:
+    bint pc_gather(const Layout *dense, const Layout *table, const Layout *indices, int count, int axis)
+    bint pc_scatter(const Layout *table, const Layout *dense, const Layout *indices, int count, int axis,
+                    bint add)
+
+
+cdef extern from "_kernels/mask.h" nogil:
+    ctypedef struct pc_scan
+
+    int64_t pc_scan_bytes(int64_t size)
+    int64_t pc_scan_mask(pc_scan *scan, const char *flags, int64_t size)
+    void pc_nonzero(int64_t *coordinates, const pc_scan *scan, int ndim, const int64_t *shape)
+    bint pc_compress(const Layout *dense, const Layout *table, const pc_scan *scan, int ndim)
+    bint pc_expand(const Layout *table, const Layout *dense, const pc_scan *scan, int ndim)
+
+
+cdef extern from "_kernels/select.h" nogil:
+    void pc_select(const Layout *dst, const Layout *condition, const Layout *x, const Layout *y)
+
+
+cdef extern from "Python.h":
+    PyThreadState *PyEval_SaveThread()
+    void PyEval_RestoreThread(PyThreadState *state)
 
 
 cdef extern from "_kernels/pool.h" nogil:
@@ -38,6 +65,28 @@ cdef extern from "_kernels/isa.h" nogil:
 cdef enum:
     # Shorter work keeps the GIL: winning it back from a busy thread takes up to 5 ms.
     NOGIL_BYTES = 128 * 1024
+
+
+cdef inline PyThreadState *release_gil(int64_t nbytes) noexcept:
+    """Lets other threads run if the work is long. Only C may be called until `regain_gil`."""
+    return PyEval_SaveThread() if nbytes >= NOGIL_BYTES else NULL
+
+
+cdef inline void regain_gil(PyThreadState *state) noexcept:
+    if state != NULL:
+        PyEval_RestoreThread(state)
+
+
+cdef int settled_layouts(Layout *layouts, tuple tensors) except -1:
+    cdef Py_ssize_t position
+    for position in range(len(tensors)):
+        settle((<Strided>tensors[position]).storage)
+        layouts[position] = (<Strided>tensors[position]).layout
+    return len(tensors)
+
+
+cdef inline const pc_scan *bits_of(MaskScan scan) noexcept:
+    return <const pc_scan *>(<Storage>scan.state).data
 
 
 cdef class CpuBackend(Backend):
@@ -72,6 +121,78 @@ cdef class CpuBackend(Backend):
                     pc_concat(&target.layout, layouts, count, axis)
         finally:
             PyMem_Free(layouts)
+
+    cpdef bint gather(self, Strided target, Strided source, tuple indices, int axis) except -1:
+        cdef Layout layouts[64]
+        cdef int count = settled_layouts(layouts, indices)
+        settle(source.storage)
+        cdef PyThreadState *state = release_gil(nbytes_of(&target.layout))
+        cdef bint in_range = pc_gather(&target.layout, &source.layout, layouts, count, axis)
+        regain_gil(state)
+        return in_range
+
+    cpdef bint scatter(self, Strided target, Strided source, tuple indices, int axis, bint add) except -1:
+        cdef Layout layouts[64]
+        cdef int count = settled_layouts(layouts, indices)
+        settle(target.storage)
+        settle(source.storage)
+        cdef PyThreadState *state = release_gil(nbytes_of(&source.layout))
+        cdef bint in_range = pc_scatter(&target.layout, &source.layout, layouts, count, axis, add)
+        regain_gil(state)
+        return in_range
+
+    cpdef MaskScan scan_mask(self, Strided mask):
+        cdef Scratch scratch
+        cdef Strided flags = mask
+        cdef Storage storage
+        cdef int64_t size = size_of(&mask.layout)
+        settle(mask.storage)
+        if not is_contiguous(&mask.layout, False):
+            storage = allocate_cpu(pack_strides(copy_layout(&scratch, &mask.layout)), False)
+            scratch.layout.data = storage.data
+            flags = make(storage, &scratch.layout)
+            self.copy(flags, mask)
+        storage = allocate_cpu(pc_scan_bytes(size), False)
+        cdef PyThreadState *state = release_gil(size)
+        cdef int64_t count = pc_scan_mask(<pc_scan *>storage.data, flags.layout.data, size)
+        regain_gil(state)
+        return MaskScan.__new__(MaskScan, mask, count, storage)
+
+    cpdef nonzero(self, Strided target, MaskScan scan):
+        cdef const pc_scan *bits = bits_of(scan)
+        cdef const Layout *mask = &scan.mask.layout
+        cdef PyThreadState *state = release_gil(nbytes_of(&target.layout))
+        pc_nonzero(<int64_t *>target.layout.data, bits, mask.ndim, mask.shape)
+        regain_gil(state)
+
+    cpdef compress(self, Strided target, Strided source, MaskScan scan, int axis):
+        cdef const pc_scan *bits = bits_of(scan)
+        cdef int ndim = scan.mask.layout.ndim
+        settle(source.storage)
+        cdef PyThreadState *state = release_gil(nbytes_of(&target.layout))
+        cdef bint done = axis == 0 and pc_compress(&target.layout, &source.layout, bits, ndim)
+        regain_gil(state)
+        if not done:
+            Backend.compress(self, target, source, scan, axis)
+
+    cpdef expand(self, Strided target, Strided source, MaskScan scan, int axis):
+        cdef const pc_scan *bits = bits_of(scan)
+        cdef int ndim = scan.mask.layout.ndim
+        settle(target.storage)
+        settle(source.storage)
+        cdef PyThreadState *state = release_gil(nbytes_of(&source.layout))
+        cdef bint done = axis == 0 and pc_expand(&target.layout, &source.layout, bits, ndim)
+        regain_gil(state)
+        if not done:
+            Backend.expand(self, target, source, scan, axis)
+
+    cpdef select(self, Strided target, Strided condition, Strided x, Strided y):
+        settle(condition.storage)
+        settle(x.storage)
+        settle(y.storage)
+        cdef PyThreadState *state = release_gil(nbytes_of(&target.layout))
+        pc_select(&target.layout, &condition.layout, &x.layout, &y.layout)
+        regain_gil(state)
 
 
 register_loader(CPUPlace, lambda place: CpuBackend())

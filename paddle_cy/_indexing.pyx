@@ -1,16 +1,18 @@
-"""Basic indexing: keys of integers, slices, `...` and None."""
+"""Indexing. Keys of integers, slices, `...` and None are served here, and arrays are handed down."""
 
 cimport numpy as cnp
-from cpython.number cimport PyIndex_Check, PyNumber_AsSsize_t
+from cpython.number cimport PyNumber_AsSsize_t
 from cpython.object cimport PyObject
 from cpython.slice cimport PySlice_Unpack
 from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t
 
+from paddle_cy._advanced_key cimport AdvancedKey, read_key
 from paddle_cy._convert cimport to_strided
-from paddle_cy._dtype cimport INT8, INT64, is_integer, itemsize_of
+from paddle_cy._dtype cimport FLOAT32, INT8, INT64, code_of, is_half, is_integer, itemsize_of
 from paddle_cy._element cimport is_python_number, move_element, write_element
 from paddle_cy._layout cimport MAX_RANK, Scratch, append_axis, multiply_overflows, start_layout
 from paddle_cy._movement cimport assign, copy_as
+from paddle_cy._selection cimport gather, scatter, selected_shape
 from paddle_cy._storage cimport Storage, allocate_cpu, settle
 from paddle_cy._strided cimport check_writable, make, make_view
 
@@ -83,13 +85,11 @@ cdef inline int append_slice(Layout *layout, PyObject *item, int64_t length, int
     return 0
 
 
-cdef bint is_integer_key(object item) noexcept:
-    """A 0-d tensor stands where NumPy has a scalar, so it selects a view as an integer does."""
+cdef inline bint is_integer_item(object item) noexcept:
+    """Other libraries' arrays have `__index__` too, so what is not ours or NumPy's takes the long way."""
     if isinstance(item, Strided):
         return (<Strided>item).layout.ndim == 0 and is_integer((<Strided>item).layout.dtype)
-    if type(item) is bool or cnp.PyArray_Check(item) or isinstance(item, cnp.generic):
-        return isinstance(item, cnp.integer)
-    return PyIndex_Check(item)
+    return isinstance(item, cnp.integer)
 
 
 cdef inline int select(Layout *layout, const Layout *source, object key) except -1:
@@ -109,7 +109,7 @@ cdef inline int select(Layout *layout, const Layout *source, object key) except 
             slices += 1
         elif item == ELLIPSIS:
             ellipses += 1
-        elif type(<object>item) is int or (item != NONE and is_integer_key(<object>item)):
+        elif type(<object>item) is int or (item != NONE and is_integer_item(<object>item)):
             integers += 1
         elif item != NONE:
             return ADVANCED
@@ -147,19 +147,54 @@ cdef inline int select(Layout *layout, const Layout *source, object key) except 
     return ELEMENT if rank == 0 and not ellipses else VIEW
 
 
-cdef refuse(object key):
-    raise IndexError(f"only integers, slices, `...` and None are valid indices, got {key!r}")
+cdef AdvancedKey select_advanced(Scratch *view, Strided x, object key):
+    """Reads a key and applies its basic part."""
+    cdef AdvancedKey advanced = read_key(key, x.layout.ndim)
+    select(start_layout(view, x.layout.data, x.layout.dtype), &x.layout, advanced.basic)
+    return advanced
+
+
+cdef inline bint is_basic(AdvancedKey key) noexcept:
+    """True of a key that only looked advanced: it held 0-d arrays, or other objects that are integers."""
+    return not key.arrays and key.truth < 0
+
+
+cdef Strided get_advanced(Strided x, object key):
+    cdef Scratch view
+    cdef AdvancedKey advanced = select_advanced(&view, x, key)
+    if is_basic(advanced) and not holds_array(key):
+        return get_item(x, advanced.basic)
+    return gather(x, &view.layout, advanced)
+
+
+cpdef bint holds_array(object key) noexcept:
+    """Whether NumPy would copy for this key, as it does even when the array is 0-d."""
+    if not isinstance(key, tuple):
+        return cnp.PyArray_Check(key)
+    for item in <tuple>key:
+        if cnp.PyArray_Check(item):
+            return True
+    return False
+
+
+cdef set_advanced(Strided x, object value, object key):
+    cdef Scratch view
+    cdef AdvancedKey advanced = select_advanced(&view, x, key)
+    if is_basic(advanced):
+        set_item(x, value, advanced.basic)
+    else:
+        scatter(x, &view.layout, advanced, to_strided(value, x.layout.dtype), False)
 
 
 cpdef Strided get_item(Strided x, object key):
-    """x[key]: a view, or for a single element a 0-d copy."""
+    """x[key]: a view, but a copy for a single element or an advanced key."""
     cdef Scratch scratch
     cdef Layout *layout = start_layout(&scratch, x.layout.data, x.layout.dtype)
     cdef int selection = select(layout, &x.layout, key)
     if selection == VIEW:
         return make_view(x, layout)
     if selection == ADVANCED:
-        refuse(key)
+        return get_advanced(x, key)
     if x.storage.place is not CPU:
         return copy_as(make(x.storage, layout), layout.dtype, x.storage.place)
     cdef Storage storage = allocate_cpu(itemsize_of(layout.dtype), False)
@@ -205,4 +240,27 @@ cpdef set_item(Strided x, object value, object key):
             raise ValueError(f"a list of shape {source.shape} is nested too deep for {layout.ndim} axes")
         assign(make(x.storage, layout), source)
     else:
-        refuse(key)
+        set_advanced(x, value, key)
+
+
+def as_value(value, dtype):
+    """What `x[key] = value` would store, as an operand of an op."""
+    value = checked_scalar(value, code_of(dtype))
+    return value if is_python_number(value) else to_strided(value, code_of(dtype))
+
+
+def shape_of_item(Strided x not None, key):
+    """The shape of x[key]. It reads masks and 0-d tensors, and no other memory."""
+    cdef Scratch view
+    cdef AdvancedKey advanced = select_advanced(&view, x, key)
+    return selected_shape(x, &view.layout, advanced)
+
+
+def scatter_add(Strided x not None, values, key):
+    """A copy of x with the values added at the key. Repeats accumulate in C order."""
+    cdef int dtype = x.layout.dtype, wide = FLOAT32 if is_half(dtype) else dtype
+    cdef Strided sums = copy_as(x, wide, x.storage.place)
+    cdef Scratch view
+    cdef AdvancedKey advanced = select_advanced(&view, sums, key)
+    scatter(sums, &view.layout, advanced, to_strided(values, wide), True)
+    return sums if wide == dtype else copy_as(sums, dtype, x.storage.place)

@@ -119,6 +119,16 @@ class Tensor(Strided):
     @imag.setter
     def imag(self, value: ArrayLike) -> None: ...
     def dot(self, y: ArrayLike, /, out: ArrayLike | None = None) -> Tensor: ...
+    def take(
+        self,
+        /,
+        indices: ArrayLike,
+        axis: SupportsIndex | None = None,
+        out: ArrayLike | None = None,
+        mode: str = "raise",
+    ) -> Tensor: ...
+    def nonzero(self, /) -> tuple[Tensor, ...]: ...
+    def repeat(self, /, repeats: ArrayLike, axis: SupportsIndex | None = None) -> Tensor: ...
     def sum(
         self,
         /,

@@ -7,5 +7,6 @@ from bench.case import Suite
 NAMES = [
     "small",
     "copy",
+    "indexing",
 ]
 SUITES: dict[str, Suite] = {name: import_module(f"{__name__}.{name}").SUITE for name in NAMES}

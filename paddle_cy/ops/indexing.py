@@ -1,38 +1,104 @@
-"""Indexing as ops. Tensor comes here only when the tracer has to see the access."""
+"""Indexing as ops. Tensor comes here only when the tracer has to see the access.
+
+The tensors in a key are the last operands of these ops. The `key` attribute is a tuple of None, `...`, ints,
+bools, slices of ints, and OPERAND in the place of each tensor.
+"""
 
 from __future__ import annotations
 
 import operator
-from typing import Any, SupportsIndex
+from typing import Any, NoReturn, SupportsIndex
 
 import numpy as np
 
-from paddle_cy import _indexing
+from paddle_cy import _dtype, _indexing
+from paddle_cy._advanced_key import read_item
 from paddle_cy._registry import Op, Spec, register
 from paddle_cy._tensor import Tensor
-from paddle_cy._typing import ArrayLike
-from paddle_cy.ops.views import view_op
+from paddle_cy._typing import ArrayLike, Number
+from paddle_cy.ops.views import phantom
+
+OPERAND = "operand"
+Key = tuple[Any, ...]
 
 
-def _set_item(x: Tensor, value: ArrayLike, key: Any) -> Tensor:
-    _indexing.set_item(x, value, key)
+def split_key(key: Any) -> tuple[Key, list[Tensor]]:
+    """A user's key as plain data and operands."""
+    plain: list[Any] = []
+    operands = []
+    for item in map(read_item, key if isinstance(key, tuple) else (key,)):
+        if isinstance(item, Tensor):
+            operands.append(item)
+            item = OPERAND
+        elif isinstance(item, slice):
+            item = slice(
+                *(end if end is None else operator.index(end) for end in (item.start, item.stop, item.step))
+            )
+        plain.append(item)
+    return tuple(plain), operands
+
+
+def join_key(key: Key, operands: tuple[Tensor, ...]) -> Key:
+    """The inverse of `split_key`."""
+    if not operands:
+        return key
+    remaining = iter(operands)
+    return tuple([next(remaining) if item == OPERAND else item for item in key])
+
+
+def refuse_to_infer(what: str) -> NoReturn:
+    """For an op whose result has a shape that only its operands' values tell."""
+    raise ValueError(
+        f"the shape of {what} depends on the data, so it cannot be inferred; use `where` or integer indices"
+    )
+
+
+def _infer_getitem(x: Tensor, *indices: Tensor, key: Key) -> Spec:
+    if any(_dtype.kind_of(index.dtype) == "b" for index in indices):
+        refuse_to_infer("a selection by a boolean mask")
+    return Spec(_indexing.shape_of_item(phantom(x), join_key(key, tuple(map(phantom, indices)))), x.dtype)
+
+
+def _infer_write(x: Tensor, value: Tensor | Number, *indices: Tensor, key: Key) -> Spec:
+    return Spec(x.shape, x.dtype)
+
+
+def _get_item(x: Tensor, *indices: Tensor, key: Key) -> Tensor:
+    return _indexing.get_item(x, join_key(key, indices))
+
+
+def _set_item(x: Tensor, value: Tensor | Number, *indices: Tensor, key: Key) -> Tensor:
+    _indexing.set_item(x, value, join_key(key, indices))
     return x
 
 
-_GETITEM = view_op("getitem", _indexing.get_item)
-_SETITEM = Op(
-    "setitem", infer=lambda x, value, key: Spec(x.shape, x.dtype), cpu=_set_item, cuda=_set_item, writes=True
-)
+def _scatter_add(x: Tensor, values: Tensor | Number, *indices: Tensor, key: Key) -> Tensor:
+    return _indexing.scatter_add(x, values, join_key(key, indices))
+
+
+_GETITEM = Op("getitem", infer=_infer_getitem, cpu=_get_item, cuda=_get_item, views=True)
+_SETITEM = Op("setitem", infer=_infer_write, cpu=_set_item, cuda=_set_item, writes=True)
+_SCATTER_ADD = Op("scatter_add", infer=_infer_write, cpu=_scatter_add, cuda=_scatter_add)
 
 
 @register
 def getitem(x: Tensor, key: Any) -> Tensor:
-    return _GETITEM(x, key=key)
+    plain, indices = split_key(key)
+    result = _GETITEM(x, *indices, key=plain)
+    # A 0-d NumPy array has become an int in the key, but it asks for a copy.
+    return result.copy() if _indexing.holds_array(key) and not any(i.ndim for i in indices) else result
 
 
 @register
 def setitem(x: Tensor, key: Any, value: ArrayLike) -> None:
-    _SETITEM(x, value, key=key)
+    plain, indices = split_key(key)
+    _SETITEM(x, _indexing.as_value(value, x.dtype), *indices, key=plain)
+
+
+def scatter_add(x: Tensor, key: Any, values: ArrayLike) -> Tensor:
+    """A copy of x with the values added at the key, as by `np.add.at`. It is the transpose of `getitem`."""
+    plain, indices = split_key(key)
+    return _SCATTER_ADD(x, _indexing.as_value(values, x.dtype), *indices, key=plain)
 
 
 @register

@@ -1,0 +1,6 @@
+from typing import Any, final
+
+@final
+class AdvancedKey: ...
+
+def read_item(item: Any) -> Any: ...

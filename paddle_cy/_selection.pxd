@@ -1,0 +1,8 @@
+from paddle_cy._advanced_key cimport AdvancedKey
+from paddle_cy._layout cimport Layout
+from paddle_cy._strided cimport Strided
+
+
+cdef tuple selected_shape(Strided x, const Layout *view, AdvancedKey key)
+cdef Strided gather(Strided x, const Layout *view, AdvancedKey key)
+cdef int scatter(Strided x, const Layout *view, AdvancedKey key, Strided value, bint add) except -1
