@@ -229,7 +229,9 @@ static void run_chunk(void *context, int64_t chunk)
         run_crossed_tiles(plan, &at, count);
     else
         for (int64_t left = count; left--; advance(&at, plan))
-            run_row_tile(plan, at.dst, at.src, at.row, at.column);
+            for (int layer = 0; layer < plan->layers; layer++)
+                run_row_tile(plan, at.dst + plan->layer_offsets[layer][PC_DST],
+                             at.src + plan->layer_offsets[layer][PC_SRC], at.row, at.column);
     if (plan->streams && count < work->tiles)
         plan->kernels->end_stream();
 }
@@ -239,7 +241,7 @@ void pc_run_plan(const pc_plan *plan, int64_t chunks)
     int64_t tiles = pc_divide_up(plan->rows.count, plan->rows.block) * pc_divide_up(plan->columns.count, plan->columns.block);
     for (int axis = 0; axis < plan->ndim; axis++)
         tiles *= plan->shape[axis];
-    if (tiles == 1 && plan->kind != PC_TRANSPOSE) {
+    if (tiles == 1 && plan->layers == 1 && plan->kind != PC_TRANSPOSE) {
         run_row_tile(plan, plan->dst, plan->src, 0, 0);
         return;
     }
@@ -286,7 +288,7 @@ static inline int try_direct(const pc_layout *dst, const pc_layout *src, int64_t
 void pc_copy_part(const pc_layout *dst, const pc_layout *src, pc_distance distance, int may_share)
 {
     pc_plan plan;
-    if (try_direct(dst, src, distance == PC_IN_MEMORY ? PC_STREAMED_RUN : PC_SHARED_FROM / 4))
+    if (try_direct(dst, src, distance == PC_IN_MEMORY ? PC_STREAMED_RUN : PC_SHARED_FROM / 8))
         return;
     if (pc_plan_copy(&plan, dst, src, distance))
         pc_run_plan(&plan, may_share ? pc_chunks_for(plan.traffic) : 1);

@@ -10,7 +10,7 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")
-enum { VECTOR = LANES * PC_LANE, STRIP = 4 };
+enum { VECTOR = LANES * PC_LANE, STRIP = 8 };
 
 INLINE vector load(const char *from)
 {
@@ -119,14 +119,20 @@ static void fill(const pc_tile *tile)
 {
     const pc_tile t = *tile;
     int64_t bytes = t.columns * t.width, whole = VECTOR / t.width * t.width;
-    if (bytes < 2 * VECTOR) {
+    if (bytes < (whole == VECTOR ? PC_LANE : 2 * VECTOR)) {
         strided(tile);
         return;
     }
     for (int64_t row = 0; row < t.rows; row++) {
         char *to = t.dst + row * t.dst_pitch;
         vector pattern = repeat(t.src + row * t.src_pitch, t.width);
-        _Pragma("GCC unroll 4") for (int64_t at = 0; at + VECTOR <= bytes; at += whole)
+        if (bytes < VECTOR) {
+            store_lanes(to, to + bytes - PC_LANE, pattern);
+            continue;
+        }
+        store(to, pattern);
+        int64_t at = whole == VECTOR ? (VECTOR - (int64_t)((uintptr_t)to % VECTOR)) & -t.width : whole;
+        _Pragma("GCC unroll 4") for (; at + VECTOR <= bytes; at += whole)
             store(to + at, pattern);
         if (whole == VECTOR) {
             store(to + bytes - VECTOR, pattern);
@@ -210,54 +216,44 @@ INLINE void transpose_vectors(const pc_crossed_tile *tile, int width)
     }
 }
 
-/* Moves `height` rows of the columns from `first` to `end`, one element at a time. */
-INLINE void transpose_strip(const pc_crossed_tile *t, int64_t row, int height, int64_t first, int64_t end,
-                            int part, int parts)
-{
-    const int64_t width = parts == 1 ? part : t->width, pitch = t->src_pitch;
-    const char *from = t->src + row * pitch;
-    char *to[STRIP];
-    find_rows(to, t, row, height, 0);
-    /* An odd element moves as one larger part, where the excess falls on neighbours that come later. */
-    int pads = parts == 2 && part < VECTOR && pitch >= width && row + height < t->rows;
-    int64_t column = first;
-    for (; pads && column < end - 1; column++) {
-        const char *element = from + t->src_columns[column];
-        UNROLL for (int k = 0; k < height; k++)
-            move_element(to[k] + column * width, element + k * pitch, width, 2 * part, 1);
-    }
-    for (; column < end; column++) {
-        const char *element = from + t->src_columns[column];
-        UNROLL for (int k = 0; k < height; k++)
-            move_element(to[k] + column * width, element + k * pitch, width, part, parts);
-    }
-}
-
+/* Fetches what a few rows from `row` on will need for the columns from `first` to `end`. */
 static void prefetch_strip(const pc_crossed_tile *t, int64_t row, int64_t first, int64_t end)
 {
-    for (int k = 0; k < STRIP; k++)
+    int64_t stop = pc_min(t->rows, row + STRIP), start = row * t->src_pitch;
+    for (; row < stop; row++)
         for (int64_t at = first * t->width; at < end * t->width; at += PC_LINE)
-            __builtin_prefetch(t->dst + t->dst_rows[row + k] + at, 0, 2);
-    int64_t start = row * t->src_pitch, stop = start + STRIP * t->src_pitch;
-    for (int64_t at = start + (-start & (PC_LINE - 1)); at < stop; at += pc_max(t->src_pitch, PC_LINE))
+            __builtin_prefetch(t->dst + t->dst_rows[row] + at, 0, 2);
+    for (int64_t at = start + (-start & (PC_LINE - 1)); at < stop * t->src_pitch; at += pc_max(t->src_pitch, PC_LINE))
         for (int64_t column = first; column < end; column++)
             __builtin_prefetch(t->src + t->src_columns[column] + at, 0, 2);
 }
 
+/* One element at a time, in the destination's order: stores that hop between lines are the slower evil. */
 INLINE void transpose_by(const pc_crossed_tile *tile, int part, int parts)
 {
     const pc_crossed_tile t = *tile;
-    const int64_t band = t.width < 8 ? 32 : 16, height = part ? STRIP : 1;
+    const int64_t width = parts == 1 ? part : t.width, band = width < 8 ? 32 : 16;
+    /* An odd element moves as one larger part, where the excess falls on neighbours that come later. */
+    const int64_t padded_rows = parts == 2 && part < VECTOR && t.src_pitch >= width ? t.rows - 1 : 0;
     for (int64_t first = 0, end; first < t.columns; first = end) {
         end = t.columns - first < band + band / 2 ? t.columns : first + band;
-        int64_t row = 0;
-        for (; row + height <= t.rows; row += height) {
-            if (part && t.prefetches)
+        for (int64_t row = 0; row < t.rows; row++) {
+            if (t.prefetches && row % STRIP == 0)
                 prefetch_strip(tile, row, end, pc_min(t.columns, end + band));
-            transpose_strip(&t, row, (int)height, first, end, part, parts);
+            char *to = t.dst + t.dst_rows[row] + first * width;
+            const char *from = t.src + row * t.src_pitch;
+            const int64_t *column = t.src_columns + first, *stop = t.src_columns + end;
+            for (; row < padded_rows && stop - column > 4; column += 4, to += 4 * width)
+                UNROLL for (int k = 0; k < 4; k++)
+                    move_element(to + k * width, from + column[k], width, 2 * part, 1);
+            for (; part && stop - column >= 4; column += 4, to += 4 * width)
+                UNROLL for (int k = 0; k < 4; k++)
+                    move_element(to + k * width, from + column[k], width, part, parts);
+            for (; column < stop; column++, to += width) {
+                move_element(to, from + *column, width, part, parts);
+                __asm__("");
+            }
         }
-        for (; row < t.rows; row++)
-            transpose_strip(&t, row, 1, first, end, part, parts);
     }
 }
 

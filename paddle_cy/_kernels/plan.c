@@ -35,7 +35,7 @@ int64_t pc_chunks_for(int64_t traffic)
 {
     if (traffic < PC_SHARED_FROM || pc_get_num_threads() == 1 || (traffic < WAKE_FROM && !pc_pool_is_warm()))
         return 1;
-    return pc_max(pc_min(traffic / (PC_SHARED_FROM / 4), 4 * pc_get_num_threads()), traffic / MAX_CHUNK);
+    return pc_max(pc_min(traffic / (PC_SHARED_FROM / 6), 4 * pc_get_num_threads()), traffic / MAX_CHUNK);
 }
 
 pc_distance pc_distance_of(const pc_layout *dst, int64_t bytes)
@@ -239,7 +239,7 @@ static int grow_group(const pc_plan *plan, axis_group *group, uint64_t *taken)
 }
 
 /* Columns are what is contiguous in the destination, rows what is in the source; each takes further axes
- * while that holds. The columns get first pick until there are `min_columns`. Needs two axes. */
+ * while that holds. With `min_columns` the columns pick first, and the rows start at the next axis out. */
 static void group_axes(const pc_plan *plan, axis_group *rows, axis_group *columns, int64_t min_columns)
 {
     uint64_t taken = 0;
@@ -248,7 +248,7 @@ static void group_axes(const pc_plan *plan, axis_group *rows, axis_group *column
     rows->count = columns->count = 1;
     add_axis(plan, columns, plan->ndim - 1, &taken);
     while (columns->count < min_columns && columns->ndim < plan->ndim - 1 && grow_group(plan, columns, &taken)) {}
-    add_axis(plan, rows, nearest_source_axis(plan, taken), &taken);
+    add_axis(plan, rows, min_columns ? 63 - __builtin_clzll(~taken & (((uint64_t)1 << plan->ndim) - 1)) : nearest_source_axis(plan, taken), &taken);
     for (int grew = 1; grew;) {
         axis_group *small = rows->count < columns->count ? rows : columns, *large = small == rows ? columns : rows;
         grew = grow_group(plan, small, &taken) || grow_group(plan, large, &taken);
@@ -306,14 +306,25 @@ static int crossing_axis(const pc_plan *plan)
     return axis >= 0 && strides[axis] && pc_magnitude(strides[axis]) < pc_magnitude(strides[inner]) ? axis : -1;
 }
 
-/* The next axis out; or, when that would make tiny tiles, a longer one close by. */
-static int longest_row_axis(const pc_plan *plan)
+/* Where the next axis out would make tiny tiles, takes the short ones as layers, up to a longer one. */
+static void take_layers(pc_plan *plan)
 {
     int inner = plan->ndim - 1, best = inner - 1;
-    for (int axis = inner - 2; axis >= 0 && plan->shape[best] < 8; axis--)
-        if (plan->shape[axis] > plan->shape[best] && plan->shape[axis] * plan->strides[PC_DST][axis] <= PLAIN_TILE)
+    int64_t layers = 1;
+    for (int axis = inner - 2; axis >= 0 && plan->shape[best] < 8; axis--) {
+        if ((layers *= plan->shape[axis + 1]) > PC_MAX_LAYERS)
+            break;
+        if (plan->shape[axis] > plan->shape[best])
             best = axis;
-    return best;
+    }
+    for (int axis = inner - 1; axis > best; axis--) {
+        pc_side side;
+        take_side(plan, &side, axis);
+        for (int layer = plan->layers; layer < plan->layers * side.count; layer++)
+            for (int k = 0; k < 2; k++)
+                plan->layer_offsets[layer][k] = plan->layer_offsets[layer - plan->layers][k] + side.strides[k];
+        plan->layers *= (int)side.count;
+    }
 }
 
 /* Completes a plan of any kind but a transpose. */
@@ -334,11 +345,16 @@ static void plan_rows(pc_plan *plan, pc_distance distance)
     /* Short rows that share the source's lines find them in the cache whatever the order. */
     if (crossing >= 0 && plan->shape[crossing] < 4 && plan->shape[inner] < 64)
         crossing = -1;
-    tile_rows(plan, crossing >= 0 ? crossing : longest_row_axis(plan), crossing >= 0, bytes);
+    if (crossing < 0 && plan->shape[inner] * width <= 2 * PC_LINE)
+        take_layers(plan);
+    if (plan->layers > 1)
+        bytes = pc_min(bytes, 2 * PC_ROW_STAGE / plan->layers);
+    tile_rows(plan, crossing >= 0 ? crossing : plan->ndim - 2, crossing >= 0, bytes);
 }
 
 /* Sets the kind, and for a transpose the groups. Returns what an element costs the CPU, as traffic. */
-static int choose_kernel(pc_plan *plan, axis_group *rows, axis_group *columns, int item_size, int64_t elements)
+static int choose_kernel(pc_plan *plan, axis_group *rows, axis_group *columns, int item_size, int64_t elements,
+                         pc_distance distance)
 {
     enum { IN_VECTORS = 5, ONE_BY_ONE = 24 };
     int inner = plan->ndim - 1, dense = is_dense(plan, PC_DST, inner), crossing = crossing_axis(plan);
@@ -347,7 +363,7 @@ static int choose_kernel(pc_plan *plan, axis_group *rows, axis_group *columns, i
         plan->kind = PC_STRIDED;
         return plan->cast.first ? IN_VECTORS : 0;
     }
-    if (dense && plan->strides[PC_SRC][inner] == 0 && width <= PC_LANE && side * width >= PC_LINE) {
+    if (dense && plan->strides[PC_SRC][inner] == 0 && width <= PC_LANE && side * width >= (PC_LANE % width ? PC_LINE : 2 * PC_LANE)) {
         plan->kind = PC_FILL;
         return 0;
     }
@@ -355,7 +371,7 @@ static int choose_kernel(pc_plan *plan, axis_group *rows, axis_group *columns, i
     if (crossing >= 0) {
         group_axes(plan, rows, columns, 0);
         if (pc_magnitude(plan->strides[PC_SRC][crossing]) == width && PC_LANE % width == 0 &&
-            pc_min(rows->count, columns->count) * width >= (width < 4 ? 1 : 2) * PC_LANE &&
+            pc_min(rows->count, columns->count) >= PC_LANE / width + width / 4 && /* below, shuffles win */
             rows->count * columns->count * width >= 4 * PC_LINE)
             return IN_VECTORS;
     }
@@ -363,17 +379,19 @@ static int choose_kernel(pc_plan *plan, axis_group *rows, axis_group *columns, i
         plan->kind = PC_SHUFFLE;
         return IN_VECTORS;
     }
-    /* While the source stays in the core's cache, a transpose would only add a pass to such a cast. */
-    int steps_cast = plan->cast.first && plan->cast.stepped && plan->items == 1 && side >= 12;
-    int in_core = side <= 256 && elements * width <= PC_SHARED_FROM && plan->strides[PC_SRC][inner] % 512;
-    if (crossing >= 0 && !(steps_cast && in_core) && rows->count >= 4 && columns->count >= 8 && rows->count * columns->count >= PC_FEW_ELEMENTS)
+    /* Plain rows in small tiles need no tables, and do as well while the source's lines stay in L1. */
+    int64_t step = pc_magnitude(plan->strides[PC_SRC][inner]);
+    int rows_do = side >= 24 && PC_LANE % width == 0 && (step < PC_LINE || (distance == PC_IN_CORE && step % 512));
+    if (crossing >= 0 && !rows_do && rows->count >= 4 && columns->count >= 8 &&
+        rows->count * columns->count >= PC_FEW_ELEMENTS)
         return ONE_BY_ONE;
     /* With many short axes, a transpose's table of offsets walks several of them at once. */
-    if (inner >= 2 && side < 12 && side * plan->shape[crossing >= 0 ? crossing : inner - 1] < PC_FEW_ELEMENTS / 2) {
+    if (inner >= 2 && side < 8) {
         group_axes(plan, rows, columns, 32);
-        if (columns->count >= 8)
+        if (columns->count >= 16)
             return ONE_BY_ONE;
     }
+    int steps_cast = plan->cast.first && plan->cast.stepped && plan->items == 1 && side >= 8;
     plan->kind = steps_cast ? PC_STEPPED_CAST : PC_STRIDED;
     return ONE_BY_ONE;
 }
@@ -387,7 +405,8 @@ int pc_plan_copy(pc_plan *plan, const pc_layout *dst, const pc_layout *src, pc_d
     plan->kernels = pc_current_move_kernels();
     plan->kind = PC_STRIDED;
     plan->streams = plan->staged = 0;
-    plan->items = 1;
+    plan->items = plan->layers = 1;
+    plan->layer_offsets[0][PC_DST] = plan->layer_offsets[0][PC_SRC] = 0;
     plan->widths[PC_DST] = pc_itemsize(dst->dtype);
     plan->widths[PC_SRC] = item_size;
     plan->cast.first = NULL;
@@ -412,7 +431,7 @@ int pc_plan_copy(pc_plan *plan, const pc_layout *dst, const pc_layout *src, pc_d
     }
     int64_t traffic = estimate_traffic(plan, elements);
     axis_group rows, columns;
-    plan->traffic = pc_max(traffic, elements * choose_kernel(plan, &rows, &columns, item_size, elements));
+    plan->traffic = pc_max(traffic, elements * choose_kernel(plan, &rows, &columns, item_size, elements, distance));
     if (plan->kind == PC_TRANSPOSE)
         plan_transpose(plan, &rows, &columns, distance);
     else

@@ -12,9 +12,10 @@ enum {
     PC_ROW_STAGE = 8 << 10,      /* bytes of a tile that is passed over twice, and so must stay in L1 */
     PC_STREAM_TILE = 2 << 10,    /* the same when far from the cache, so that reads and writes overlap */
     PC_CROSSED_STAGE = 16 << 10, /* of a transposed tile that is cast or scattered afterwards */
-    PC_SHARED_FROM = 256 << 10,  /* bytes of traffic, about 4 us, from which awake workers help */
+    PC_SHARED_FROM = 384 << 10,  /* bytes of traffic, about 6 us, from which awake workers help */
     PC_STREAMED_RUN = 512,       /* bytes from which a run is worth writing past the cache */
     PC_FEW_ELEMENTS = 128,       /* moved one by one in less time than a better kernel takes to set up */
+    PC_MAX_LAYERS = 32,
     PC_MAX_SIDE = 512,           /* rows or columns of a transposed tile */
 };
 
@@ -45,6 +46,9 @@ typedef struct {
     int64_t widths[2]; /* of an element */
     int64_t traffic;   /* an estimate of the bytes read and written, by whole cache lines */
     pc_side rows, columns;
+    /* Short axes between the rows and the columns. A tile is moved once at each pair of offsets. */
+    int layers;
+    int64_t layer_offsets[PC_MAX_LAYERS][2];
     int ndim; /* axes outside the tiles; those of the sides are kept after them */
     int64_t shape[PC_MAX_RANK];
     pc_strides strides[2];

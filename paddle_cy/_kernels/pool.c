@@ -28,6 +28,7 @@ enum {
      * overdrawn, callers work alone for many times the debt, which bounds the loss to a few percent. */
     MAX_CREDIT_NS = 8000000,
     FRESH_CREDIT_NS = 200000, /* enough to wake the workers and see what they do */
+    MAX_WASTE_NS = 30000,     /* spent on waking workers that never come; a debt too, whatever the credit */
     SOLO_FACTOR = 32,
     MAX_SOLO_NS = 200000000,
 };
@@ -51,7 +52,7 @@ typedef struct {
 static struct {
     atomic_int taken; /* whoever sets it owns the plain fields */
     int workers;
-    int64_t credit, solo_until;
+    int64_t credit, wasted, solo_until;
     _Alignas(64) atomic_int threads; /* of the current job */
     atomic_int caller_cpu;
     pc_chunk_fn body;
@@ -216,15 +217,16 @@ static void start_workers(int wanted)
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
 }
 
-static void settle(int64_t gain, int64_t now)
+static void settle(int64_t saved, int64_t cost, int64_t now)
 {
-    pool.credit = pool.credit + gain < MAX_CREDIT_NS ? pool.credit + gain : MAX_CREDIT_NS;
-    pool.solo_until = 0;
-    if (pool.credit < 0) {
-        int64_t rest = (FRESH_CREDIT_NS - pool.credit) * SOLO_FACTOR;
-        pool.solo_until = now + (rest < MAX_SOLO_NS ? rest : MAX_SOLO_NS);
+    pool.credit = pool.credit + saved - cost < MAX_CREDIT_NS ? pool.credit + saved - cost : MAX_CREDIT_NS;
+    pool.wasted = saved ? 0 : pool.wasted + cost;
+    int64_t debt = pool.credit < 0 ? FRESH_CREDIT_NS - pool.credit : pool.wasted > MAX_WASTE_NS ? pool.wasted : 0;
+    pool.solo_until = debt ? now + (debt < MAX_SOLO_NS / SOLO_FACTOR ? debt * SOLO_FACTOR : MAX_SOLO_NS) : 0;
+    if (debt)
+        pool.wasted = 0;
+    if (pool.credit < 0)
         pool.credit = FRESH_CREDIT_NS;
-    }
 }
 
 /* Returns 0, with nothing done, when the caller is better off alone. */
@@ -260,7 +262,7 @@ static int run_shared(int64_t count, pc_chunk_fn body, void *context, int thread
 
     /* Of two estimates of a chunk's time, the smaller is less likely to include a preemption. */
     int64_t mean = (drained - woken) / (own ? own : 1), each = first - woken < mean ? first - woken : mean;
-    settle(each * (count - own) - (woken - start) - (end - drained), end);
+    settle(each * (count - own), (woken - start) + (end - drained), end);
     return 1;
 }
 
