@@ -44,6 +44,17 @@ cdef extern from "Python.h":
     void PyEval_RestoreThread(PyThreadState *state)
 
 
+cdef extern from "_kernels/loops.h" nogil:
+    void pc_map(const Loop *loop, const Layout **operands)
+    Loop pc_half_loop(int op, int left, int right)
+    Loop pc_sign_loop(int dtype, bint negates)
+    Loop pc_lookup_loop(int dtype, const uint16_t *table)
+
+
+cdef extern from "_kernels/reduce.h" nogil:
+    bint pc_reduce(const Reduction *how, const Layout *out, const Layout *source)
+
+
 cdef extern from "_kernels/pool.h" nogil:
     enum:
         PC_MAX_THREADS
@@ -196,6 +207,38 @@ cdef class CpuBackend(Backend):
 
 
 register_loader(CPUPlace, lambda place: CpuBackend())
+
+
+cdef void run_map(const Loop *loop, const Layout **operands) noexcept:
+    if max(nbytes_of(operands[0]), nbytes_of(operands[loop.inputs])) < NOGIL_BYTES // loop.cost:
+        pc_map(loop, operands)
+    else:
+        with nogil:
+            pc_map(loop, operands)
+
+
+cdef int run_reduction(const Reduction *how, const Layout *out, const Layout *source) except -1:
+    cdef bint done
+    if nbytes_of(source) < NOGIL_BYTES:
+        done = pc_reduce(how, out, source)
+    else:
+        with nogil:
+            done = pc_reduce(how, out, source)
+    if not done:
+        raise MemoryError()
+    return 0
+
+
+cdef Loop half_loop(int op, int left, int right) noexcept:
+    return pc_half_loop(op, left, right)
+
+
+cdef Loop sign_loop(int dtype, bint negates) noexcept:
+    return pc_sign_loop(dtype, negates)
+
+
+cdef Loop lookup_loop(int dtype, const uint16_t *table) noexcept:
+    return pc_lookup_loop(dtype, table)
 
 
 def get_num_threads():

@@ -9,6 +9,7 @@ from cpython.object cimport PyObject, PyTypeObject
 from cpython.type cimport PyType_Modified
 
 from paddle_cy cimport _dlpack, _export, _indexing, _views
+from paddle_cy._arithmetic cimport try_operator, try_reduction, try_unary
 from paddle_cy._dtype cimport code_of, is_integer
 from paddle_cy._layout cimport Layout, is_contiguous, locate, size_of
 from paddle_cy._movement cimport copy_as
@@ -49,11 +50,30 @@ cdef bint is_operand(object value) except -1:
 
 
 cdef object operate(str name, object left, object right):
+    result = try_operator(name, left, right, None)
+    if result is not None:
+        return result
     return functions[name](left, right) if is_operand(left) and is_operand(right) else NotImplemented
 
 
 cdef object operate_in_place(str name, object target, object other):
+    if try_operator(name, target, other, target) is not None:
+        return target
     return functions[name](target, other, target) if is_operand(other) else NotImplemented
+
+
+cdef object operate_on(str name, Strided x):
+    result = try_unary(name, x)
+    return functions[name](x) if result is None else result
+
+
+cdef object reduce(str name, Strided x, axis, dtype, out, keepdims, initial, where):
+    if dtype is None and out is None and initial is None and where is True:
+        result = try_reduction(name, x, axis, keepdims)
+        if result is not None:
+            return result
+    given = {key: value for key, value in (("dtype", dtype), ("initial", initial)) if value is not None}
+    return functions[name](x, axis, out=out, keepdims=keepdims, where=where, **given)
 
 
 cdef class Tensor(Strided):
@@ -325,19 +345,37 @@ cdef class Tensor(Strided):
         return operate(COMPARISONS[comparison], self, other)
 
     def __neg__(self):
-        return functions["negative"](self)
+        return operate_on("negative", self)
 
     def __pos__(self):
-        return functions["positive"](self)
+        return operate_on("positive", self)
 
     def __abs__(self):
-        return functions["abs"](self)
+        return operate_on("abs", self)
 
     def __invert__(self):
-        return functions["bitwise_invert"](self)
+        return operate_on("bitwise_invert", self)
 
     def __contains__(self, value):
         return is_operand(value) and bool(functions["any"](self == value))
+
+    # The commonest reductions
+
+    def sum(self, axis=None, dtype=None, out=None, keepdims=False, initial=None, where=True):
+        """The sum over the given axes, or all of them. The 16-bit floats accumulate in float32."""
+        return reduce("sum", self, axis, dtype, out, keepdims, initial, where)
+
+    def mean(self, axis=None, dtype=None, out=None, keepdims=False, *, where=True):
+        """The arithmetic mean. Integers give float64, and an empty axis NaN."""
+        return reduce("mean", self, axis, dtype, out, keepdims, None, where)
+
+    def max(self, axis=None, out=None, keepdims=False, initial=None, where=True):
+        """The largest element, or NaN if there is one."""
+        return reduce("max", self, axis, None, out, keepdims, initial, where)
+
+    def min(self, axis=None, out=None, keepdims=False, initial=None, where=True):
+        """The smallest element, or NaN if there is one."""
+        return reduce("min", self, axis, None, out, keepdims, initial, where)
 
     # The way out
 

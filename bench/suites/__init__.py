@@ -8,5 +8,8 @@ NAMES = [
     "small",
     "copy",
     "indexing",
+    "small_math",
+    "large_math",
+    "half_math",
 ]
 SUITES: dict[str, Suite] = {name: import_module(f"{__name__}.{name}").SUITE for name in NAMES}

@@ -10,6 +10,7 @@ from typing import Any, SupportsIndex, cast
 import numpy as np
 
 from paddle_cy import _dtype, _layout, _movement
+from paddle_cy._arithmetic import MatmulKernel
 from paddle_cy._convert import as_tensor
 from paddle_cy._export import host_view
 from paddle_cy._registry import Op, Spec, any_traced, register
@@ -41,7 +42,7 @@ def _matmul_on_host(x1: Tensor, x2: Tensor, out: Tensor | None = None) -> Tensor
     return result if wide is dtype else _movement.copy(result, dtype)
 
 
-_MATMUL = Op("matmul", infer=_infer_matmul, cpu=_matmul_on_host, autocast="white")
+_MATMUL = Op("matmul", infer=_infer_matmul, cpu=MatmulKernel("matmul", _matmul_on_host), autocast="white")
 
 
 @register

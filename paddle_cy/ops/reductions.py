@@ -10,6 +10,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from paddle_cy import _dtype, _layout
+from paddle_cy._arithmetic import REDUCTION_NAMES, ReductionKernel
 from paddle_cy._convert import as_tensor, convert
 from paddle_cy._registry import FUNCTIONS, Op, Spec, register
 from paddle_cy._tensor import Tensor, method
@@ -77,7 +78,8 @@ class Reduction(Op):
         picks: bool = False,
         **fields: Any,
     ) -> None:
-        super().__init__(name, infer=self._infer, cpu=self._on_host, **fields)
+        cpu = ReductionKernel(name, self._on_host) if name in REDUCTION_NAMES else self._on_host
+        super().__init__(name, infer=self._infer, cpu=cpu, **fields)
         self.kernel, self.rule, self.picks = kernel, rule, picks
 
     def _result_dtype(self, x: Tensor, axis: _Axis, dtype: DType | None) -> DType:
@@ -93,7 +95,7 @@ class Reduction(Op):
     def _on_host(
         self, x: Tensor, axis: _Axis = None, keepdims: bool = False, dtype: DType | None = None, **attrs: Any
     ) -> Tensor:
-        """The CPU kernel of every reduction."""
+        """NumPy's answer, for the calls that the native kernel declines."""
         result = self._result_dtype(x, axis, dtype)
         if dtype is not None:
             attrs["dtype"] = compute_dtype(dtype)
@@ -279,7 +281,6 @@ def _spread(
 
 
 @register
-@method
 def sum(
     x: ArrayLike,
     /,
@@ -315,7 +316,6 @@ def prod(
 
 
 @register
-@method
 def max(
     x: ArrayLike,
     /,
@@ -330,7 +330,6 @@ def max(
 
 
 @register
-@method
 def min(
     x: ArrayLike,
     /,
@@ -403,7 +402,6 @@ def argmin(
 
 
 @register
-@method
 def mean(
     x: ArrayLike,
     /,

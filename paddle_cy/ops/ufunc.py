@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar, cast
 import numpy as np
 
 from paddle_cy import _convert, _dtype, _movement
+from paddle_cy._arithmetic import ElementwiseKernel
 from paddle_cy._export import host_view
 from paddle_cy._place import CPU
 from paddle_cy._registry import Op, Spec, any_traced, register
@@ -57,7 +58,11 @@ class Elementwise(Op):
         widens: bool = True,
         autocast: str | None = None,
     ) -> None:
-        super().__init__(name, infer=self._infer, cpu=self._on_host, autocast=autocast)
+        loops = ufunc if kernel is None or ufunc is np.power else kernel  # pow's kernel only adds a check
+        self.native = ElementwiseKernel(
+            name, self._on_host, self.signature, loops if isinstance(loops, np.ufunc) else None
+        )
+        super().__init__(name, infer=self._infer, cpu=self.native, autocast=autocast)
         self.ufunc, self.kernel, self.widens = ufunc, kernel or ufunc, widens
         self._signatures: dict[tuple[Any, ...], Signature] = {}
 
@@ -95,7 +100,7 @@ class Elementwise(Op):
         return Spec(common_shape(*operands), self.signature(*operands).result)
 
     def _on_host(self, *operands: Any, out: Tensor | None = None) -> Tensor:
-        """The CPU kernel of every elementwise op."""
+        """NumPy's answer, for the calls that the native kernel declines."""
         signature, place = self.signature(*operands), _movement.common_place(operands)
         if signature.has_half or (out is not None and is_half(out.dtype)):
             result = host_result(self._compute_wide(operands, signature), signature.result, place)
@@ -126,6 +131,8 @@ class Elementwise(Op):
 
     def write(self, operands: tuple[Any, ...], out: ArrayLike) -> Tensor:
         """Puts the result in `out` and returns that, with no temporary unless the tracer has to see it."""
+        if self.native.write(operands, out) is not None:
+            return cast("Tensor", out)
         target = destination(out, self._infer(*operands), spreads=True)
         _movement.common_place((target, *operands))
         if any_traced((target, *operands)):

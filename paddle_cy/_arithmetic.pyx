@@ -1,0 +1,521 @@
+"""Elementwise ops, reductions and matrix products on the CPU, with no Python code on the way.
+
+Each kernel here answers the calls that it can, and leaves the rest, bad arguments included, to the record's
+own kernel; so the rules and the error messages have one home. Elementwise work runs NumPy's inner loops,
+which makes it equal to NumPy bit for bit, and our own for the 16-bit floats.
+"""
+
+cimport cython
+cimport numpy as cnp
+from cpython.object cimport PyObject_Call
+from libc.stdint cimport int64_t, intptr_t, uint16_t, uint64_t
+from libc.stdlib cimport llabs
+
+from paddle_cy cimport _cpu
+from paddle_cy cimport _dtype as dt
+from paddle_cy._cpu cimport MAX_INPUTS, Loop, LoopFunction, Reduction
+from paddle_cy._element cimport write_element
+from paddle_cy._layout cimport (
+    Layout, Scratch, append_axis, broadcast_strides, copy_layout, is_contiguous, may_overlap, pack_strides,
+    size_of, start_layout,
+)
+from paddle_cy._movement cimport copy_as
+from paddle_cy._registry cimport is_traced
+from paddle_cy._storage cimport Storage, allocate_cpu, settle
+from paddle_cy._strided cimport make
+
+import numpy as np
+
+from paddle_cy._place import CPU as _CPU
+
+cdef object CPU = _CPU
+cdef dict kernels = {}
+
+# In the order of pc_half_op.
+cdef tuple HALF_OPS = (
+    "add", "subtract", "multiply", "divide", "maximum", "minimum",
+    "less", "less_equal", "greater", "greater_equal", "equal", "not_equal",
+)
+# Ops that take about as long as moving their operands. Threads pay for the others on less data.
+cdef tuple CHEAP_OPS = (
+    *HALF_OPS, "negative", "positive", "abs", "square", "conj", "ceil", "floor", "trunc", "rint", "signbit",
+    "isfinite", "isinf", "isnan",
+)
+cdef tuple CHEAP_PREFIXES = ("logical_", "bitwise_")
+
+cdef enum:
+    PATTERNS = 65536
+    HIGH_COST = 8
+    NOGIL_PRODUCTS = 1 << 20  # multiplications; about as long as the copies that release the GIL
+
+
+cdef inline bint is_real_float(int code) noexcept:
+    return dt.FLOAT16 <= code <= dt.FLOAT64
+
+
+cdef inline bint is_on_cpu(Strided x) except -1:
+    if x.storage.place is not CPU:
+        return False
+    settle(x.storage)
+    return True
+
+
+cdef inline Strided allocate(Layout *layout, int64_t nbytes):
+    cdef Storage storage = allocate_cpu(nbytes, False)
+    layout.data = storage.data
+    return make(storage, layout)
+
+
+cdef bint find_loop(Loop *loop, cnp.ufunc ufunc) except -1:
+    """Fills in NumPy's inner loop for the loop's dtypes, if it has one."""
+    wanted = [loop.dtypes[k] for k in range(loop.inputs + 1)]
+    for index, letters in enumerate((<object>ufunc).types):
+        if [dt.find_code(np.dtype(letter)) for letter in letters.replace("->", "")] == wanted:
+            loop.run = <LoopFunction><void *>ufunc.functions[<int>index]
+            loop.data = NULL if ufunc.data == NULL else ufunc.data[<int>index]
+            return loop.run != NULL
+    return False
+
+
+cdef class Kernel:
+    """The `cpu` kernel of the record `name`, in front of its `fallback`."""
+
+    cdef readonly str name
+    cdef readonly object fallback
+
+    def __cinit__(self, str name not None, fallback, *rest):
+        self.name, self.fallback = name, fallback
+        kernels[name] = self
+
+    cdef Strided compute(self, tuple operands, Strided out):
+        return None
+
+    def __call__(self, *operands, out=None):
+        result = self.compute(operands, out)
+        if result is not None:
+            return result
+        return PyObject_Call(self.fallback, operands, {} if out is None else {"out": out})
+
+    def write(self, tuple operands not None, out):
+        """`out` once it holds the result. None, with nothing written, unless it is untraced and fits."""
+        for operand in operands:
+            if isinstance(operand, Strided) and is_traced(<Strided>operand):
+                return None
+        return self.compute(operands, out) if isinstance(out, Strided) and not is_traced(out) else None
+
+
+# Elementwise ops
+
+@cython.final
+@cython.internal
+cdef class Recipe:
+    """How an op runs for one combination of dtypes and kinds of number."""
+
+    cdef Loop loop  # `run` is null if there is none
+    cdef int result
+    cdef int numbers[MAX_INPUTS]  # the dtype in which a Python number is given to the loop
+    cdef bint squares  # the loop multiplies, and gets the one operand twice
+    cdef bint tabulates  # a large 16-bit operand is looked up in `table`
+    cdef Strided table
+
+
+cdef inline int kind_of_operand(object operand) except -2:
+    """A tensor's dtype, one of four codes after those for a Python number, or -1."""
+    if isinstance(operand, Strided):
+        return (<Strided>operand).layout.dtype if is_on_cpu(<Strided>operand) else -1
+    cdef type cls = type(operand)
+    cdef int position = 0 if cls is float else 1 if cls is int else 2 if cls is bool else 3
+    return dt.DTYPE_COUNT + position if position < 3 or cls is complex else -1
+
+
+cdef inline bint widen_shape(Layout *shape, const Layout *operand) noexcept:
+    """Broadcasts an operand into a shape that has at least its rank."""
+    cdef int64_t *sides = shape.shape + shape.ndim - operand.ndim
+    cdef int axis
+    for axis in range(operand.ndim):
+        if sides[axis] == 1:
+            sides[axis] = operand.shape[axis]
+        elif operand.shape[axis] != 1 and operand.shape[axis] != sides[axis]:
+            return False
+    return True
+
+
+cdef void follow_operands(Layout *result, const Layout **operands, int count) noexcept:
+    """Lays a packed result out in the order that the operands agree on, as NumPy does."""
+    cdef int order[64]  # the innermost axis first
+    cdef int placed, slot, other, axis, k, verdict
+    cdef int64_t own, theirs, stride = dt.itemsize_of(result.dtype)
+    for placed in range(result.ndim):
+        axis, slot = result.ndim - 1 - placed, placed
+        for other in reversed(range(placed)):
+            verdict = 0
+            for k in range(count):
+                own, theirs = llabs(operands[k].strides[axis]), llabs(operands[k].strides[order[other]])
+                if own and theirs and verdict >= 0:
+                    verdict = 1 if own < theirs else -1
+            if verdict < 0:
+                break
+            if verdict > 0:
+                slot = other
+        for other in reversed(range(slot, placed)):
+            order[other + 1] = order[other]
+        order[slot] = axis
+    for placed in range(result.ndim):
+        result.strides[order[placed]] = stride
+        stride *= result.shape[order[placed]]
+
+
+cdef bint has_distinct_elements(const Layout *layout) noexcept:
+    """Whether each axis steps over all that the finer ones span."""
+    cdef int64_t span
+    cdef int axis, other
+    for axis in range(layout.ndim):
+        span = dt.itemsize_of(layout.dtype)
+        for other in range(layout.ndim):
+            if other != axis and llabs(layout.strides[other]) <= llabs(layout.strides[axis]):
+                span += llabs(layout.strides[other]) * (layout.shape[other] - 1)
+        if layout.shape[axis] > 1 and llabs(layout.strides[axis]) < span:
+            return False
+    return True
+
+
+cdef inline bint lies_under(const Layout *operand, const Layout *out) noexcept:
+    """Whether each element of a broadcast operand is where its own result goes."""
+    cdef int axis
+    for axis in range(out.ndim):
+        if out.shape[axis] > 1 and operand.strides[axis] != out.strides[axis]:
+            return False
+    return operand.data == out.data and dt.itemsize_of(operand.dtype) == dt.itemsize_of(out.dtype)
+
+
+@cython.final
+cdef class ElementwiseKernel(Kernel):
+    """`ElementwiseKernel(name, fallback, signature, ufunc)`.
+
+    `signature(*operands)` gives the promoted dtypes, the compute dtypes and the result's. The inner loops are
+    taken from `ufunc`, which may be None.
+    """
+
+    cdef object signature
+    cdef cnp.ufunc ufunc
+    cdef dict recipes
+    cdef int last_key
+    cdef Recipe last_recipe
+
+    def __cinit__(self, name, fallback, signature, cnp.ufunc ufunc):
+        self.signature, self.ufunc, self.recipes, self.last_key = signature, ufunc, {}, -1
+
+    cdef Recipe make_recipe(self, tuple operands):
+        try:
+            promoted, compute, result = self.signature(*operands)[:3]
+        except TypeError:
+            return None
+        cdef Recipe recipe = Recipe()
+        cdef Loop *loop = &recipe.loop
+        cdef int k, op, count = len(operands), common = dt.code_of(promoted[count - 1])
+        recipe.result = dt.code_of(result)
+        loop.inputs = count
+        loop.cost = 1 if self.name in CHEAP_OPS or self.name.startswith(CHEAP_PREFIXES) else HIGH_COST
+        for k in range(count):
+            loop.dtypes[k] = dt.code_of(compute[k])
+            recipe.numbers[k] = dt.code_of(promoted[k]) if recipe.result == dt.BOOL else loop.dtypes[k]
+        loop.dtypes[count] = loop.dtypes[count - 1] if dt.is_half(recipe.result) else recipe.result
+        recipe.tabulates = count == 1 and loop.cost > 1 and dt.is_half(recipe.result)
+
+        if dt.is_half(common) and self.name in HALF_OPS:
+            op = HALF_OPS.index(self.name)
+            for k in range(count):
+                if isinstance(operands[k], Strided) or op > _cpu.DIVIDE:
+                    recipe.numbers[k] = common
+            recipe.loop = _cpu.half_loop(op, recipe.numbers[0], recipe.numbers[1])
+        elif dt.is_half(common) and self.name == "square":
+            recipe.loop, recipe.squares = _cpu.half_loop(_cpu.MULTIPLY, common, common), True
+        elif dt.is_half(common) and self.name in ("negative", "abs"):
+            recipe.loop = _cpu.sign_loop(common, self.name == "negative")
+        # Of NumPy's loops for our dtypes, only the integer power can raise.
+        elif self.ufunc is not None and not (self.name == "pow" and dt.is_integer(recipe.result)):
+            find_loop(loop, self.ufunc)
+        return recipe
+
+    cdef inline Recipe recipe_for(self, tuple operands):
+        cdef int kind, key = 1
+        cdef bint has_tensor = False
+        for operand in operands:
+            kind = kind_of_operand(operand)
+            if kind < 0:
+                return None
+            has_tensor |= kind < dt.DTYPE_COUNT
+            key = 32 * key + kind
+        if not has_tensor:
+            return None
+        if key != self.last_key:
+            if key not in self.recipes:
+                self.recipes.setdefault(key, self.make_recipe(operands))
+            self.last_recipe, self.last_key = self.recipes[key], key
+        return self.last_recipe
+
+    cdef Loop lookup(self, Recipe recipe) except *:
+        cdef Scratch scratch
+        cdef Strided patterns
+        cdef int bits
+        if recipe.table is None:
+            append_axis(start_layout(&scratch, NULL, recipe.result), PATTERNS, 2)
+            patterns = allocate(&scratch.layout, 2 * PATTERNS)
+            for bits in range(<int>PATTERNS):
+                (<uint16_t *>patterns.layout.data)[bits] = bits
+            table = self.fallback(patterns)
+            if recipe.table is None:  # or another thread has made one meanwhile, and may be reading it
+                recipe.table = table
+        return _cpu.lookup_loop(recipe.result, <uint16_t *>recipe.table.layout.data)
+
+    cdef Strided compute(self, tuple operands, Strided out):
+        cdef int k, axis, count = len(operands)
+        cdef Recipe recipe = self.recipe_for(operands) if count <= MAX_INPUTS else None
+        if recipe is None:
+            return None
+        cdef Scratch whole
+        cdef Scratch spread[MAX_INPUTS]
+        cdef double[2] numbers[MAX_INPUTS]
+        cdef const Layout *layouts[MAX_INPUTS + 1]
+        cdef const Layout *given
+        cdef Layout *result = start_layout(&whole, NULL, recipe.result)
+        cdef Layout *layout
+        cdef bint in_c_order = True
+
+        if out is not None:
+            if not self.fits(recipe, out):
+                return None
+            result = &out.layout
+        else:
+            for operand in operands:
+                while isinstance(operand, Strided) and result.ndim < (<Strided>operand).layout.ndim:
+                    append_axis(result, 1, 0)
+            for operand in operands:
+                if isinstance(operand, Strided) and not widen_shape(result, &(<Strided>operand).layout):
+                    return None
+
+        cdef list copies = None
+        for k in range(count):
+            operand = operands[k]
+            layout = start_layout(&spread[k], <char *>&numbers[k], recipe.numbers[k])
+            layout.shape, layout.ndim = result.shape, result.ndim
+            layouts[k] = layout
+            if not isinstance(operand, Strided):
+                for axis in range(result.ndim):
+                    layout.strides[axis] = 0
+                try:
+                    write_element(layout.data, layout.dtype, operand)
+                except OverflowError:
+                    return None
+                continue
+            given = &(<Strided>operand).layout
+            layout.data, layout.dtype = given.data, given.dtype
+            if given.ndim > result.ndim or not broadcast_strides(layout, given):
+                return None
+            if out is None:
+                in_c_order &= is_contiguous(given, False)
+            elif not lies_under(layout, result) and may_overlap(given, result):
+                copies = [copy_as(operand, given.dtype, CPU), copies]
+                layout.data = (<Strided>copies[0]).layout.data
+                broadcast_strides(layout, &(<Strided>copies[0]).layout)
+
+        cdef int64_t nbytes = pack_strides(result) if out is None else 0
+        cdef Loop loop = recipe.loop
+        if recipe.tabulates and layouts[0].dtype == recipe.result and size_of(layouts[0]) >= PATTERNS:
+            loop = self.lookup(recipe)
+        elif loop.run == NULL:
+            return None
+        if out is None:
+            if nbytes and not in_c_order:
+                follow_operands(result, layouts, count)
+            out = allocate(result, nbytes)
+        else:
+            out.storage.version += 1
+        if recipe.squares:
+            layouts[1] = layouts[0]
+        layouts[loop.inputs] = result
+        _cpu.run_map(&loop, layouts)
+        return out
+
+    cdef inline bint fits(self, Recipe recipe, Strided out) except -1:
+        cdef bint rounds = recipe.result in (dt.FLOAT32, dt.FLOAT64) and is_real_float(out.layout.dtype)
+        return (
+            (out.layout.dtype == recipe.result or rounds) and not out.readonly and is_on_cpu(out)
+            and (is_contiguous(&out.layout, False) or has_distinct_elements(&out.layout))
+        )
+
+
+# Matrix products
+
+cdef inline bint suits_blas(const Layout *matrix) noexcept:
+    cdef int64_t size = dt.itemsize_of(matrix.dtype)
+    if matrix.ndim != 2 or not size_of(matrix) or <intptr_t>matrix.data % size:
+        return False
+    return is_contiguous(matrix, False) or is_contiguous(matrix, True)
+
+
+@cython.final
+cdef class MatmulKernel(Kernel):
+    """`MatmulKernel(name, fallback)`: NumPy's BLAS call for two packed float32 or float64 matrices."""
+
+    cdef Loop loops[2]
+
+    def __cinit__(self, name, fallback):
+        cdef int k
+        for k in range(2):
+            self.loops[k].inputs = 2
+            self.loops[k].dtypes[0] = self.loops[k].dtypes[1] = self.loops[k].dtypes[2] = dt.FLOAT32 + k
+            find_loop(&self.loops[k], np.matmul)
+
+    cdef Strided compute(self, tuple operands, Strided out):
+        if out is not None or len(operands) != 2:
+            return None
+        cdef int dtype = kind_of_operand(operands[0])
+        if dtype not in (dt.FLOAT32, dt.FLOAT64) or kind_of_operand(operands[1]) != dtype:
+            return None
+        cdef const Layout *a = &(<Strided>operands[0]).layout
+        cdef const Layout *b = &(<Strided>operands[1]).layout
+        cdef const Loop *loop = &self.loops[dtype - dt.FLOAT32]
+        if not (suits_blas(a) and suits_blas(b) and a.shape[1] == b.shape[0] and loop.run != NULL):
+            return None
+        cdef Scratch scratch
+        cdef Layout *c = start_layout(&scratch, NULL, dtype)
+        append_axis(c, a.shape[0], 0)
+        append_axis(c, b.shape[1], 0)
+        out = allocate(c, pack_strides(c))
+
+        # A generalised ufunc's loop takes the batch first, and then the core axes.
+        cdef char *data[3]
+        data[:] = [a.data, b.data, c.data]
+        cdef intptr_t[4] sides = [1, a.shape[0], a.shape[1], b.shape[1]]
+        cdef intptr_t[9] steps = [
+            0, 0, 0, a.strides[0], a.strides[1], b.strides[0], b.strides[1], c.strides[0], c.strides[1]
+        ]
+        if <double>size_of(a) * b.shape[1] < <double>NOGIL_PRODUCTS:
+            loop.run(data, sides, steps, loop.data)
+        else:
+            with nogil:
+                loop.run(data, sides, steps, loop.data)
+        return out
+
+
+# Reductions
+
+# The fold of each reduction, and whether it averages. Those that need a centre name the first pass too.
+cdef dict REDUCTIONS = {
+    "sum": (_cpu.SUM, False, None),
+    "mean": (_cpu.SUM, True, None),
+    "max": (_cpu.MAX, False, None),
+    "min": (_cpu.MIN, False, None),
+    "prod": (_cpu.PRODUCT, False, None),
+    "var": (_cpu.SQUARES, True, _cpu.SUM),
+    "std": (_cpu.SQUARES, True, _cpu.SUM),
+    "argmax": (_cpu.FIND, False, _cpu.MAX),
+    "argmin": (_cpu.FIND, False, _cpu.MIN),
+}
+
+
+cdef inline bint read_axes(uint64_t *axes, object given, int ndim) except -1:
+    """Sets a bit for each axis of None, an int or a tuple of ints, unless one is out of range or repeated."""
+    cdef int axis
+    axes[0] = ~<uint64_t>0 if given is None else 0
+    for each in () if given is None else <tuple>given if type(given) is tuple else (given,):
+        if type(each) is not int or not -ndim <= each < ndim:
+            return False
+        axis = (<int>each + ndim) % ndim
+        if axes[0] >> axis & 1:
+            return False
+        axes[0] |= <uint64_t>1 << axis
+    return True
+
+
+@cython.final
+cdef class ReductionKernel(Kernel):
+    """`ReductionKernel(name, fallback)`, for a name in `REDUCTION_NAMES`."""
+
+    cdef int fold, first_fold
+    cdef bint averages, takes_root
+
+    def __cinit__(self, name, fallback):
+        self.fold, self.averages, first = REDUCTIONS[name]
+        self.first_fold, self.takes_root = -1 if first is None else first, name == "std"
+
+    def __call__(self, x, axis=None, keepdims=False, dtype=None, **attrs):
+        result = None
+        if isinstance(x, Strided):
+            result = self.reduce(x, axis, keepdims, dtype, attrs.get("correction", 0))
+        return self.fallback(x, axis, keepdims, dtype, **attrs) if result is None else result
+
+    cdef int result_dtype(self, int source, object dtype) except -2:
+        """-1 for what is NumPy's: it is as fast at the positions and products of the wider dtypes."""
+        cdef int result = -1
+        if self.fold == _cpu.FIND or self.fold == _cpu.PRODUCT:
+            if dt.is_half(source):
+                result = dt.INT64 if self.fold == _cpu.FIND else source
+        elif is_real_float(source):
+            result = source
+        elif self.fold == _cpu.SUM and not dt.is_complex(source):
+            result = dt.FLOAT64 if self.averages else dt.UINT64 if source >= dt.UINT8 else dt.INT64
+        if dtype is None or dt.code_of(dtype) == result:
+            return result
+        return dt.FLOAT32 if dt.is_half(result) and dt.code_of(dtype) == dt.FLOAT32 else -1
+
+    cdef Strided reduce(self, Strided x, object axis, bint keepdims, object dtype, double correction):
+        cdef uint64_t axes
+        cdef int k, code = self.result_dtype(x.layout.dtype, dtype)
+        if code < 0 or not (size_of(&x.layout) and is_on_cpu(x) and read_axes(&axes, axis, x.layout.ndim)):
+            return None
+        cdef Scratch kept, squeezed, middle
+        cdef Layout *out = copy_layout(&kept, &x.layout)
+        cdef Layout *shown = start_layout(&squeezed, NULL, code)
+        cdef int64_t count = 1
+        cdef int long_axes = 0
+        for k in range(out.ndim):
+            if axes >> k & 1:
+                count *= out.shape[k]
+                long_axes += out.shape[k] > 1
+                out.shape[k] = 1
+            if keepdims or not axes >> k & 1:
+                append_axis(shown, out.shape[k], 0)
+        if not count > correction:
+            return None
+        if self.fold == _cpu.FIND and long_axes > 1:
+            if size_of(out) > 1:
+                return None
+            if not is_contiguous(&x.layout, False):  # a flat position counts in C order
+                x = copy_as(x, x.layout.dtype, CPU)
+        cdef Strided centres, result = allocate(shown, pack_strides(shown))
+        out.data, out.dtype = shown.data, code
+        pack_strides(out)
+
+        cdef Reduction how = Reduction(self.first_fold, NULL, count if self.averages else 1, False)
+        if self.first_fold >= 0:
+            copy_layout(&middle, out).dtype = max(x.layout.dtype, <int>dt.FLOAT32)
+            centres = allocate(&middle.layout, pack_strides(&middle.layout))
+            _cpu.run_reduction(&how, &centres.layout, &x.layout)
+            how.centres = &centres.layout
+        how.fold, how.takes_root = self.fold, self.takes_root
+        how.divisor -= correction
+        _cpu.run_reduction(&how, out, &x.layout)
+        return result
+
+
+REDUCTION_NAMES = tuple(REDUCTIONS)
+
+
+# For Tensor's operators and methods. Each gives None unless it has the result and the tracer has no interest.
+
+cdef inline bint is_plain(object operand) noexcept:
+    return not (isinstance(operand, Strided) and is_traced(<Strided>operand))
+
+
+cdef Strided try_operator(str name, object left, object right, Strided out):
+    return (<Kernel>kernels[name]).compute((left, right), out) if is_plain(left) and is_plain(right) else None
+
+
+cdef Strided try_unary(str name, Strided x):
+    return None if is_traced(x) else (<Kernel>kernels[name]).compute((x,), None)
+
+
+cdef Strided try_reduction(str name, Strided x, object axis, object keepdims):
+    return None if is_traced(x) else (<ReductionKernel?>kernels[name]).reduce(x, axis, keepdims, None, 0)

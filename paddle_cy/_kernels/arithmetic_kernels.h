@@ -1,0 +1,60 @@
+/* What each ISA provides for arithmetic. The kernels work on whole blocks, at any alignment. */
+#ifndef PC_ARITHMETIC_KERNELS_H
+#define PC_ARITHMETIC_KERNELS_H
+
+#include "loops.h"
+#include "reduce.h"
+
+enum {
+    PC_BLOCK = 32,      /* elements */
+    PC_MAX_KEPT = 2048, /* results of one tile of a reduction */
+};
+
+/* With a `step` of 0 bytes from block to block, every element is `number`. */
+typedef struct {
+    const char *data;
+    int32_t step;
+    float number;
+} pc_half_input;
+
+typedef void (*pc_half_fn)(char *out, pc_half_input left, pc_half_input right, int64_t blocks);
+
+typedef union {
+    double real;
+    uint64_t integer;
+} pc_total;
+
+/* Dense rows, of each of which at least a block can be read. */
+typedef struct {
+    const char *data;
+    int64_t rows, columns, pitch;
+    const char *centres; /* one for each result: doubles for float64, and otherwise floats */
+} pc_fold_tile;
+
+typedef void (*pc_fold_fn)(const pc_fold_tile *tile, pc_total *results);
+
+typedef struct {
+    pc_half_fn half[PC_HALF_OP_COUNT][2];              /* float16, bfloat16; "greater" is "less", swapped */
+    pc_fold_fn fold[PC_DTYPE_COUNT][PC_FOLD_COUNT][2]; /* a result per column, a result per row */
+} pc_arithmetic_kernels;
+
+extern const pc_arithmetic_kernels pc_arithmetic_portable, pc_arithmetic_avx2, pc_arithmetic_neon;
+const pc_arithmetic_kernels *pc_current_arithmetic_kernels(void);
+
+/* Joins two partial results of a fold. */
+static inline double pc_combine(int fold, double a, double b)
+{
+    switch (fold) {
+    case PC_MAX:
+        return a != a ? a : a > b ? a : b;
+    case PC_MIN:
+    case PC_FIND:
+        return a != a ? a : a < b ? a : b;
+    case PC_PRODUCT:
+        return a * b;
+    default:
+        return a + b;
+    }
+}
+
+#endif

@@ -1,0 +1,39 @@
+/* Vector types of VECTOR_BYTES, which the including ISA file defines first. */
+#include "arithmetic_kernels.h"
+#include "half.h"
+
+#define VECTOR_OF(type, name) typedef type name __attribute__((vector_size(VECTOR_BYTES)))
+VECTOR_OF(float, floats);
+VECTOR_OF(double, doubles);
+VECTOR_OF(int16_t, shorts);
+VECTOR_OF(uint32_t, words);
+VECTOR_OF(uint64_t, longs);
+
+/* For functions whose `op`, `fold` and `format` are constants, so that one branch of each is compiled. */
+#define SPECIALISED static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+
+enum { FLOATS = VECTOR_BYTES / sizeof(float) };
+
+SPECIALISED words load(const void *address)
+{
+    words value;
+    memcpy(&value, address, sizeof value);
+    return value;
+}
+
+SPECIALISED void store(void *address, words value)
+{
+    memcpy(address, &value, sizeof value);
+}
+
+SPECIALISED words choose(words mask, words yes, words no)
+{
+    return (yes & mask) | (no & ~mask);
+}
+
+/* Subtracting zero keeps the sign of a zero, which adding it would not. */
+SPECIALISED floats repeat(float value)
+{
+    return value - (floats){0};
+}
