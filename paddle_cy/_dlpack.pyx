@@ -23,7 +23,7 @@ from paddle_cy._movement cimport allocate, copy_as
 from paddle_cy._storage cimport borrow
 from paddle_cy._strided cimport has_grad_state, make
 
-from paddle_cy._place import CPU, CUDAPinnedPlace, CUDAPlace, either_place
+from paddle_cy._place import CPU, CUDAPinnedPlace, CUDAPlace, PlaceUnavailableError, either_place
 from paddle_cy._strided import alias
 
 
@@ -103,7 +103,8 @@ cdef object place_of(object device_type, object device_id):
 cdef tuple read_pair(object pair, str name):
     if not isinstance(pair, tuple) or len(pair) != 2:
         raise TypeError(f"{name} must be a tuple of two integers, got {pair!r}")
-    return tuple([<int>getattr(member, "value", member) for member in pair])
+    # The first may be an enum, and Paddle numbers its CPU None.
+    return <int>getattr(pair[0], "value", pair[0]), <int>(pair[1] or 0)
 
 
 cdef int refuse_gradient(Strided tensor) except -1:
@@ -220,9 +221,8 @@ cdef object to_capsule(Strided tensor, object stream, object max_version, object
     if dl_device is not None:
         device_type, device_id = read_pair(dl_device, "dl_device")
         place = place_of(device_type, device_id)
-    if stream is not None and not (place is PINNED or (place is not CPU and place.is_gpu_place())):
-        if stream != -1:
-            raise ValueError(f"a tensor on the CPU has no streams, so stream must be None, got {stream!r}")
+    if stream is not None and place is CPU and stream != -1:
+        raise ValueError(f"a tensor on the CPU has no streams, so stream must be None, got {stream!r}")
 
     cdef bint insists = copy is not None and not copy
     cdef bint moves = place is not tensor.storage.place and not (place is CPU and tensor.storage.on_host)
@@ -233,7 +233,7 @@ cdef object to_capsule(Strided tensor, object stream, object max_version, object
                               f"cannot be exported to {place!r} without a copy")
         try:
             backend_for(place)
-        except RuntimeError as error:
+        except PlaceUnavailableError as error:
             raise BufferError(str(error)) from error
         tensor = copy_as(tensor, tensor.layout.dtype, place)
     if not tensor.storage.on_host:
@@ -303,7 +303,20 @@ cdef int read_layout(Scratch *scratch, const Description *description) except -1
     return 0
 
 
-cdef Strided from_capsule(object capsule):
+cdef object usable_place(object place, object wanted):
+    """Pinned memory is host memory too, so it needs neither a copy nor a CUDA back end to be used as such."""
+    if place is PINNED and wanted is CPU:
+        return CPU
+    try:
+        backend_for(place)
+    except PlaceUnavailableError:
+        if place is PINNED:
+            return CPU
+        raise
+    return place
+
+
+cdef Strided from_capsule(object capsule, object wanted):
     """A capsule that is refused stays unused, so its own destructor frees it."""
     cdef Lease lease = Lease.__new__(Lease)
     cdef Versioned *versioned
@@ -329,8 +342,7 @@ cdef Strided from_capsule(object capsule):
 
     cdef Scratch scratch
     read_layout(&scratch, description)
-    place = place_of(description.device_type, description.device_id)
-    backend_for(place)
+    place = usable_place(place_of(description.device_type, description.device_id), wanted)
     # Python code has run since the first look, so another thread may have taken the capsule.
     PyCapsule_GetPointer(capsule, name)
     PyCapsule_SetName(capsule, used)
@@ -347,6 +359,9 @@ cdef tuple request(object producer, object place, object copy):
     """The producer's capsule, and whether it has seen to `copy`."""
     if not hasattr(producer, "__dlpack__"):
         raise TypeError(f"from_dlpack takes an object with __dlpack__, got {type(producer).__name__}")
+    # PyTorch negates some views lazily, such as `z.conj().imag`, and exports them without their sign.
+    if hasattr(producer, "resolve_neg") and producer.is_neg():
+        raise BufferError("a lazily negated PyTorch tensor cannot be exported; call resolve_neg() first")
     stream, options = {}, {}
     if hasattr(producer, "__dlpack_device__"):
         device_type, device_id = read_pair(producer.__dlpack_device__(), "__dlpack_device__()")
@@ -371,7 +386,7 @@ cdef Strided consume(object producer, object place, object copy):
     else:
         if not PyCapsule_CheckExact(producer):
             producer, obeyed = request(producer, place, copy)
-        tensor = from_capsule(producer)
+        tensor = from_capsule(producer, place)
     if place is None:
         place = tensor.storage.place
     if place is not tensor.storage.place:

@@ -125,6 +125,14 @@ def test_awkward_layouts_leave_as_a_flagged_copy_unless_sharing_is_demanded(offs
     assert pc.from_dlpack(tensor).data_ptr() == tensor.data_ptr()
 
 
+def test_a_lazily_negated_pytorch_view_does_not_lose_its_sign():
+    view = torch.tensor([1 + 2j]).conj().imag
+    for take in pc.from_dlpack, pc.asarray:
+        with pytest.raises((BufferError, RuntimeError), match="resolve_neg"):
+            take(view)
+    assert pc.from_dlpack(view.resolve_neg()).tolist() == [-2]
+
+
 def test_a_reversed_unit_axis_needs_no_copy():
     tensor = pc.zeros((1, 3))[::-1]
     assert torch.from_dlpack(tensor).data_ptr() == tensor.data_ptr()
@@ -202,6 +210,12 @@ def test_null_strides_and_a_byte_offset_are_read_and_the_deleter_runs_once():
     assert (row.tolist(), producer.deleted) == ([5, 6, 7], [])
     del row
     assert producer.deleted == [ctypes.addressof(producer.managed)]
+
+
+def test_pinned_memory_is_shared_as_host_memory():
+    producer = Handmade(device_type=3)
+    assert pc.from_dlpack(producer).data_ptr() == producer.values.ctypes.data
+    assert pc.from_dlpack(producer, device="cpu", copy=False).data_ptr() == producer.values.ctypes.data
 
 
 def test_an_empty_tensor_needs_neither_data_nor_deleter():

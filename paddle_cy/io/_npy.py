@@ -38,7 +38,7 @@ def read_header(read: Callable[[int], bytes]) -> Stored:
     parse = npy_format.read_array_header_1_0 if major == 1 else npy_format.read_array_header_2_0
     try:
         shape, fortran, dtype = parse(io.BytesIO(prefix + read(length)))
-    except (SyntaxError, tokenize.TokenError, IndexError) as error:
+    except (SyntaxError, tokenize.TokenError, IndexError, MemoryError) as error:
         raise ValueError(f"its npy header is malformed: {error}") from None
     if dtype.hasobject:
         raise ValueError("it holds pickled Python objects, which are never loaded")

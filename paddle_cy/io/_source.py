@@ -58,7 +58,7 @@ class Stored:
 
     def over(self, mapping: mmap.mmap, offset: int) -> Tensor:
         values = np.frombuffer(mapping, np.uint8, self.nbytes, offset).view(self.dtype)
-        return _convert.adopt(values.reshape(self.shape, order="F" if self.fortran else "C"))
+        return _convert.from_numpy(values.reshape(self.shape, order="F" if self.fortran else "C"))
 
 
 class Source:

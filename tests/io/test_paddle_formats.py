@@ -92,6 +92,9 @@ os.chdir({str(tmp_path)!r})
 assert all(str(tensor.dtype) == "paddle." + name for name, tensor in paddle.load("a.pdparams").items())
 assert paddle.load("a.pdopt")["moments"][0].dtype == paddle.bfloat16
 assert isinstance(paddle.load("a.pdtensor"), paddle.Tensor)
+import paddle_cy as pc
+theirs = paddle.ones([2], "bfloat16")
+assert paddle.from_dlpack(pc.from_dlpack(theirs)).data_ptr() == theirs.data_ptr()
 for name in {list(files)}:
     paddle.save(paddle.load(name), "back-" + name)
 """)
