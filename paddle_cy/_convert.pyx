@@ -135,9 +135,10 @@ cdef Strided share(object data):
             # First, as only DLPack can name bfloat16 and device memory. Arrow's booleans need the others.
             try:
                 return consume(data, None, None)
-            except (BufferError, TypeError):
+            except (BufferError, TypeError) as error:
+                # A deliberate refusal stands: Paddle's __array__ would give a bfloat16 parameter as uint16.
                 if not (PyObject_CheckBuffer(data) or hasattr(data, "__array_interface__")
-                        or hasattr(data, "__array__")):
+                        or (hasattr(data, "__array__") and isinstance(error, TypeError))):
                     raise
         if PyObject_CheckBuffer(data):
             data = np.asarray(memoryview(data))

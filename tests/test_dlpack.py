@@ -128,7 +128,7 @@ def test_awkward_layouts_leave_as_a_flagged_copy_unless_sharing_is_demanded(offs
 def test_a_lazily_negated_pytorch_view_does_not_lose_its_sign():
     view = torch.tensor([1 + 2j]).conj().imag
     for take in pc.from_dlpack, pc.asarray:
-        with pytest.raises((BufferError, RuntimeError), match="resolve_neg"):
+        with pytest.raises(BufferError, match="resolve_neg"):
             take(view)
     assert pc.from_dlpack(view.resolve_neg()).tolist() == [-2]
 
@@ -289,6 +289,22 @@ def test_asarray_takes_each_protocol_alone():
     assert_same(pc.asarray(array.array("i", [0, 1, 2])), values)
     with pytest.raises(TypeError, match="list"):
         pc.from_dlpack([1])
+
+
+def test_asarray_falls_back_on_an_unsupported_type_but_not_on_a_refusal():
+    class Unwilling:
+        def __init__(self, error):
+            self.error = error
+
+        def __dlpack__(self, **options):
+            raise self.error
+
+        def __array__(self, dtype=None, copy=None):
+            return np.array([True])
+
+    assert pc.asarray(Unwilling(TypeError("bit-packed"))).tolist() == [True]
+    with pytest.raises(BufferError, match="detach"):
+        pc.asarray(Unwilling(BufferError("detach first")))
 
 
 @pytest.mark.parametrize("shape", [(5, 7), (5, 7, 3), (5, 7, 4)])
