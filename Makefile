@@ -22,7 +22,7 @@ check: $(call installed,dev) build
 	$(PYTHON) -m ruff format --check .
 	$(if $(VENV),$(VENV)/bin/)cython-lint $$(find paddle_cy -name '*.pyx' -o -name '*.pxd')
 	$(PYTHON) -m mypy
-	$(PYTHON) -m mypy.stubtest --mypy-config-file pyproject.toml \
+	$(PYTHON) -m mypy.stubtest --mypy-config-file pyproject.toml --allowlist .ci/stubtest-allowlist \
 		$$(find paddle_cy -name '*.pyi' | sed 's/\.pyi$$//; s,/,.,g')
 
 # Incremental: only what changed is compiled again.

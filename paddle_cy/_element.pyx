@@ -103,7 +103,7 @@ cdef int write_element(char *address, int code, object value) except -1:
     elif dt.is_integer(code):
         pack_integer(&element, code, value)
     elif dt.is_complex(code):
-        pair = PyComplex_AsCComplex(value)
+        pair = PyComplex_AsCComplex(complex(value))
         if code == dt.COMPLEX64:
             element.f32[0], element.f32[1] = <float>pair.real, <float>pair.imag
         else:

@@ -1,0 +1,62 @@
+"""The public names and signatures are a promise. `python -m tests.test_public_names` rewrites the list."""
+
+import enum
+import inspect
+import re
+from pathlib import Path
+
+import paddle_cy as pc
+
+LISTING = Path(__file__).with_name("public_names.txt")
+# Paddle spells these public members with an underscore.
+PADDLE_MEMBERS = re.compile(
+    r"_(dtype|place|is_initialized|[gs]et_\w+_element|set_dims|alloc_\w+|mutable_data|clear|share_data_with"
+    r"|slice|copy|build_once|clear_gradient)"
+)
+PROTOCOLS = re.compile(r"__(init|call|array\w*|dlpack\w*|cuda_array_interface)__")
+
+
+def signature_of(function):
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return ""
+    bare = [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
+    return re.sub(r" at 0x\w+", "", str(inspect.Signature(bare)))
+
+
+def is_ours(cls):
+    return cls.__module__.startswith("paddle_cy")
+
+
+def describe(path, value, seen):
+    if inspect.ismodule(value):
+        for name in value.__all__:
+            yield from describe(f"{path}.{name}", getattr(value, name), seen)
+    elif inspect.isclass(value):
+        yield f"{path}: class"
+        # Members are listed once, under the first public class that has them.
+        for base in filter(is_ours, value.__mro__):
+            if base not in seen:
+                seen.add(base)
+                yield from describe_members(path, base, seen)
+    else:
+        yield path + (signature_of(value) if callable(value) else "")
+
+
+def describe_members(path, cls, seen):
+    for name in cls.__members__ if issubclass(cls, enum.Enum) else vars(cls):
+        if not name.startswith("_") or PADDLE_MEMBERS.fullmatch(name) or PROTOCOLS.fullmatch(name):
+            yield from describe(f"{path}.{name}", getattr(cls, name), seen)
+
+
+def listing():
+    return sorted(describe("pc", pc, set()))
+
+
+def test_public_names_and_signatures_are_the_listed_ones():
+    assert listing() == LISTING.read_text().splitlines()
+
+
+if __name__ == "__main__":
+    LISTING.write_text("\n".join(listing()) + "\n")
