@@ -11,11 +11,12 @@ import numpy as np
 from paddle_cy import _dtype, _layout
 from paddle_cy._convert import as_tensor
 from paddle_cy._place import PlaceLike, as_place, either_place
-from paddle_cy._registry import FUNCTIONS, Spec, register
+from paddle_cy._registry import Spec, register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, Axes, DTypeLike
 from paddle_cy.ops.host import host_result, numpy_op
 from paddle_cy.ops.operands import common_dtype, deliver, inexact_dtype, real_dtype, sorted_axes
+from paddle_cy.ops.rearrange import roll
 from paddle_cy.ops.ufunc import publish
 
 __all__ = [
@@ -187,10 +188,7 @@ def rfftfreq(
 
 def _shifted(x: Tensor, axes: Axes | None, direction: int) -> Tensor:
     chosen = sorted_axes(axes, x.ndim)
-    result: Tensor = FUNCTIONS["roll"](
-        x, tuple(direction * (x.shape[axis] // 2) for axis in chosen), axis=chosen
-    )
-    return result
+    return roll(x, tuple(direction * (x.shape[axis] // 2) for axis in chosen), axis=chosen)
 
 
 @register

@@ -121,6 +121,24 @@ def _power(base: Any, exponent: Any, out: Any = None) -> Any:
     return np.power(base, exponent, out=out)
 
 
+def _stored(values: Any, out: Any) -> Any:
+    return values if out is None else np.positive(values, out=out)
+
+
+def _floor_divide(x1: Any, x2: Any, out: Any = None) -> Any:
+    # The standard keeps an infinite dividend infinite, where NumPy gives NaN.
+    if np.asarray(x1).dtype.kind != "f" or not (infinite := np.isinf(x1)).any():
+        return np.floor_divide(x1, x2, out=out)
+    return _stored(np.where(infinite, np.divide(x1, x2), np.floor_divide(x1, x2)), out)
+
+
+def _expm1(x: Any, out: Any = None) -> Any:
+    # NumPy's complex formula multiplies infinity by zero, and misses the standard's special cases.
+    if x.dtype.kind != "c" or not (special := ~np.isfinite(x) | (x == 0)).any():
+        return np.expm1(x, out=out)
+    return _stored(np.where(special, np.exp(x) - 1, np.expm1(x)), out)
+
+
 def _rsqrt(x: Any, out: Any = None) -> Any:
     return np.reciprocal(np.sqrt(x, out=out), out=out)
 
@@ -130,7 +148,9 @@ add = binary("add", "x1 + x2.", ufunc=np.add)
 subtract = binary("subtract", "x1 - x2.", ufunc=np.subtract)
 multiply = binary("multiply", "x1 * x2.", ufunc=np.multiply)
 divide = binary("divide", "x1 / x2. Integers give float64.", ufunc=np.divide)
-floor_divide = binary("floor_divide", "x1 // x2.", ufunc=np.floor_divide)
+floor_divide = binary(
+    "floor_divide", "x1 // x2. An infinite x1 gives x1 / x2.", ufunc=np.floor_divide, kernel=_floor_divide
+)
 remainder = binary("remainder", "x1 % x2, which has the sign of x2.", ufunc=np.remainder)
 pow = binary("pow", "x1 ** x2.", ufunc=np.power, kernel=_power, autocast="black")
 maximum = binary("maximum", "The larger of each pair, or NaN if either is.", ufunc=np.maximum)
@@ -148,7 +168,7 @@ hypot = binary("hypot", "sqrt(x1**2 + x2**2), with no overflow on the way.", ufu
 
 # Exponentials and logarithms
 exp = unary("exp", "e ** x.", ufunc=np.exp, autocast="black")
-expm1 = unary("expm1", "exp(x) - 1, accurate near 0.", ufunc=np.expm1, autocast="black")
+expm1 = unary("expm1", "exp(x) - 1, accurate near 0.", ufunc=np.expm1, kernel=_expm1, autocast="black")
 log = unary("log", "The natural logarithm.", ufunc=np.log, autocast="black")
 log1p = unary("log1p", "log(1 + x), accurate near 0.", ufunc=np.log1p, autocast="black")
 log2 = unary("log2", "The logarithm to base 2.", ufunc=np.log2, autocast="black")

@@ -8,11 +8,12 @@ from typing import SupportsIndex
 from paddle_cy import _layout, _views
 from paddle_cy._convert import as_tensor
 from paddle_cy._place import PlaceLike
-from paddle_cy._registry import FUNCTIONS, any_traced, register
+from paddle_cy._registry import any_traced, register
 from paddle_cy._tensor import Tensor, method
 from paddle_cy._typing import ArrayLike, DTypeLike
 from paddle_cy.ops import reductions
 from paddle_cy.ops.creation import arange, zeros
+from paddle_cy.ops.selection import where
 from paddle_cy.ops.views import moveaxis
 
 __all__ = ["diagonal", "eye", "trace", "tril", "triu"]
@@ -82,8 +83,7 @@ def _triangle(x: Tensor, k: int, lower: bool) -> Tensor:
     rows, columns = x.shape[-2:] if x.ndim > 1 else x.shape * 2
     k = min(max(k, -rows), columns)
     edge, column = arange(k, k + rows, place=x.place)[:, None], arange(columns, place=x.place)
-    result: Tensor = FUNCTIONS["where"](column <= edge if lower else column >= edge, x, False)
-    return result
+    return where(column <= edge if lower else column >= edge, x, False)
 
 
 @register

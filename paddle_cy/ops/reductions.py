@@ -12,10 +12,10 @@ import numpy as np
 from paddle_cy import _dtype, _layout
 from paddle_cy._arithmetic import REDUCTION_NAMES, ReductionKernel
 from paddle_cy._convert import as_tensor, convert
-from paddle_cy._registry import FUNCTIONS, Op, Spec, register
+from paddle_cy._registry import Op, Spec, register
 from paddle_cy._tensor import Tensor, method
 from paddle_cy._typing import ArrayLike, Axes, DType, DTypeLike
-from paddle_cy.ops import elementwise
+from paddle_cy.ops import elementwise, selection
 from paddle_cy.ops.host import host_array, host_result, quietly
 from paddle_cy.ops.movement import astype
 from paddle_cy.ops.operands import (
@@ -191,12 +191,9 @@ def _mask(x: Tensor, where: ArrayLike) -> Tensor:
     return astype(mask, BOOL, copy=False, device=x.place).broadcast_to(x.shape)
 
 
-def _masked(x: Tensor, where: ArrayLike, neutral: Any) -> Tensor:
+def _masked(x: Tensor, where: ArrayLike, neutral: bool) -> Tensor:
     """`x` with a value that leaves the reduction alone wherever `where` is false."""
-    if where is True:
-        return x
-    result: Tensor = FUNCTIONS["where"](_mask(x, where), x, convert(neutral, x.dtype, x.place, None))
-    return result
+    return x if where is True else selection.where(_mask(x, where), x, neutral)
 
 
 def _total(
@@ -238,7 +235,7 @@ def _extreme(
     start = _start(initial, x)
     if not reduced_count(x.shape, axes):
         return deliver(start.broadcast_to(reduced_shape(x.shape, axes, keepdims)).copy(), out, "unsafe")
-    x = x if where is True else FUNCTIONS["where"](_mask(x, where), x, start)
+    x = x if where is True else selection.where(_mask(x, where), x, start)
     combine = elementwise.maximum if op is _MAX else elementwise.minimum
     return deliver(combine(op(x, axis=axes, keepdims=keepdims), start), out, "unsafe")
 

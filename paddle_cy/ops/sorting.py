@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, NoReturn, SupportsIndex
+from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
 from paddle_cy import _layout
 from paddle_cy._convert import as_tensor, convert
 from paddle_cy._movement import common_place
-from paddle_cy._registry import FUNCTIONS, Op, Spec, register
+from paddle_cy._registry import Op, Spec, register
 from paddle_cy._tensor import Tensor, attach, method
 from paddle_cy._typing import ArrayLike
 from paddle_cy.ops.host import host_array, host_result, numpy_op, quietly
+from paddle_cy.ops.indexing import refuse_to_infer
 from paddle_cy.ops.operands import BOOL, INT64, NUMBERS, as_operands, common_dtype, is_half
+from paddle_cy.ops.selection import take_along_axis
 
 __all__ = [
     "argsort",
@@ -47,8 +49,8 @@ def _sorting_order(array: Any, axis: int = -1, descending: bool = False, stable:
     return np.argsort(array, axis, stable=stable)
 
 
-def _decompose_sort(x: Tensor, axis: int = -1, **attrs: bool) -> Any:
-    return FUNCTIONS["take_along_axis"](x, _ARGSORT(x, axis=axis, **attrs), axis=axis)
+def _decompose_sort(x: Tensor, axis: int = -1, **attrs: bool) -> Tensor:
+    return take_along_axis(x, _ARGSORT(x, axis=axis, **attrs), axis=axis)
 
 
 def _infer_searchsorted(x1: Tensor, x2: Any, side: str = "left") -> Spec:
@@ -172,9 +174,6 @@ class UniqueInverseResult(NamedTuple):
 
 
 def _unique_op(name: str, function: Callable[..., Any]) -> Op:
-    def infer(x: Tensor) -> NoReturn:
-        raise ValueError(f"the shape of {name}'s result depends on the values, so it cannot be inferred")
-
     def cpu(x: Tensor) -> Any:
         found = quietly(function, host_array(x))
         if not isinstance(found, tuple):
@@ -183,7 +182,7 @@ def _unique_op(name: str, function: Callable[..., Any]) -> Op:
             host_result(each, INT64, x.place) for each in found[1:]
         )
 
-    return Op(name, infer=infer, cpu=cpu)
+    return Op(name, infer=lambda x: refuse_to_infer(f"the result of {name}"), cpu=cpu)
 
 
 _UNIQUE_ALL = _unique_op("unique_all", np.unique_all)
