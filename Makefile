@@ -5,7 +5,7 @@ SYSTEM_PYTHON ?= python3
 
 installed = $(if $(VENV),$(VENV)/.installed-$(1))
 
-.PHONY: bench test test-full check build clean
+.PHONY: bench test test-cuda test-full install-cuda check build clean
 
 bench: $(call installed,bench) build
 	$(PYTHON) -m bench $(ARGS)
@@ -13,8 +13,16 @@ bench: $(call installed,bench) build
 test: $(call installed,test) build
 	$(PYTHON) -m pytest $(ARGS)
 
+# Uses a GPU if there is one, and otherwise a stand-in driver. PyCUDA goes under build/cuda.
+test-cuda: $(call installed,test) build
+	$(PYTHON) -m tests.cuda pytest -m "cuda and not slow" $(ARGS)
+
+# The [cuda] extra, for a machine that has the NVIDIA driver but no CUDA toolkit.
+install-cuda: $(call installed,build) build
+	$(PYTHON) tools/install_cuda.py
+
 test-full: test
-	$(PYTHON) -m pytest -m slow
+	$(PYTHON) -m pytest -m "slow and not cuda"
 	tests/native/run_emulated.sh
 
 check: $(call installed,dev) build

@@ -22,6 +22,7 @@ from paddle_cy._dlpack import from_dlpack
 from paddle_cy._place import CPUPlace, CUDAPinnedPlace, CUDAPlace, Place, PlaceUnavailableError, XPUPlace
 from paddle_cy._storage import empty_cache, memory_stats, set_cache_limit
 from paddle_cy._tensor import Tensor
+from paddle_cy.ops import placement as _placement
 from paddle_cy.ops.creation import *
 from paddle_cy.ops.einsum import *
 from paddle_cy.ops.elementwise import *

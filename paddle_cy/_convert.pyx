@@ -24,6 +24,7 @@ from paddle_cy._place import expected_place
 cnp.import_array()
 
 cdef object CPU = _CPU
+cdef object cuda_importer = None
 
 cdef enum:  # what a nested list holds besides Python numbers
     HOLDS_ARRAYS = 1
@@ -122,6 +123,12 @@ cdef Strided from_wide_integers(object values, object doubles):
     return tensor
 
 
+def set_cuda_importer(function):
+    """A higher floor's `function(owner)` makes a tensor from a `__cuda_array_interface__`."""
+    global cuda_importer
+    cuda_importer = function
+
+
 cdef Strided share(object data):
     """A tensor over the memory of `data`, or None when it has none that we can use."""
     if isinstance(data, Strided):
@@ -140,6 +147,8 @@ cdef Strided share(object data):
                 if not (PyObject_CheckBuffer(data) or hasattr(data, "__array_interface__")
                         or (hasattr(data, "__array__") and isinstance(error, TypeError))):
                     raise
+        if hasattr(data, "__cuda_array_interface__"):
+            return <Strided?>cuda_importer(data)
         if PyObject_CheckBuffer(data):
             data = np.asarray(memoryview(data))
         elif hasattr(data, "__array_interface__") or hasattr(data, "__array__"):

@@ -144,8 +144,13 @@ cdef void release_buffer(Py_buffer *buffer) noexcept:
 cdef dict array_interface(Strided tensor):
     if not tensor.storage.on_host:
         raise AttributeError(not_on_host(tensor))
+    return describe(tensor)
+
+
+cpdef dict describe(Strided tensor):
+    """What NumPy's array interface and CUDA's have in common."""
     if tensor.layout.dtype == BFLOAT16:
-        raise AttributeError("__array_interface__ has no name for bfloat16; use .numpy()")
+        raise AttributeError("the array interface has no name for bfloat16; use .numpy() or DLPack")
     cdef Export export = begin_export(tensor)
     # This protocol never tells us when its consumer is done.
     tensor.storage.borrowed |= export.writable

@@ -40,7 +40,8 @@ def run_python():
     """Runs code in a fresh interpreter that imports this build, with extra environment variables."""
 
     def run(code, *, check=True, **variables):
-        environment = {**os.environ, "PYTHONPATH": str(Path(pc.__file__).parents[1]), **variables}
+        path = os.pathsep.join(filter(None, [str(Path(pc.__file__).parents[1]), os.getenv("PYTHONPATH")]))
+        environment = {**os.environ, "PYTHONPATH": path, **variables}
         result = subprocess.run(
             [sys.executable, "-P", "-c", code], env=environment, capture_output=True, text=True, timeout=600
         )

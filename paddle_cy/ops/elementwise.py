@@ -9,7 +9,7 @@ import numpy as np
 
 from paddle_cy import _erf
 from paddle_cy._convert import as_tensor
-from paddle_cy._registry import FUNCTIONS, Spec, register
+from paddle_cy._registry import FUNCTIONS, OPS, Spec, register
 from paddle_cy._tensor import Tensor, attach, method
 from paddle_cy._typing import ArrayLike
 from paddle_cy.ops.creation import zeros
@@ -25,7 +25,7 @@ from paddle_cy.ops.operands import (
     is_inexact,
     real_dtype,
 )
-from paddle_cy.ops.ufunc import binary, unary
+from paddle_cy.ops.ufunc import Signature, binary, unary
 
 __all__ = [
     "abs",
@@ -121,6 +121,17 @@ def _power(base: Any, exponent: Any, out: Any = None) -> Any:
     return np.power(base, exponent, out=out)
 
 
+def _check_exponent(signature: Signature, base: Any, exponent: Any) -> None:
+    if (
+        signature.result.kind == "i"
+        and common_dtype(exponent).kind == "i"
+        and all(common_shape(base, exponent))
+    ):
+        lowest = OPS["min"].run((exponent,), {}).item() if isinstance(exponent, Tensor) else exponent
+        if lowest < 0:
+            raise ValueError(f"cannot raise integers to the negative power {lowest}")
+
+
 def _stored(values: Any, out: Any) -> Any:
     return values if out is None else np.positive(values, out=out)
 
@@ -144,86 +155,130 @@ def _rsqrt(x: Any, out: Any = None) -> Any:
 
 
 # Arithmetic
-add = binary("add", "x1 + x2.", ufunc=np.add)
-subtract = binary("subtract", "x1 - x2.", ufunc=np.subtract)
-multiply = binary("multiply", "x1 * x2.", ufunc=np.multiply)
-divide = binary("divide", "x1 / x2. Integers give float64.", ufunc=np.divide)
+add = binary("add", "x1 + x2.", ufunc=np.add, cuda="a + b")
+subtract = binary("subtract", "x1 - x2.", ufunc=np.subtract, cuda="a - b")
+multiply = binary("multiply", "x1 * x2.", ufunc=np.multiply, cuda="a * b")
+divide = binary("divide", "x1 / x2. Integers give float64.", ufunc=np.divide, cuda="a / b")
 floor_divide = binary(
-    "floor_divide", "x1 // x2. An infinite x1 gives x1 / x2.", ufunc=np.floor_divide, kernel=_floor_divide
+    "floor_divide",
+    "x1 // x2. An infinite x1 gives x1 / x2.",
+    ufunc=np.floor_divide,
+    kernel=_floor_divide,
+    cuda="floor_divide(a, b)",
 )
-remainder = binary("remainder", "x1 % x2, which has the sign of x2.", ufunc=np.remainder)
-pow = binary("pow", "x1 ** x2.", ufunc=np.power, kernel=_power, autocast="black")
-maximum = binary("maximum", "The larger of each pair, or NaN if either is.", ufunc=np.maximum)
-minimum = binary("minimum", "The smaller of each pair, or NaN if either is.", ufunc=np.minimum)
-negative = unary("negative", "-x.", ufunc=np.negative)
-positive = unary("positive", "+x, a copy.", ufunc=np.positive)
-abs = unary("abs", "The magnitude.", ufunc=np.absolute)
-sign = unary("sign", "-1, 0 or 1, and x / abs(x) for complex numbers.", ufunc=np.sign)
-conj = unary("conj", "The complex conjugate.", ufunc=np.conjugate)
-square = unary("square", "x * x.", ufunc=np.square, autocast="black")
-reciprocal = unary("reciprocal", "1 / x, in the dtype of x.", ufunc=np.reciprocal, autocast="black")
-sqrt = unary("sqrt", "The square root.", ufunc=np.sqrt)
-rsqrt = unary("rsqrt", "1 / sqrt(x).", ufunc=np.sqrt, kernel=_rsqrt, autocast="black")
-hypot = binary("hypot", "sqrt(x1**2 + x2**2), with no overflow on the way.", ufunc=np.hypot)
+remainder = binary("remainder", "x1 % x2, which has the sign of x2.", ufunc=np.remainder, cuda="modulo(a, b)")
+pow = binary(
+    "pow",
+    "x1 ** x2.",
+    ufunc=np.power,
+    cuda=("pow(a, b)", "integer_power(a, b)"),
+    cuda_check=_check_exponent,
+    kernel=_power,
+    autocast="black",
+)
+maximum = binary(
+    "maximum", "The larger of each pair, or NaN if either is.", ufunc=np.maximum, cuda="larger(a, b)"
+)
+minimum = binary(
+    "minimum", "The smaller of each pair, or NaN if either is.", ufunc=np.minimum, cuda="smaller(a, b)"
+)
+negative = unary("negative", "-x.", ufunc=np.negative, cuda="-a")
+positive = unary("positive", "+x, a copy.", ufunc=np.positive, cuda="a")
+abs = unary("abs", "The magnitude.", ufunc=np.absolute, cuda=("fabs(a)", "a < 0 ? -a : a"))
+sign = unary("sign", "-1, 0 or 1, and x / abs(x) for complex numbers.", ufunc=np.sign, cuda="sign(a)")
+conj = unary("conj", "The complex conjugate.", ufunc=np.conjugate, cuda="a")
+square = unary("square", "x * x.", ufunc=np.square, cuda="a * a", autocast="black")
+reciprocal = unary(
+    "reciprocal",
+    "1 / x, in the dtype of x.",
+    ufunc=np.reciprocal,
+    cuda=("1 / a", "a ? 1 / a : 0"),
+    autocast="black",
+)
+sqrt = unary("sqrt", "The square root.", ufunc=np.sqrt, cuda="sqrt(a)")
+rsqrt = unary("rsqrt", "1 / sqrt(x).", ufunc=np.sqrt, cuda="1 / sqrt(a)", kernel=_rsqrt, autocast="black")
+hypot = binary(
+    "hypot", "sqrt(x1**2 + x2**2), with no overflow on the way.", ufunc=np.hypot, cuda="hypot(a, b)"
+)
 
 # Exponentials and logarithms
-exp = unary("exp", "e ** x.", ufunc=np.exp, autocast="black")
-expm1 = unary("expm1", "exp(x) - 1, accurate near 0.", ufunc=np.expm1, kernel=_expm1, autocast="black")
-log = unary("log", "The natural logarithm.", ufunc=np.log, autocast="black")
-log1p = unary("log1p", "log(1 + x), accurate near 0.", ufunc=np.log1p, autocast="black")
-log2 = unary("log2", "The logarithm to base 2.", ufunc=np.log2, autocast="black")
-log10 = unary("log10", "The logarithm to base 10.", ufunc=np.log10, autocast="black")
-logaddexp = binary(
-    "logaddexp", "log(exp(x1) + exp(x2)), with no overflow.", ufunc=np.logaddexp, autocast="black"
+exp = unary("exp", "e ** x.", ufunc=np.exp, cuda="exp(a)", autocast="black")
+expm1 = unary(
+    "expm1", "exp(x) - 1, accurate near 0.", ufunc=np.expm1, kernel=_expm1, cuda="expm1(a)", autocast="black"
 )
-erf = unary("erf", "The error function of real numbers.", ufunc=np.cbrt, kernel=_erf.erf)
+log = unary("log", "The natural logarithm.", ufunc=np.log, cuda="log(a)", autocast="black")
+log1p = unary("log1p", "log(1 + x), accurate near 0.", ufunc=np.log1p, cuda="log1p(a)", autocast="black")
+log2 = unary("log2", "The logarithm to base 2.", ufunc=np.log2, cuda="log2(a)", autocast="black")
+log10 = unary("log10", "The logarithm to base 10.", ufunc=np.log10, cuda="log10(a)", autocast="black")
+logaddexp = binary(
+    "logaddexp",
+    "log(exp(x1) + exp(x2)), with no overflow.",
+    ufunc=np.logaddexp,
+    cuda="log_add_exp(a, b)",
+    autocast="black",
+)
+erf = unary("erf", "The error function of real numbers.", ufunc=np.cbrt, cuda="erf(a)", kernel=_erf.erf)
 
 # Trigonometry
-sin = unary("sin", "The sine.", ufunc=np.sin)
-cos = unary("cos", "The cosine.", ufunc=np.cos)
-tan = unary("tan", "The tangent.", ufunc=np.tan, autocast="black")
-asin = unary("asin", "The inverse sine.", ufunc=np.arcsin, autocast="black")
-acos = unary("acos", "The inverse cosine.", ufunc=np.arccos, autocast="black")
-atan = unary("atan", "The inverse tangent.", ufunc=np.arctan)
-atan2 = binary("atan2", "The angle of the point (x2, x1), from -pi to pi.", ufunc=np.arctan2)
-sinh = unary("sinh", "The hyperbolic sine.", ufunc=np.sinh, autocast="black")
-cosh = unary("cosh", "The hyperbolic cosine.", ufunc=np.cosh, autocast="black")
-tanh = unary("tanh", "The hyperbolic tangent.", ufunc=np.tanh)
-asinh = unary("asinh", "The inverse hyperbolic sine.", ufunc=np.arcsinh)
-acosh = unary("acosh", "The inverse hyperbolic cosine.", ufunc=np.arccosh)
-atanh = unary("atanh", "The inverse hyperbolic tangent.", ufunc=np.arctanh, autocast="black")
+sin = unary("sin", "The sine.", ufunc=np.sin, cuda="sin(a)")
+cos = unary("cos", "The cosine.", ufunc=np.cos, cuda="cos(a)")
+tan = unary("tan", "The tangent.", ufunc=np.tan, cuda="tan(a)", autocast="black")
+asin = unary("asin", "The inverse sine.", ufunc=np.arcsin, cuda="asin(a)", autocast="black")
+acos = unary("acos", "The inverse cosine.", ufunc=np.arccos, cuda="acos(a)", autocast="black")
+atan = unary("atan", "The inverse tangent.", ufunc=np.arctan, cuda="atan(a)")
+atan2 = binary(
+    "atan2", "The angle of the point (x2, x1), from -pi to pi.", ufunc=np.arctan2, cuda="atan2(a, b)"
+)
+sinh = unary("sinh", "The hyperbolic sine.", ufunc=np.sinh, cuda="sinh(a)", autocast="black")
+cosh = unary("cosh", "The hyperbolic cosine.", ufunc=np.cosh, cuda="cosh(a)", autocast="black")
+tanh = unary("tanh", "The hyperbolic tangent.", ufunc=np.tanh, cuda="tanh(a)")
+asinh = unary("asinh", "The inverse hyperbolic sine.", ufunc=np.arcsinh, cuda="asinh(a)")
+acosh = unary("acosh", "The inverse hyperbolic cosine.", ufunc=np.arccosh, cuda="acosh(a)")
+atanh = unary("atanh", "The inverse hyperbolic tangent.", ufunc=np.arctanh, cuda="atanh(a)", autocast="black")
 
 # Rounding, and the parts of a float
-ceil = unary("ceil", "Rounds up to a whole number.", ufunc=np.ceil)
-floor = unary("floor", "Rounds down to a whole number.", ufunc=np.floor)
-trunc = unary("trunc", "Rounds towards zero to a whole number.", ufunc=np.trunc)
-rint = unary("rint", "Rounds to the nearest whole float, and a tie to the even one.", ufunc=np.rint)
-copysign = binary("copysign", "The magnitude of x1 with the sign of x2.", ufunc=np.copysign)
-nextafter = binary("nextafter", "The next float after x1 towards x2.", ufunc=np.nextafter, widens=False)
-signbit = unary("signbit", "Whether the sign bit is set.", ufunc=np.signbit)
-isfinite = unary("isfinite", "Whether x is neither infinite nor NaN.", ufunc=np.isfinite)
-isinf = unary("isinf", "Whether x is infinite.", ufunc=np.isinf)
-isnan = unary("isnan", "Whether x is NaN.", ufunc=np.isnan)
+ceil = unary("ceil", "Rounds up to a whole number.", ufunc=np.ceil, cuda=("ceil(a)", "a"))
+floor = unary("floor", "Rounds down to a whole number.", ufunc=np.floor, cuda=("floor(a)", "a"))
+trunc = unary("trunc", "Rounds towards zero to a whole number.", ufunc=np.trunc, cuda=("trunc(a)", "a"))
+rint = unary(
+    "rint", "Rounds to the nearest whole float, and a tie to the even one.", ufunc=np.rint, cuda="rint(a)"
+)
+copysign = binary(
+    "copysign", "The magnitude of x1 with the sign of x2.", ufunc=np.copysign, cuda="copysign(a, b)"
+)
+nextafter = binary(
+    "nextafter",
+    "The next float after x1 towards x2.",
+    ufunc=np.nextafter,
+    cuda="next_after(a, b, dtype)",
+    widens=False,
+)
+signbit = unary("signbit", "Whether the sign bit is set.", ufunc=np.signbit, cuda="signbit(a)")
+isfinite = unary("isfinite", "Whether x is neither infinite nor NaN.", ufunc=np.isfinite, cuda="a - a == 0")
+isinf = unary("isinf", "Whether x is infinite.", ufunc=np.isinf, cuda="a == a && a - a != 0")
+isnan = unary("isnan", "Whether x is NaN.", ufunc=np.isnan, cuda="a != a")
 
 # Comparisons
-equal = binary("equal", "x1 == x2.", ufunc=np.equal)
-not_equal = binary("not_equal", "x1 != x2.", ufunc=np.not_equal)
-less = binary("less", "x1 < x2.", ufunc=np.less)
-less_equal = binary("less_equal", "x1 <= x2.", ufunc=np.less_equal)
-greater = binary("greater", "x1 > x2.", ufunc=np.greater)
-greater_equal = binary("greater_equal", "x1 >= x2.", ufunc=np.greater_equal)
+equal = binary("equal", "x1 == x2.", ufunc=np.equal, cuda="a == b")
+not_equal = binary("not_equal", "x1 != x2.", ufunc=np.not_equal, cuda="a != b")
+less = binary("less", "x1 < x2.", ufunc=np.less, cuda="a < b")
+less_equal = binary("less_equal", "x1 <= x2.", ufunc=np.less_equal, cuda="a <= b")
+greater = binary("greater", "x1 > x2.", ufunc=np.greater, cuda="a > b")
+greater_equal = binary("greater_equal", "x1 >= x2.", ufunc=np.greater_equal, cuda="a >= b")
 
 # Logic and bits
-logical_and = binary("logical_and", "Whether both are nonzero.", ufunc=np.logical_and)
-logical_or = binary("logical_or", "Whether either is nonzero.", ufunc=np.logical_or)
-logical_xor = binary("logical_xor", "Whether exactly one is nonzero.", ufunc=np.logical_xor)
-logical_not = unary("logical_not", "Whether x is zero.", ufunc=np.logical_not)
-bitwise_and = binary("bitwise_and", "x1 & x2.", ufunc=np.bitwise_and)
-bitwise_or = binary("bitwise_or", "x1 | x2.", ufunc=np.bitwise_or)
-bitwise_xor = binary("bitwise_xor", "x1 ^ x2.", ufunc=np.bitwise_xor)
-bitwise_invert = unary("bitwise_invert", "~x.", ufunc=np.invert)
-bitwise_left_shift = binary("bitwise_left_shift", "x1 << x2.", ufunc=np.left_shift)
-bitwise_right_shift = binary("bitwise_right_shift", "x1 >> x2.", ufunc=np.right_shift)
+logical_and = binary("logical_and", "Whether both are nonzero.", ufunc=np.logical_and, cuda="a && b")
+logical_or = binary("logical_or", "Whether either is nonzero.", ufunc=np.logical_or, cuda="a || b")
+logical_xor = binary("logical_xor", "Whether exactly one is nonzero.", ufunc=np.logical_xor, cuda="!a != !b")
+logical_not = unary("logical_not", "Whether x is zero.", ufunc=np.logical_not, cuda="!a")
+bitwise_and = binary("bitwise_and", "x1 & x2.", ufunc=np.bitwise_and, cuda="a & b")
+bitwise_or = binary("bitwise_or", "x1 | x2.", ufunc=np.bitwise_or, cuda="a | b")
+bitwise_xor = binary("bitwise_xor", "x1 ^ x2.", ufunc=np.bitwise_xor, cuda="a ^ b")
+bitwise_invert = unary("bitwise_invert", "~x.", ufunc=np.invert, cuda="invert(a)")
+bitwise_left_shift = binary("bitwise_left_shift", "x1 << x2.", ufunc=np.left_shift, cuda="shift_left(a, b)")
+bitwise_right_shift = binary(
+    "bitwise_right_shift", "x1 >> x2.", ufunc=np.right_shift, cuda="shift_right(a, b)"
+)
 
 # NumPy's names
 absolute = FUNCTIONS["absolute"] = abs

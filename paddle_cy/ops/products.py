@@ -42,7 +42,21 @@ def _matmul_on_host(x1: Tensor, x2: Tensor, out: Tensor | None = None) -> Tensor
     return result if wide is dtype else _movement.copy(result, dtype)
 
 
-_MATMUL = Op("matmul", infer=_infer_matmul, cpu=MatmulKernel("matmul", _matmul_on_host), autocast="white")
+def _matmul_on_device(x1: Tensor, x2: Tensor) -> Tensor:
+    from paddle_cy.cuda._matmul import matmul
+
+    result = _movement.empty(*_infer_matmul(x1, x2), _movement.common_place((x1, x2)))
+    matmul(result, x1, x2)
+    return result
+
+
+_MATMUL = Op(
+    "matmul",
+    infer=_infer_matmul,
+    cpu=MatmulKernel("matmul", _matmul_on_host),
+    cuda=_matmul_on_device,
+    autocast="white",
+)
 
 
 @register

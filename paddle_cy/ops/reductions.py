@@ -9,7 +9,7 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from paddle_cy import _dtype, _layout
+from paddle_cy import _dtype, _layout, _movement
 from paddle_cy._arithmetic import REDUCTION_NAMES, ReductionKernel
 from paddle_cy._convert import as_tensor, convert
 from paddle_cy._registry import Op, Spec, register
@@ -67,6 +67,8 @@ class Reduction(Op):
     """An op that reduces axes. `rule` maps the operand's dtype to the result's, unless `dtype` names that.
 
     `kernel` is NumPy's, on arrays. An op that `picks` an element has no result for an empty axis.
+    `cuda` is a C++ expression that combines `a` and `b`, starting from `identity`. For an op that `locates`
+    an element, it says whether `a` beats `b`.
     """
 
     def __init__(
@@ -76,10 +78,14 @@ class Reduction(Op):
         kernel: Callable[..., Any],
         rule: Callable[[DType], DType],
         picks: bool = False,
+        locates: bool = False,
+        cuda: str | None = None,
+        identity: int | None = None,
         **fields: Any,
     ) -> None:
         cpu = ReductionKernel(name, self._on_host) if name in REDUCTION_NAMES else self._on_host
-        super().__init__(name, infer=self._infer, cpu=cpu, **fields)
+        super().__init__(name, infer=self._infer, cpu=cpu, cuda=self._on_device if cuda else None, **fields)
+        self.expression, self.identity, self.locates = cuda or "", identity, locates
         self.kernel, self.rule, self.picks = kernel, rule, picks
 
     def _result_dtype(self, x: Tensor, axis: _Axis, dtype: DType | None) -> DType:
@@ -102,6 +108,18 @@ class Reduction(Op):
         return host_result(
             quietly(self.kernel, host_array(x), axis, keepdims=keepdims, **attrs), result, x.place
         )
+
+    def _on_device(
+        self, x: Tensor, axis: _Axis = None, keepdims: bool = False, dtype: DType | None = None
+    ) -> Tensor:
+        """The CUDA kernel of every reduction that has an expression."""
+        from paddle_cy.cuda._reduce import reduce
+
+        axes, spec = sorted_axes(axis, x.ndim), self._infer(x, axis, keepdims, dtype)
+        result = _movement.empty(*spec, x.place)
+        accumulator = x.dtype if self.locates else spec.dtype
+        reduce(self.name, self.expression, self.identity, result, x, axes, accumulator, self.locates)
+        return result
 
 
 def _position(find: Callable[..., Any]) -> Callable[..., Any]:
@@ -156,14 +174,30 @@ def _decompose_std(x: Tensor, **attrs: Any) -> Tensor:
     return astype(elementwise.sqrt(_wide_variance(x, **attrs)), _spread_dtype(x.dtype), copy=False)
 
 
-_SUM = Reduction("sum", kernel=np.add.reduce, rule=total_dtype, autocast="black")
-_PROD = Reduction("prod", kernel=np.multiply.reduce, rule=total_dtype, autocast="black")
-_MAX = Reduction("max", kernel=np.maximum.reduce, rule=lambda dtype: dtype, picks=True)
-_MIN = Reduction("min", kernel=np.minimum.reduce, rule=lambda dtype: dtype, picks=True)
-_ANY = Reduction("any", kernel=np.logical_or.reduce, rule=lambda dtype: BOOL)
-_ALL = Reduction("all", kernel=np.logical_and.reduce, rule=lambda dtype: BOOL)
-_ARGMAX = Reduction("argmax", kernel=_position(np.ndarray.argmax), rule=lambda dtype: INT64, picks=True)
-_ARGMIN = Reduction("argmin", kernel=_position(np.ndarray.argmin), rule=lambda dtype: INT64, picks=True)
+_SUM = Reduction("sum", kernel=np.add.reduce, cuda="a + b", identity=0, rule=total_dtype, autocast="black")
+_PROD = Reduction(
+    "prod", kernel=np.multiply.reduce, cuda="a * b", identity=1, rule=total_dtype, autocast="black"
+)
+_MAX = Reduction("max", kernel=np.maximum.reduce, cuda="larger(a, b)", rule=lambda dtype: dtype, picks=True)
+_MIN = Reduction("min", kernel=np.minimum.reduce, cuda="smaller(a, b)", rule=lambda dtype: dtype, picks=True)
+_ANY = Reduction("any", kernel=np.logical_or.reduce, cuda="a || b", identity=0, rule=lambda dtype: BOOL)
+_ALL = Reduction("all", kernel=np.logical_and.reduce, cuda="a && b", identity=1, rule=lambda dtype: BOOL)
+_ARGMAX = Reduction(
+    "argmax",
+    kernel=_position(np.ndarray.argmax),
+    cuda="a > b",
+    locates=True,
+    rule=lambda dtype: INT64,
+    picks=True,
+)
+_ARGMIN = Reduction(
+    "argmin",
+    kernel=_position(np.ndarray.argmin),
+    cuda="a < b",
+    locates=True,
+    rule=lambda dtype: INT64,
+    picks=True,
+)
 _MEAN = Reduction("mean", kernel=_mean_of, rule=inexact_dtype, decompose=_decompose_mean, autocast="black")
 _VAR = Reduction("var", kernel=_variance_of, rule=_spread_dtype, decompose=_decompose_var, autocast="black")
 _STD = Reduction(

@@ -27,6 +27,7 @@ from paddle_cy.ops.operands import (
     deliver,
     destination,
     is_half,
+    is_inexact,
 )
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -47,6 +48,9 @@ class Elementwise(Op):
     `ufunc` gives the dtype rule, and is the CPU kernel unless there is a `kernel(*arrays, out=)`. An op that
     depends on the format's own spacing has `widens=False`. Beside the operands, the `cpu` and `cuda` kernels
     take `out=`: a tensor that `write` has checked, which may overlap them and have another dtype.
+
+    `cuda` is a C++ expression in `a` and `b`, or one for floats and one for the rest; it can call what is in
+    cuda/kernels/arithmetic.cuh. A kernel cannot raise, so `cuda_check(signature, *operands)` may, beforehand.
     """
 
     def __init__(
@@ -54,6 +58,8 @@ class Elementwise(Op):
         name: str,
         ufunc: np.ufunc,
         *,
+        cuda: str | tuple[str, str],
+        cuda_check: Callable[..., None] | None = None,
         kernel: Callable[..., Any] | None = None,
         widens: bool = True,
         autocast: str | None = None,
@@ -62,7 +68,8 @@ class Elementwise(Op):
         self.native = ElementwiseKernel(
             name, self._on_host, self.signature, loops if isinstance(loops, np.ufunc) else None
         )
-        super().__init__(name, infer=self._infer, cpu=self.native, autocast=autocast)
+        super().__init__(name, infer=self._infer, cpu=self.native, cuda=self._on_device, autocast=autocast)
+        self.expressions, self.cuda_check = (cuda, cuda) if isinstance(cuda, str) else cuda, cuda_check
         self.ufunc, self.kernel, self.widens = ufunc, kernel or ufunc, widens
         self._signatures: dict[tuple[Any, ...], Signature] = {}
 
@@ -120,6 +127,24 @@ class Elementwise(Op):
         result = _movement.empty(shape, signature.result, place)
         quietly(self.kernel, *arrays, out=host_view(result))
         return result
+
+    def _on_device(self, *operands: Any, out: Tensor | None = None) -> Tensor:
+        """The CUDA kernel of every elementwise op."""
+        from paddle_cy.cuda._elementwise import compute
+
+        signature, place = self.signature(*operands), _movement.common_place(operands)
+        if self.cuda_check is not None:
+            self.cuda_check(signature, *operands)
+        direct = out is not None and out.dtype == signature.result
+        result = out if out is not None and direct else _movement.empty(*self._infer(*operands), place)
+        expression = self.expressions[not is_inexact(signature.compute[0])]
+        compute(self.name, expression, result, self.round_numbers(operands, signature), signature.compute)
+        if out is None:
+            return result
+        out._storage.version += direct
+        if not direct:
+            _movement.assign(out, result)
+        return out
 
     def _compute_wide(self, operands: tuple[Any, ...], signature: Signature) -> Any:
         arrays = [

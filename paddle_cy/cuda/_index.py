@@ -1,0 +1,91 @@
+"""Gather, scatter and masks. The host reads back one number: whether an index failed, or a mask's count."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from paddle_cy._dtype import code_of
+from paddle_cy._movement import empty
+from paddle_cy.cuda import _copy
+from paddle_cy.cuda._launch import THREADS, Loop, blocks_for, launch
+from paddle_cy.cuda._loops import view_of
+
+if TYPE_CHECKING:
+    from paddle_cy._tensor import Tensor
+
+_RUN = 16
+
+
+def offsets_of(table: Tensor, indices: Sequence[Tensor], axis: int) -> Tensor | None:
+    """Each point's byte offset in the table, or None if an index is out of range."""
+    offsets = empty(indices[0].shape, "int64", table.place)
+    failed = empty((), "int64", table.place, True)
+    for along, index in enumerate(map(_copy.aligned, indices), axis):
+        loop = Loop.over(offsets.shape, offsets.strides, index.strides)
+        addresses = [each.data_ptr() for each in (offsets, index, failed)]
+        side = (code_of(index.dtype), table.shape[along], table.strides[along], along == axis)
+        launch("index.locate", [index], (loop, *addresses, *side), blocks_for(loop.size), loop.size)
+    return None if failed.item() else offsets
+
+
+def drop_superseded(offsets: Tensor) -> None:
+    """Leaves only the last of the points that share an offset, so that a scatter has no races."""
+    if (size := offsets.size) > 1:
+        slots = 2 << (size - 1).bit_length()
+        table = empty((2, slots), "int64", offsets.place, True)
+        arguments = (offsets.data_ptr(), size, table.data_ptr(), table.data_ptr() + 8 * slots, slots - 1)
+        for kernel in ("index.claim", "index.supersede"):
+            launch(kernel, [offsets], arguments, blocks_for(size), size)
+
+
+def transfer(kernel: str, selected: Tensor, table: Tensor, offsets: Tensor, axis: int, count: int) -> None:
+    """Runs gather, scatter or scatter_add between `selected` and the table's `count` axes from `axis` on."""
+    before, after = table.strides[:axis], table.strides[axis + count :]
+    strides = [
+        selected.strides,
+        (*before, *[0] * offsets.ndim, *after),
+        (*[0] * len(before), *offsets.strides, *[0] * len(after)),
+    ]
+    addresses = [each.data_ptr() for each in (selected, table, offsets)]
+    if kernel == "scatter_add":
+        loop, kind = Loop.over(selected.shape, *strides), code_of(table.dtype)
+    else:
+        alignment = math.gcd(_copy.WIDEST, *addresses[:2], *table.strides[axis : axis + count])
+        loop, kind = _copy.in_words(selected.shape, strides, table.itemsize, alignment)
+    launch(f"index.{kernel}", (selected, table), (loop, *addresses, kind), blocks_for(loop.size), loop.size)
+
+
+def _launch_on_mask(
+    kernel: str, mask: Tensor, starts: Tensor, weights: Sequence[int], listed: Tensor | None = None
+) -> None:
+    loop, chunks = Loop.over(mask.shape, mask.strides, weights, reorder=False), starts.size - 1
+    where = (0, 0) if listed is None else (listed.data_ptr(), listed.size)
+    arguments = (loop, mask.data_ptr(), starts.data_ptr(), chunks, *where)
+    launch(f"mask.{kernel}", [mask], arguments, 1 if kernel == "sum_chunks" else chunks, mask.size, RUN=_RUN)
+
+
+def scan(mask: Tensor) -> tuple[int, Tensor]:
+    """How many elements of a mask are true, and how many of those come before each of its chunks."""
+    starts = empty(-(-mask.size // (THREADS * _RUN)) + 1, "int64", mask.place)
+    if not mask.size:
+        return 0, starts
+    for kernel in ("count_chunks", "sum_chunks"):
+        _launch_on_mask(kernel, mask, starts, [0] * mask.ndim)
+    return int(starts.get_element(starts.size - 1)), starts
+
+
+def mask_offsets(table: Tensor, mask: Tensor, count: int, starts: Tensor, axis: int) -> Tensor:
+    """The byte offset in the table of each true element."""
+    # Zeroed, so that a mask that another thread has changed since its scan still leads into the table.
+    offsets = empty(count, "int64", table.place, True)
+    _launch_on_mask("list_chunks", mask, starts, table.strides[axis : axis + mask.ndim], offsets)
+    return offsets
+
+
+def nonzero(target: Tensor, mask: Tensor, starts: Tensor) -> None:
+    for axis in range(mask.ndim):
+        address = target.data_ptr() + axis * target.strides[0]
+        row = view_of(target._storage, address, target.shape[1:], target.strides[1:], target.dtype)
+        _launch_on_mask("list_chunks", mask, starts, [int(each == axis) for each in range(mask.ndim)], row)

@@ -1,0 +1,160 @@
+"""Copies between places. Only the elements cross, packed, and in the narrower of the two dtypes."""
+
+from __future__ import annotations
+
+import ctypes
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+from paddle_cy._backend import backend_for
+from paddle_cy._movement import empty
+from paddle_cy._place import CPU, CUDAPinnedPlace, Place
+from paddle_cy.cuda import _copy
+from paddle_cy.cuda._collector import Hold
+from paddle_cy.cuda._driver import Device, call, device_of
+from paddle_cy.cuda._launch import hold_borrowed
+from paddle_cy.cuda._loops import bytes_of, view_of
+
+if TYPE_CHECKING:
+    from paddle_cy._tensor import Tensor
+    from paddle_cy._typing import DType
+
+_PINNED = CUDAPinnedPlace()
+
+# Whether a copy waits changes no value, so it is a mode of the caller and not an attribute of the op.
+is_blocking: ContextVar[bool] = ContextVar("is_blocking", default=True)
+
+
+def _copy_locally(target: Tensor, source: Tensor) -> None:
+    if target.place.is_gpu_place():
+        _copy.copy(target, source)
+    else:
+        backend_for(CPU).copy(target, source)
+
+
+def _distinct(tensor: Tensor) -> Tensor:
+    """The tensor without the repeats that broadcasting made."""
+    shape = [length if stride else 1 for length, stride in zip(tensor.shape, tensor.strides, strict=True)]
+    return view_of(tensor._storage, tensor.data_ptr(), shape, tensor.strides, tensor.dtype)
+
+
+def _packed(tensor: Tensor, dtype: DType, place: Place) -> Tensor:
+    """The tensor itself if it is contiguous and of that dtype, or else a copy on `place` that is."""
+    if tensor.is_contiguous() and tensor.dtype == dtype:
+        return tensor
+    result = empty(tensor.shape, dtype, place)
+    _copy_locally(result, tensor)
+    return result
+
+
+def _landing(target: Tensor, sent: Tensor, place: Place) -> Tensor:
+    """Where `sent` can arrive byte for byte: the target itself if possible."""
+    direct = target.is_contiguous() and (target.shape, target.dtype) == (sent.shape, sent.dtype)
+    return target if direct else empty(sent.shape, sent.dtype, place)
+
+
+def _unpack(target: Tensor, landed: Tensor) -> None:
+    if landed is not target:
+        strides = [step * (length > 1) for length, step in zip(landed.shape, landed.strides, strict=True)]
+        _copy_locally(
+            target, view_of(landed._storage, landed.data_ptr(), target.shape, strides, landed.dtype)
+        )
+
+
+def _narrower(target: Tensor, source: Tensor) -> DType:
+    return target.dtype if target.itemsize < source.itemsize else source.dtype
+
+
+def _order_after_pending(device: Device, host: Tensor) -> None:
+    """Copies on this device's stream come first anyway; those on another's have to be waited for."""
+    pending = host._storage.pending
+    if pending is not None and not (isinstance(pending, Hold) and pending.device is device):
+        pending()
+
+
+def _hold_in_flight(device: Device, pinned: Tensor, other: Tensor) -> None:
+    hold = Hold(device, (pinned._storage, other._storage))
+    hold.guard(pinned._storage)
+    device.collector._add(hold)
+
+
+def upload(target: Tensor, source: Tensor, blocking: bool) -> None:
+    """From the host to a device. Without `blocking`, pageable memory goes by way of a pinned block."""
+    device, source = device_of(target.place), _distinct(source)
+    if source.size == 1 and (blocking or source.place is CPU):
+        _copy.fill(target, bytes(_packed_element(source, target.dtype)))
+        return
+    dtype = _narrower(target, source)
+    if blocking or source.place is _PINNED:
+        sent = _packed(source, dtype, CPU if blocking else _PINNED)
+    else:
+        sent = empty(source.shape, dtype, _PINNED)
+        _copy_locally(sent, source)
+    landing = _landing(target, sent, target.place)
+    _order_after_pending(device, sent)
+    with device.context:
+        if blocking:
+            device.driver.memcpy_htod(landing.data_ptr(), bytes_of(sent))
+            hold_borrowed(device, [landing])  # the call may return when the bytes are only staged
+        else:
+            device.driver.memcpy_htod_async(landing.data_ptr(), bytes_of(sent))
+            _hold_in_flight(device, sent, landing)
+    _unpack(target, landing)
+
+
+def _packed_element(source: Tensor, dtype: DType) -> Tensor:
+    element = empty(source.shape, dtype, CPU)
+    _copy_locally(element, source)
+    return element
+
+
+def download(target: Tensor, source: Tensor, blocking: bool) -> None:
+    """From a device to the host. Only a contiguous pinned target can be filled without `blocking`."""
+    device = device_of(source.place)
+    blocking = blocking or target.place is not _PINNED or not target.is_contiguous()
+    if blocking:
+        sent = _packed(_distinct(source), _narrower(target, source), source.place)
+    else:
+        sent = _packed(source, target.dtype, source.place)
+    landing = _landing(target, sent, CPU)
+    _order_after_pending(device, landing)
+    with device.context:
+        if blocking:
+            device.driver.memcpy_dtoh(bytes_of(landing), sent.data_ptr())
+        else:
+            device.driver.memcpy_dtoh_async(bytes_of(landing), sent.data_ptr())
+            _hold_in_flight(device, landing, sent)
+    device.collector.collect()
+    _unpack(target, landing)
+
+
+def between_devices(target: Tensor, source: Tensor) -> None:
+    """The driver orders a peer copy with the work of both devices, before it and after it."""
+    receiver, sender = device_of(target.place), device_of(source.place)
+    sent = _packed(_distinct(source), _narrower(target, source), source.place)
+    landing = _landing(target, sent, target.place)
+    # PyCUDA 2026.1's memcpy_peer ignores the contexts that it is given.
+    ends = (
+        landing.data_ptr(),
+        receiver.context.primary.handle,
+        sent.data_ptr(),
+        sender.context.primary.handle,
+    )
+    with receiver.context:
+        call("cuMemcpyPeer", *map(ctypes.c_uint64, (*ends, sent.nbytes)))
+    hold_borrowed(receiver, [landing, sent])
+    _unpack(target, landing)
+
+
+def copy(target: Tensor, source: Tensor) -> None:
+    """target[...] = source, casting, where at least one of them is on a device."""
+    if not target.size:
+        return
+    if target.place is source.place:
+        _copy.copy(target, source)
+    elif not source.place.is_gpu_place():
+        upload(target, source, is_blocking.get())
+    elif not target.place.is_gpu_place():
+        download(target, source, is_blocking.get())
+    else:
+        between_devices(target, source)

@@ -1,0 +1,72 @@
+"""Builds the stand-in driver, and reads its counters."""
+
+import ctypes
+import hashlib
+import re
+import shlex
+import subprocess
+from pathlib import Path
+
+SOURCES = Path(__file__).parent
+# The sanitizer calls the driver at each access to memory; there is no shadow memory and no runtime.
+KERNEL_FLAGS = [
+    *("-std=c++17", "-Og", "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing", "-ffp-contract=off"),
+    *("-fno-exceptions", "-fno-asynchronous-unwind-tables", "-pipe", "-w", "-fsanitize=kernel-address"),
+    *("--param=asan-instrumentation-with-call-threshold=0", "--param=asan-stack=0", "--param=asan-globals=0"),
+]
+
+
+class Counters(ctypes.Structure):
+    """Totals since the process began. `allocations_to_fail` is an order: that many will be refused."""
+
+    _fields_ = [
+        (name, ctypes.c_int64)
+        for name in (
+            *("launches", "bytes_to_device", "bytes_to_host", "bytes_between_devices"),
+            *("device_blocks", "pinned_blocks", "allocations", "waits", "allocations_to_fail"),
+        )
+    ]
+
+
+def live_counters():
+    """The loaded driver's counters, or None if it is a real one."""
+    try:
+        return Counters.in_dll(ctypes.CDLL("libcuda.so.1"), "stand_in_counters")
+    except ValueError:
+        return None
+
+
+def _refusals(pycuda):
+    """Weak definitions of every driver function that PyCUDA links, answering CUDA_ERROR_NOT_SUPPORTED."""
+    symbols = subprocess.run(["nm", "-Du", pycuda], check=True, capture_output=True, text=True).stdout
+    names = re.findall(r" (cu[A-Z]\w+)", symbols)
+    return "".join(f'extern "C" __attribute__((weak)) int {name}() {{ return 801; }}\n' for name in names)
+
+
+def build(root, packages):
+    """The folder under `root` with libcuda.so.1 and libnvrtc.so for these sources, built if need be."""
+    sources = sorted(path for path in SOURCES.iterdir() if path.is_file())
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+    folder = root / f"stand-in-{digest}"
+    if (folder / "built").exists():
+        return folder
+    folder.mkdir(exist_ok=True)
+    (pycuda,) = packages.glob("pycuda/_driver*.so")
+    (folder / "refusals.cpp").write_text(_refusals(pycuda))
+    (folder / "prelude.h").write_text('#include "device.h"\n')
+    includes = [f"-I{path}" for path in (SOURCES, *sorted(packages.glob("**/nvidia/cu13/include")))]
+    kernel = ["g++", *KERNEL_FLAGS, *includes]
+    compile_kernel = [*kernel, "-include", f"{folder}/prelude.h", "-shared", "-nostdlib"]
+    compile_kernel += ["-Wl,--no-as-needed", f"{folder}/libcuda.so.1"]
+    library = ["g++", "-std=c++17", "-O2", "-shared", "-fPIC", "-Wno-deprecated-declarations", *includes]
+    driver = [SOURCES / "driver.cpp", SOURCES / "threads.cpp", "refusals.cpp", "-Wl,-soname,libcuda.so.1"]
+    commands = [
+        [*kernel, "-x", "c++-header", "prelude.h"],
+        [*library, *driver, "-o", "libcuda.so.1", "-ldl"],
+        [*library, f'-DCOMPILE="{shlex.join(compile_kernel)}"', SOURCES / "nvrtc.cpp", "-o", "libnvrtc.so"],
+    ]
+    jobs = [subprocess.Popen(command, cwd=folder) for command in commands]
+    if any([job.wait() for job in jobs]):  # noqa: C419, every job has to be waited for
+        raise RuntimeError("the stand-in driver did not compile")
+    (folder / "built").touch()
+    return folder
