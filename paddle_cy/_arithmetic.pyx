@@ -33,15 +33,16 @@ cdef dict kernels = {}
 
 # In the order of pc_half_op.
 cdef tuple HALF_OPS = (
-    "add", "subtract", "multiply", "divide", "maximum", "minimum",
+    "sqrt", "add", "subtract", "multiply", "divide", "maximum", "minimum",
     "less", "less_equal", "greater", "greater_equal", "equal", "not_equal",
 )
 # Ops that take about as long as moving their operands. Threads pay for the others on less data.
 cdef tuple CHEAP_OPS = (
     *HALF_OPS, "negative", "positive", "abs", "square", "conj", "ceil", "floor", "trunc", "rint", "signbit",
-    "isfinite", "isinf", "isnan",
+    "isfinite", "isinf", "isnan", "clip",
 )
 cdef tuple CHEAP_PREFIXES = ("logical_", "bitwise_")
+cdef dict SIMPLE_POWERS = {2: "square", 0.5: "sqrt", -1: "reciprocal"}  # as in NumPy's `**`
 
 cdef enum:
     PATTERNS = 65536
@@ -114,9 +115,10 @@ cdef class Recipe:
     cdef Loop loop  # `run` is null if there is none
     cdef int result
     cdef int numbers[MAX_INPUTS]  # the dtype in which a Python number is given to the loop
-    cdef bint squares  # the loop multiplies, and gets the one operand twice
-    cdef bint tabulates  # a large 16-bit operand is looked up in `table`
+    cdef bint has_exponent  # it raises floats to the power of a real Python number
+    cdef int tabulated  # the position of the only tensor, if it pays to look its 16 bits up; or -1
     cdef Strided table
+    cdef str table_numbers  # the other operands that the table was made with
 
 
 cdef inline int kind_of_operand(object operand) except -2:
@@ -220,16 +222,21 @@ cdef class ElementwiseKernel(Kernel):
             loop.dtypes[k] = dt.code_of(compute[k])
             recipe.numbers[k] = dt.code_of(promoted[k]) if recipe.result == dt.BOOL else loop.dtypes[k]
         loop.dtypes[count] = loop.dtypes[count - 1] if dt.is_half(recipe.result) else recipe.result
-        recipe.tabulates = count == 1 and loop.cost > 1 and dt.is_half(recipe.result)
+        recipe.has_exponent = (
+            self.name == "pow" and is_real_float(recipe.result) and not isinstance(operands[1], Strided)
+            and (<Strided>operands[0]).layout.dtype == recipe.result
+        )
+        tensors = [k for k in range(count) if isinstance(operands[k], Strided)]
+        recipe.tabulated = -1
+        if len(tensors) == 1 and loop.cost > 1 and dt.is_half(recipe.result):
+            recipe.tabulated = tensors[0] if operands[tensors[0]].dtype == result else -1
 
-        if dt.is_half(common) and self.name in HALF_OPS:
-            op = HALF_OPS.index(self.name)
+        if dt.is_half(common) and (self.name in HALF_OPS or self.name == "square"):
+            op = HALF_OPS.index("multiply" if self.name == "square" else self.name)
             for k in range(count):
                 if isinstance(operands[k], Strided) or op > _cpu.DIVIDE:
                     recipe.numbers[k] = common
-            recipe.loop = _cpu.half_loop(op, recipe.numbers[0], recipe.numbers[1])
-        elif dt.is_half(common) and self.name == "square":
-            recipe.loop, recipe.squares = _cpu.half_loop(_cpu.MULTIPLY, common, common), True
+            recipe.loop = _cpu.half_loop(op, recipe.numbers[0], recipe.numbers[count - 1])
         elif dt.is_half(common) and self.name in ("negative", "abs"):
             recipe.loop = _cpu.sign_loop(common, self.name == "negative")
         # Of NumPy's loops for our dtypes, only the integer power can raise.
@@ -254,25 +261,29 @@ cdef class ElementwiseKernel(Kernel):
             self.last_recipe, self.last_key = self.recipes[key], key
         return self.last_recipe
 
-    cdef Loop lookup(self, Recipe recipe) except *:
+    cdef Strided table_for(self, Recipe recipe, tuple operands):
+        """The result for every 16-bit pattern. Hold on to it: another thread may replace the recipe's."""
         cdef Scratch scratch
-        cdef Strided patterns
         cdef int bits
-        if recipe.table is None:
-            append_axis(start_layout(&scratch, NULL, recipe.result), PATTERNS, 2)
-            patterns = allocate(&scratch.layout, 2 * PATTERNS)
-            for bits in range(<int>PATTERNS):
-                (<uint16_t *>patterns.layout.data)[bits] = bits
-            table = self.fallback(patterns)
-            if recipe.table is None:  # or another thread has made one meanwhile, and may be reading it
-                recipe.table = table
-        return _cpu.lookup_loop(recipe.result, <uint16_t *>recipe.table.layout.data)
+        before, after = operands[:recipe.tabulated], operands[recipe.tabulated + 1:]
+        numbers = repr(before + after)  # which tells the zeros apart
+        if numbers == recipe.table_numbers:
+            return recipe.table
+        append_axis(start_layout(&scratch, NULL, recipe.result), PATTERNS, 2)
+        cdef Strided patterns = allocate(&scratch.layout, 2 * PATTERNS)
+        for bits in range(<int>PATTERNS):
+            (<uint16_t *>patterns.layout.data)[bits] = bits
+        cdef Strided table = self.fallback(*before, patterns, *after)
+        recipe.table, recipe.table_numbers = table, numbers
+        return table
 
     cdef Strided compute(self, tuple operands, Strided out):
         cdef int k, axis, count = len(operands)
         cdef Recipe recipe = self.recipe_for(operands) if count <= MAX_INPUTS else None
         if recipe is None:
             return None
+        if recipe.has_exponent and operands[1] in SIMPLE_POWERS:
+            return (<Kernel>kernels[SIMPLE_POWERS[operands[1]]]).compute(operands[:1], out)
         cdef Scratch whole
         cdef Scratch spread[MAX_INPUTS]
         cdef double[2] numbers[MAX_INPUTS]
@@ -321,17 +332,21 @@ cdef class ElementwiseKernel(Kernel):
 
         cdef int64_t nbytes = pack_strides(result) if out is None else 0
         cdef Loop loop = recipe.loop
-        if recipe.tabulates and layouts[0].dtype == recipe.result and size_of(layouts[0]) >= PATTERNS:
-            loop = self.lookup(recipe)
+        cdef Strided table = None
+        # A table for one number may be used only once, so it asks for more elements.
+        if recipe.tabulated >= 0 and size_of(result) >= PATTERNS * count * count:
+            table = self.table_for(recipe, operands)
+            loop = _cpu.lookup_loop(recipe.result, <uint16_t *>table.layout.data)
+            layouts[0] = layouts[recipe.tabulated]
         elif loop.run == NULL:
             return None
         if out is None:
             if nbytes and not in_c_order:
-                follow_operands(result, layouts, count)
+                follow_operands(result, layouts, min(count, loop.inputs))
             out = allocate(result, nbytes)
         else:
             out.storage.version += 1
-        if recipe.squares:
+        if count < loop.inputs:  # our 16-bit loops take two inputs, also for a square or its root
             layouts[1] = layouts[0]
         layouts[loop.inputs] = result
         _cpu.run_map(&loop, layouts)

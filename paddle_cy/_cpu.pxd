@@ -16,14 +16,13 @@ cdef extern from "_kernels/map.h" nogil:
         LoopFunction run
         void *data
         int inputs
-        int dtypes[3]
+        int dtypes[4]
         int needs_dense
         int cost
 
 
 cdef extern from "_kernels/loops.h" nogil:
     enum:
-        MULTIPLY "PC_MULTIPLY"
         DIVIDE "PC_DIVIDE"
 
 

@@ -28,6 +28,7 @@ FLOORS = [
     "_advanced_key",
     "_selection",
     "_indexing",
+    "_arithmetic",
     "_erf",
     "_flags",
     "_format",

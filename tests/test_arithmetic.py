@@ -134,6 +134,20 @@ def test_a_tabulated_op_widens_nothing_and_can_write_in_place(half):
 
 
 @each_half
+def test_a_table_serves_only_the_number_that_it_was_made_with(half):
+    x = np.tile(patterns(half), 4).reshape(512, 512).T
+    t = pc.asarray(x)
+    for number in (3, 3, 1.7, 0.0, -0.0):
+        assert_same_bits(t**number, in_float32(np.power, half, x, number))
+        assert_same_bits(pc.atan2(number, t), in_float32(np.arctan2, half, number, x))
+
+
+@each_half
+def test_square_roots_of_every_pattern(half, isa):
+    assert_same_bits(pc.sqrt(patterns(half)), in_float32(np.sqrt, half, patterns(half)))
+
+
+@each_half
 @pytest.mark.parametrize("name", ["add", "pow", "hypot", "less"])
 def test_binary_ops_allocate_only_their_result(half, name):
     x, y = sample((300, 301), half), sample(301, half, 1)
@@ -142,6 +156,22 @@ def test_binary_ops_allocate_only_their_result(half, name):
     result = getattr(pc, name)(*operands)
     assert pc.memory_stats()["allocations"] == before + 1
     assert_same_bits(result, in_float32(getattr(np, name), half, x, y))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64", "int16"])
+def test_clip_and_simple_powers(dtype, threads):
+    dtype = np.dtype(dtype)
+    x = patterns(dtype) if dtype.itemsize == 2 else patterns(HALVES[0]).astype(dtype)
+    bound = sample(x.shape, dtype)
+    functions = [
+        lambda a, b: a.clip(-2, 3),
+        lambda a, b: a.clip(b, 7.001),
+        lambda a, b: a**2,
+        lambda a, b: a**0.5,
+    ]
+    for function in functions + [lambda a, b: a**-1] * (dtype != np.int16):
+        expected = in_float32(function, dtype, x, bound) if dtype in HALVES else quiet(function, x, bound)
+        assert_same_bits(function(pc.asarray(x), pc.asarray(bound)), expected)
 
 
 def outcome(function, *operands):

@@ -81,7 +81,9 @@ def test_one_special_value_anywhere_decides_the_result(dtype, special, isa):
 
 
 @each_float
-@pytest.mark.parametrize("shape", [(1_000_003,), (3001, 333), (40, 50, 501), (300_000, 3)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(1_000_003,), (3001, 333), (40, 50, 501), (300_000, 3), (3, 20_000)], ids=str
+)
 def test_the_bits_depend_on_neither_isa_nor_threads(dtype, shape, threads):
     x = sample(shape, dtype)
     t, current = pc.asarray(x), _cpu.get_isa()

@@ -29,6 +29,7 @@ typedef struct {
     const char *data;
     int64_t rows, columns, pitch;
     const char *centres; /* one for each result: doubles for float64, and otherwise floats */
+    int keeps_floats;    /* the results of float32 columns are written as floats */
 } pc_fold_tile;
 
 typedef void (*pc_fold_fn)(const pc_fold_tile *tile, pc_total *results);

@@ -5,6 +5,7 @@
 #include "map.h"
 
 typedef enum {
+    PC_SQRT, /* of the left input */
     PC_ADD, PC_SUBTRACT, PC_MULTIPLY, PC_DIVIDE,
     PC_MAXIMUM, PC_MINIMUM,
     PC_LESS, PC_LESS_EQUAL, PC_GREATER, PC_GREATER_EQUAL, PC_EQUAL, PC_NOT_EQUAL,

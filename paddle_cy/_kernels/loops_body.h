@@ -34,6 +34,11 @@ SPECIALISED void narrow(int format, char *address, floats first, floats second)
 
 SPECIALISED floats calculate(int op, floats a, floats b)
 {
+    if (op == PC_SQRT) {
+        for (int k = 0; k < FLOATS; k++)
+            a[k] = __builtin_sqrtf(a[k]);
+        return a;
+    }
     return op == PC_ADD ? a + b : op == PC_SUBTRACT ? a - b : op == PC_MULTIPLY ? a * b : a / b;
 }
 
@@ -95,7 +100,7 @@ SPECIALISED void compare_blocks(int op, int format, char *out, pc_half_input lef
     X(calculate, ADD, format) X(calculate, SUBTRACT, format) X(calculate, MULTIPLY, format)                  \
     X(calculate, DIVIDE, format) X(compare, MAXIMUM, format) X(compare, MINIMUM, format)                     \
     X(compare, LESS, format) X(compare, LESS_EQUAL, format) X(compare, EQUAL, format)                        \
-    X(compare, NOT_EQUAL, format)
+    X(compare, NOT_EQUAL, format) X(calculate, SQRT, format)
 #define EACH_HALF_KERNEL(X) EACH_HALF_OP(X, FLOAT16) EACH_HALF_OP(X, BFLOAT16)
 
 #define DEFINE_HALF(body, op, format)                                                                        \

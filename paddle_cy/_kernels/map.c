@@ -173,7 +173,32 @@ static void plan_tiles(job *work, int widest)
     }
 }
 
-void pc_map(const pc_loop *loop, const pc_layout *const *operands)
+/* Planning costs more than small work. This does it if every operand is packed in C order or one number. */
+static inline int run_flat(const pc_loop *loop, const pc_layout *const *operands)
+{
+    char *pointers[PC_MAX_OPERANDS];
+    intptr_t steps[PC_MAX_OPERANDS], count = 0;
+    for (int k = 0; k <= loop->inputs; k++) {
+        const pc_layout *operand = operands[k];
+        int64_t size = pc_itemsize(operand->dtype), moves = k == loop->inputs, gaps = 0;
+        count = 1;
+        for (int axis = operand->ndim - 1; axis >= 0; count *= operand->shape[axis--]) {
+            if (operand->shape[axis] != 1) {
+                moves |= operand->strides[axis];
+                gaps |= operand->strides[axis] - count * size;
+            }
+        }
+        if ((moves && gaps) || operand->dtype != loop->dtypes[k] || (uintptr_t)operand->data & (uintptr_t)(size - 1) ||
+            !count || count > STAGE / 4)
+            return 0;
+        pointers[k] = operand->data;
+        steps[k] = moves ? size : 0;
+    }
+    loop->run(pointers, &count, steps, loop->data);
+    return 1;
+}
+
+static __attribute__((noinline)) void run_tiled(const pc_loop *loop, const pc_layout *const *operands)
 {
     job work;
     const pc_layout *out = operands[loop->inputs];
@@ -211,4 +236,10 @@ void pc_map(const pc_loop *loop, const pc_layout *const *operands)
     }
     work.per_chunk = pc_divide_up(work.tiles, pc_chunks_for(size * bytes * loop->cost));
     pc_parallel_for(pc_divide_up(work.tiles, work.per_chunk), run_chunk, &work);
+}
+
+void pc_map(const pc_loop *loop, const pc_layout *const *operands)
+{
+    if (!run_flat(loop, operands))
+        run_tiled(loop, operands);
 }

@@ -4,7 +4,7 @@
 
 #include "layout.h"
 
-enum { PC_MAX_INPUTS = 2, PC_MAX_OPERANDS = PC_MAX_INPUTS + 1 };
+enum { PC_MAX_INPUTS = 3, PC_MAX_OPERANDS = PC_MAX_INPUTS + 1 };
 
 /* The signature of NumPy's inner loops. The inputs come first, and the output last. */
 typedef void (*pc_loop_fn)(char **operands, const intptr_t *count, const intptr_t *steps, void *data);

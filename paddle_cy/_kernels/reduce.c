@@ -34,6 +34,7 @@ typedef struct {
     int format;      /* the dtype that the kernel reads */
     int along_rows;  /* vectors run along the reduced axis, and otherwise along the kept one */
     int staged;
+    int is_final;    /* the kernel's results, in its own format, need nothing more */
     int64_t parts, per_part; /* each kept tile's reduced tiles are cut into parts */
     int64_t per_chunk;
     pc_total *partials; /* [kept tile][part][kept.block], when there are several parts */
@@ -94,7 +95,8 @@ static void finish(const job *work, int64_t kept_tile, pc_total *totals)
     char *at[OPERANDS] = {work->data[IN], work->data[OUT], work->data[CENTRES]};
     int64_t count = extent_at(&work->kept, seek(&work->kept, kept_tile, at));
     double divisor = work->how->divisor;
-    if (work->format != PC_INT64) {
+    int dtype = work->is_final || work->format == PC_INT64 ? work->format : PC_FLOAT64;
+    if (!work->is_final && dtype == PC_FLOAT64) {
         double *reals = &totals->real;
         for (int64_t k = 0; divisor != 1 && k < count; k++)
             reals[k] /= divisor;
@@ -103,7 +105,7 @@ static void finish(const job *work, int64_t kept_tile, pc_total *totals)
         for (int64_t k = 0; k < count; k++) /* ISAs differ in the NaNs that they make */
             reals[k] = reals[k] == reals[k] ? reals[k] : NAN;
     }
-    exchange(work, OUT, at[OUT], totals, work->format == PC_INT64 ? PC_INT64 : PC_FLOAT64, count);
+    exchange(work, OUT, at[OUT], totals, dtype, count);
 }
 
 /* Rows shorter than a block are padded to one, since a kernel reads whole blocks. */
@@ -132,7 +134,7 @@ static void fold_part(const job *work, int64_t kept_tile, int64_t part, pc_total
     for (int64_t index = begin; index < end; index++) {
         char *at[OPERANDS] = {base[IN], base[OUT], base[CENTRES]};
         int64_t first = seek(&work->reduced, index, at), reduced = extent_at(&work->reduced, first);
-        pc_fold_tile tile = {at[IN], reduced, kept, stride_of(&work->reduced, IN), (const char *)centres};
+        pc_fold_tile tile = {at[IN], reduced, kept, stride_of(&work->reduced, IN), (const char *)centres, work->is_final};
         if (work->along_rows)
             tile.rows = kept, tile.columns = reduced, tile.pitch = stride_of(&work->kept, IN);
         if (work->staged || tile.columns < PC_BLOCK)
@@ -233,6 +235,8 @@ static void plan_tiles(job *work, int ndim, const int64_t *shape, pc_strides *st
     cut_group(along, limit);
     int64_t pitch = pc_max(along->block, PC_BLOCK) * size;
     cut_group(other, pc_min(DEPTH, work->staged ? STAGE / pitch : rows ? pc_max(1, PART / pitch) : DEPTH));
+    work->is_final = !rows && work->format >= PC_FLOAT32 && other->tiles == 1 && work->how->divisor == 1 &&
+                     !work->how->takes_root;
     work->kernel = pc_current_arithmetic_kernels()->fold[work->format][work->how->fold][rows];
 }
 

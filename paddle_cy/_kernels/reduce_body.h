@@ -4,7 +4,13 @@
  * operations in the same order. The including file defines `widen_float16` and `widen_bfloat16` for one
  * vector of floats, and may define `extreme`. */
 
-enum { LANE_BYTES = 128, VECTORS = LANE_BYTES / VECTOR_BYTES, LEAF = 16, BAND = 8 };
+enum {
+    LANE_BYTES = 128,
+    VECTORS = LANE_BYTES / VECTOR_BYTES,
+    LEAF = 16,    /* terms of a row that a lane takes before it is added to the lane's total */
+    BAND = 8,     /* rows that are read side by side */
+    AHEAD = 1024, /* bytes */
+};
 
 #define EACH_VECTOR(k) UNROLLED for (int k = 0; k < VECTORS; k++)
 
@@ -38,9 +44,14 @@ SPECIALISED words extreme(int format, int greater, words a, words b)
 }
 #endif
 
+SPECIALISED int picks(int fold)
+{
+    return fold == PC_MAX || fold == PC_MIN || fold == PC_FIND;
+}
+
 SPECIALISED words combine(int fold, int format, words a, words b)
 {
-    if (fold == PC_MAX || fold == PC_MIN || fold == PC_FIND)
+    if (picks(fold))
         return extreme(format, fold == PC_MAX, a, b);
     return fold == PC_PRODUCT ? LANEWISE(format, a, *, b) : LANEWISE(format, a, +, b);
 }
@@ -99,7 +110,15 @@ static inline double add_compensated(const pc_total *terms, int count)
     return error == error ? sum + error : sum;
 }
 
-/* Halves the lanes down to 32 bytes, and then goes on in float64. */
+SPECIALISED words swap_words(words value, int distance)
+{
+    words swapped;
+    UNROLLED for (int k = 0; k < FLOATS; k++)
+        swapped[k] = value[k ^ distance];
+    return swapped;
+}
+
+/* Halves the lanes down to one. Sums and products go on in float64 from 32 bytes. */
 SPECIALISED pc_total fold_lanes(int fold, int format, words *lanes)
 {
     UNROLLED for (int half = VECTORS / 2; half * VECTOR_BYTES >= 32; half /= 2)
@@ -108,6 +127,13 @@ SPECIALISED pc_total fold_lanes(int fold, int format, words *lanes)
     words last[32 / VECTOR_BYTES];
     UNROLLED for (int k = 0; k < 32 / VECTOR_BYTES; k++)
         last[k] = lanes[k];
+    if (picks(fold)) {
+        if (VECTOR_BYTES == 16)
+            last[0] = combine(fold, format, lanes[0], lanes[1]);
+        UNROLLED for (int distance = FLOATS / 2; distance * 4 >= lane_size(format); distance /= 2)
+            last[0] = combine(fold, format, last[0], swap_words(last[0], distance));
+        return lane_at(format, last, 0);
+    }
     pc_total totals[8];
     UNROLLED for (int k = 0; k < 32 / lane_size(format); k++)
         totals[k] = lane_at(format, last, k);
@@ -136,9 +162,15 @@ SPECIALISED void fold_rows(int fold, int format, const pc_fold_tile *tile, pc_to
         EACH_VECTOR(k) totals[k] = none;
         for (int64_t at = 0; at < whole;) {
             EACH_VECTOR(k) leaf[k] = none;
-            for (int64_t end = whole < at + LEAF * width ? whole : at + LEAF * width; at < end; at += width)
-                EACH_VECTOR(k) leaf[k] = combine(fold, format, leaf[k],
-                    term(fold, format, data + at * item_size(format), k, centre, lane_positions(format, k) + (float)at));
+            for (int64_t end = whole < at + LEAF * width ? whole : at + LEAF * width; at < end; at += width) {
+                const char *address = data + at * item_size(format);
+                UNROLLED for (int line = 0; line < width * item_size(format); line += 64)
+                    __builtin_prefetch(address + AHEAD + line);
+                EACH_VECTOR(k) {
+                    words next = term(fold, format, address, k, centre, lane_positions(format, k) + (float)at);
+                    leaf[k] = combine(fold, format, leaf[k], next);
+                }
+            }
             EACH_VECTOR(k) totals[k] = combine(fold, format, totals[k], leaf[k]);
         }
         if (whole < columns) {
@@ -195,8 +227,8 @@ SPECIALISED void fold_columns(int fold, int format, const pc_fold_tile *tile, pc
     }
     char *rest = (char *)totals + whole * lane_size(format);
     memmove(rest, rest + (whole - tail) % width * lane_size(format), (size_t)((columns - whole) * lane_size(format)));
-    if (is_wide(format))
-        memcpy(results, totals, (size_t)columns * sizeof *results);
+    if (is_wide(format) || tile->keeps_floats)
+        memcpy(results, totals, (size_t)(columns * lane_size(format)));
     else
         widen_totals(&results->real, (const float *)totals, columns);
 }

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import operator
+import sys
 from typing import Any, SupportsIndex
 
 import numpy as np
 
 from paddle_cy import _erf
+from paddle_cy._arithmetic import ElementwiseKernel
 from paddle_cy._convert import as_tensor
 from paddle_cy._registry import FUNCTIONS, OPS, Spec, register
 from paddle_cy._tensor import Tensor, attach, method
@@ -322,10 +324,17 @@ def _decompose_clip(x: Any, low: Any, high: Any) -> Tensor:
     return minimum(maximum(astype(x, dtype, copy=False), low), high)
 
 
+def _clip_dtypes(*operands: Any) -> tuple[Any, ...]:
+    dtype = common_dtype(*operands)
+    return (dtype,) * 3, (compute_dtype(dtype),) * 3, dtype
+
+
+_CLIP_UFUNC = getattr(sys.modules.get("numpy._core.umath"), "clip", None)  # np.clip's, which is not public
 _CLIP = numpy_op(
     "clip",
     np.clip,
     lambda *operands: Spec(common_shape(*operands), common_dtype(*operands)),
+    native=lambda name, fallback: ElementwiseKernel(name, fallback, _clip_dtypes, _CLIP_UFUNC),
     decompose=_decompose_clip,
 )
 

@@ -41,8 +41,17 @@ def host_result(array: Any, dtype: DType, place: Place) -> Tensor:
     return result if result.dtype == dtype and place is CPU else _movement.copy(result, dtype, place)
 
 
-def numpy_op(name: str, function: Callable[..., Any], infer: Callable[..., Any], **fields: Any) -> Op:
-    """The record of an op whose CPU kernel is a function of arrays that returns fresh arrays."""
+def numpy_op(
+    name: str,
+    function: Callable[..., Any],
+    infer: Callable[..., Any],
+    native: Callable[[str, Callable[..., Any]], Callable[..., Any]] | None = None,
+    **fields: Any,
+) -> Op:
+    """The record of an op whose CPU kernel is a function of arrays that returns fresh arrays.
+
+    `native(name, fallback)` makes a kernel of ours to stand in front of that one.
+    """
 
     def cpu(*operands: Any, **attrs: Any) -> Any:
         place, specs = _movement.common_place(operands), infer(*operands, **attrs)
@@ -51,4 +60,4 @@ def numpy_op(name: str, function: Callable[..., Any], infer: Callable[..., Any],
             return host_result(results, specs.dtype, place)
         return tuple(host_result(each, spec.dtype, place) for each, spec in zip(results, specs, strict=True))
 
-    return Op(name, infer=infer, cpu=cpu, **fields)
+    return Op(name, infer=infer, cpu=native(name, cpu) if native else cpu, **fields)

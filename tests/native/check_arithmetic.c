@@ -41,7 +41,7 @@ static float apply(int op, float a, float b)
 {
     float unordered = a != a || b != b ? NAN : 0;
     const float results[PC_HALF_OP_COUNT] = {
-        a + b, a - b, a * b, a / b, (a > b ? a : b) + unordered, (a < b ? a : b) + unordered,
+        sqrtf(a), a + b, a - b, a * b, a / b, (a > b ? a : b) + unordered, (a < b ? a : b) + unordered,
         a < b, a <= b, a > b, a >= b, a == b, a != b,
     };
     return results[op];
