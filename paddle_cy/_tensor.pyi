@@ -108,7 +108,14 @@ class Tensor(Strided):
     def conjugate(self, /, out: ArrayLike | None = None, *, dtype: DTypeLike = None) -> Tensor: ...
     def round(self, /, decimals: SupportsIndex = 0, out: ArrayLike | None = None) -> Tensor: ...
     def clip(
-        self, /, min: ArrayLike | None = None, max: ArrayLike | None = None, out: ArrayLike | None = None
+        self,
+        /,
+        min: ArrayLike | None = None,
+        max: ArrayLike | None = None,
+        out: ArrayLike | None = None,
+        *,
+        a_min: ArrayLike | None = None,
+        a_max: ArrayLike | None = None,
     ) -> Tensor: ...
     @property
     def real(self) -> Tensor: ...

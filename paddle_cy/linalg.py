@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple, SupportsIndex
+from typing import Any, Literal, NamedTuple, SupportsIndex, overload
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -30,7 +30,7 @@ from paddle_cy.ops.operands import (
 )
 from paddle_cy.ops.products import matmul, tensordot, vecdot
 from paddle_cy.ops.reductions import count_nonzero, reduced_shape
-from paddle_cy.ops.views import matrix_transpose, unstack
+from paddle_cy.ops.views import matrix_transpose, moveaxis, unstack
 
 __all__ = [
     "LinAlgError",
@@ -48,6 +48,7 @@ __all__ = [
     "matrix_power",
     "matrix_rank",
     "matrix_transpose",
+    "norm",
     "outer",
     "pinv",
     "qr",
@@ -151,16 +152,16 @@ def _infer_norm(x: Tensor, axis: Axes | None = None, keepdims: bool = False, ord
 def _decompose_norm(x: Tensor, axis: Axes | None = None, keepdims: bool = False, ord: float = 2) -> Tensor:
     sizes = abs(_widened(x))
     if ord == math.inf:
-        norm = sizes.max(axis, keepdims=keepdims, initial=None if x.size else 0)
+        length = sizes.max(axis, keepdims=keepdims, initial=None if x.size else 0)
     elif ord == -math.inf:
-        norm = sizes.min(axis, keepdims=keepdims)
+        length = sizes.min(axis, keepdims=keepdims)
     elif ord in (0, 1):
-        norm = (sizes if ord else sizes != 0).sum(axis, keepdims=keepdims)
+        length = (sizes if ord else sizes != 0).sum(axis, keepdims=keepdims)
     else:
         total = (sizes**ord).sum(axis, keepdims=keepdims)
         # Keeping zero out of the root gives a zero vector the gradient 0, not NaN.
-        norm = (total + (total == 0)) ** (1 / ord) * (total != 0) if ord > 0 else total ** (1 / ord)
-    return astype(norm, _infer_norm(x).dtype, copy=False)
+        length = (total + (total == 0)) ** (1 / ord) * (total != 0) if ord > 0 else total ** (1 / ord)
+    return astype(length, _infer_norm(x).dtype, copy=False)
 
 
 _SOLVE = numpy_op("solve", np.linalg.solve, _infer_solve)
@@ -224,34 +225,47 @@ def _tolerance(x: Tensor, rtol: ArrayLike | None) -> Any:
 
 
 @register
-def pinv(x: ArrayLike, /, *, rtol: ArrayLike | None = None) -> Tensor:
-    """The pseudo-inverse. Singular values up to `rtol` times the largest count as zero."""
+def pinv(x: ArrayLike, /, rcond: ArrayLike | None = None, *, rtol: ArrayLike | None = None) -> Tensor:
+    """The pseudo-inverse. Singular values up to `rtol` (or `rcond`) times the largest count as zero."""
+    if rcond is not None and rtol is not None:
+        raise ValueError("give `rcond` or `rtol`, not both")
     x = as_tensor(x)
-    return _PINV(x, _tolerance(x, rtol))
+    return _PINV(x, _tolerance(x, rtol if rcond is None else rcond))
 
 
 @register
-def matrix_rank(x: ArrayLike, /, *, rtol: ArrayLike | None = None) -> Tensor:
-    """How many singular values exceed `rtol` times the largest."""
+def matrix_rank(x: ArrayLike, /, tol: ArrayLike | None = None, *, rtol: ArrayLike | None = None) -> Tensor:
+    """How many singular values exceed `tol`, or `rtol` times the largest."""
+    if tol is not None and rtol is not None:
+        raise ValueError("give `tol` or `rtol`, not both")
     x = as_tensor(x)
     if x.ndim < 2:
         return count_nonzero(x.any())
-    values, rtol = svdvals(_widened(x)), _tolerance(x, rtol)
-    return count_nonzero(values > values[..., :1] * (rtol if type(rtol) in NUMBERS else rtol[..., None]), -1)
+    values, limit = svdvals(_widened(x)), _tolerance(x, rtol if tol is None else tol)
+    limit = limit if type(limit) in NUMBERS else limit[..., None]
+    return count_nonzero(values > (values[..., :1] * limit if tol is None else limit), -1)
 
 
+@overload
+def qr(x: ArrayLike, /, mode: Literal["reduced", "complete"] = "reduced") -> QRResult: ...
+@overload
+def qr(x: ArrayLike, /, mode: Literal["r"]) -> Tensor: ...
 @register
-def qr(x: ArrayLike, /, mode: str = "reduced") -> QRResult:
-    """Orthonormal Q and upper triangular R with `Q @ R == x`. The mode "complete" makes Q square."""
-    if mode not in ("reduced", "complete"):
-        raise ValueError(f"mode must be 'reduced' or 'complete', got {mode!r}")
-    return QRResult(*_QR(as_tensor(x), mode=mode))
+def qr(x: ArrayLike, /, mode: str = "reduced") -> QRResult | Tensor:
+    """Orthonormal Q and upper triangular R with `Q @ R == x`. "complete" makes Q square; "r" omits it."""
+    if mode not in ("reduced", "complete", "r"):
+        raise ValueError(f"mode must be 'reduced', 'complete' or 'r', got {mode!r}")
+    return qr(x).R if mode == "r" else QRResult(*_QR(as_tensor(x), mode=mode))
 
 
+@overload
+def svd(x: ArrayLike, /, full_matrices: bool = True, compute_uv: Literal[True] = True) -> SVDResult: ...
+@overload
+def svd(x: ArrayLike, /, full_matrices: bool = True, *, compute_uv: Literal[False]) -> Tensor: ...
 @register
-def svd(x: ArrayLike, /, full_matrices: bool = True) -> SVDResult:
-    """The singular value decomposition, with the values descending."""
-    return SVDResult(*_SVD(as_tensor(x), full_matrices=bool(full_matrices)))
+def svd(x: ArrayLike, /, full_matrices: bool = True, compute_uv: bool = True) -> SVDResult | Tensor:
+    """The singular value decomposition, with the values descending; or, without `compute_uv`, `svdvals`."""
+    return SVDResult(*_SVD(as_tensor(x), full_matrices=bool(full_matrices))) if compute_uv else svdvals(x)
 
 
 @register
@@ -306,8 +320,23 @@ def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: float | str | N
         sizes = abs(_widened(x)).sum(-2 if ord in (1, -1) else -1)
     else:
         raise ValueError(f"{ord!r} is not the order of a matrix norm")
-    norm = vector_norm(sizes, axis=-1, ord=1 if isinstance(ord, str) else math.copysign(math.inf, ord))
-    return astype(norm.expand_dims((-2, -1)) if keepdims else norm, _infer_norm(x).dtype, copy=False)
+    length = vector_norm(sizes, axis=-1, ord=1 if isinstance(ord, str) else math.copysign(math.inf, ord))
+    return astype(length.expand_dims((-2, -1)) if keepdims else length, _infer_norm(x).dtype, copy=False)
+
+
+@register
+def norm(
+    x: ArrayLike, /, ord: float | str | None = None, axis: Axes | None = None, keepdims: bool = False
+) -> Tensor:
+    """NumPy's `vector_norm` for one axis and `matrix_norm` for two. By default, the 2-norm of everything."""
+    x = as_tensor(x)
+    axes = tuple(range(x.ndim)) if axis is None else _layout.normalize_axes(axis, x.ndim)
+    if not isinstance(ord, str) and (len(axes) == 1 or (ord is None and axis is None)):
+        return vector_norm(x, axis=axes, keepdims=keepdims, ord=2 if ord is None else ord)
+    if len(axes) != 2:
+        raise ValueError(f"there is no norm of order {ord!r} over axes {axes} of shape {x.shape}")
+    result = matrix_norm(moveaxis(x, axes, (-2, -1)), ord=ord)
+    return result.expand_dims(axes) if keepdims else result
 
 
 @register

@@ -247,7 +247,6 @@ def full_like(
 def linspace(
     start: ArrayLike,
     stop: ArrayLike,
-    /,
     num: SupportsIndex = 50,
     endpoint: bool = True,
     *,

@@ -89,6 +89,7 @@ __all__ = [
     "logical_xor",
     "maximum",
     "minimum",
+    "mod",
     "multiply",
     "negative",
     "nextafter",
@@ -112,6 +113,7 @@ __all__ = [
     "subtract",
     "tan",
     "tanh",
+    "true_divide",
     "trunc",
 ]
 
@@ -295,6 +297,8 @@ conjugate = FUNCTIONS["conjugate"] = conj
 invert = FUNCTIONS["invert"] = bitwise_invert
 left_shift = FUNCTIONS["left_shift"] = bitwise_left_shift
 right_shift = FUNCTIONS["right_shift"] = bitwise_right_shift
+mod = FUNCTIONS["mod"] = remainder
+true_divide = FUNCTIONS["true_divide"] = divide
 power = FUNCTIONS["power"] = pow
 
 attach("conj", conj)
@@ -315,8 +319,9 @@ def round(x: ArrayLike, /, decimals: SupportsIndex = 0, out: ArrayLike | None = 
     if decimals == 0:
         return rint(x, out)
     wide = astype(x, compute_dtype(inexact_dtype(x.dtype)), copy=False)
-    rounded = rint(wide * 10.0**decimals) / 10.0**decimals if decimals > 0 else rint(wide / 10.0**-decimals)
-    return deliver(astype(rounded if decimals > 0 else rounded * 10.0**-decimals, x.dtype, copy=False), out)
+    scale = 10.0 ** max(decimals, -decimals) if -309 < decimals < 309 else np.inf
+    rounded = rint(wide * scale) / scale if decimals > 0 else rint(wide / scale) * scale
+    return deliver(astype(rounded, x.dtype, copy=False), out)
 
 
 def _decompose_clip(x: Any, low: Any, high: Any) -> Tensor:
@@ -342,9 +347,20 @@ _CLIP = numpy_op(
 @register
 @method
 def clip(
-    x: ArrayLike, /, min: ArrayLike | None = None, max: ArrayLike | None = None, out: ArrayLike | None = None
+    x: ArrayLike,
+    /,
+    min: ArrayLike | None = None,
+    max: ArrayLike | None = None,
+    out: ArrayLike | None = None,
+    *,
+    a_min: ArrayLike | None = None,
+    a_max: ArrayLike | None = None,
 ) -> Tensor:
-    """`x` limited to the range from `min` to `max`, either of which may be left out."""
+    """`x` limited to the range from `min` to `max` (or `a_min` to `a_max`). Either may be left out."""
+    if a_min is not None or a_max is not None:
+        if min is not None or max is not None:
+            raise ValueError("give `min` and `max`, or `a_min` and `a_max`, not both")
+        min, max = a_min, a_max
     x = as_tensor(x)
     if x.dtype.kind in "iu":
         # A bound that the dtype cannot reach limits nothing, and must not overflow.

@@ -28,17 +28,16 @@ def _flat_diagonal(rows: int, columns: int, offset: int) -> slice:
 
 @register
 def eye(
-    n_rows: SupportsIndex,
-    n_cols: SupportsIndex | None = None,
-    /,
+    N: SupportsIndex,
+    M: SupportsIndex | None = None,
     k: SupportsIndex = 0,
     dtype: DTypeLike = None,
     *,
     place: PlaceLike | None = None,
     device: PlaceLike | None = None,
 ) -> Tensor:
-    """A matrix with ones on the diagonal that is `k` above the main one; float64 by default."""
-    matrix = zeros((n_rows, n_rows if n_cols is None else n_cols), dtype, place=place, device=device)
+    """An N by M matrix with ones on the diagonal that is `k` above the main one; float64 by default."""
+    matrix = zeros((N, N if M is None else M), dtype, place=place, device=device)
     rows, columns = matrix.shape
     matrix.reshape(-1)[_flat_diagonal(rows, columns, operator.index(k))] = 1
     return matrix

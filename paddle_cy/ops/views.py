@@ -137,7 +137,7 @@ permute_dims = FUNCTIONS["permute_dims"] = transpose
 
 
 @register
-def moveaxis(x: ArrayLike, source: Axes, destination: Axes, /) -> Tensor:
+def moveaxis(x: ArrayLike, /, source: Axes, destination: Axes) -> Tensor:
     """A view with some axes moved to new positions, and the rest in their order."""
     x = as_tensor(x)
     moved, positions = _layout.normalize_axes(source, x.ndim), _layout.normalize_axes(destination, x.ndim)

@@ -80,7 +80,7 @@ ELEMENTWISE = [
             Call(X, 1, 2),
             Call(X, T(4), T(3, 1)),
             Call(X, min=1),
-            Call(X, max=T(4)),
+            Call(X, a_min=None, a_max=T(4)),
             Call(X),
             Call(EMPTY, 0, 1),
         ],
@@ -481,10 +481,14 @@ LINALG = [
     linalg("eig", [Call(T(3, 3)), *SQUARES], NOT_SQUARE, reference=as_complex(np.linalg.eig)),
     linalg("eigvals", [Call(T(3, 3)), *SQUARES], NOT_SQUARE, reference=as_complex(np.linalg.eigvals)),
     linalg("svdvals", OBLONGS),
-    linalg("svd", [*OBLONGS, Call(X, False), Call(T(4, 2), False)]),
-    linalg("qr", [*OBLONGS, Call(T(4, 2), "complete")], [(Call(X, "thin"), ValueError)]),
+    linalg("svd", [*OBLONGS, Call(X, False), Call(T(4, 2), False), Call(X, compute_uv=False)]),
+    linalg("qr", [*OBLONGS, Call(T(4, 2), "complete"), Call(X, "r")], [(Call(X, "thin"), ValueError)]),
     linalg("pinv", [*SQUARES, Call(X, rtol=0.5), Call(CUBE, rtol=T(2, low=0.1, high=0.5, dtype=float))]),
-    linalg("matrix_rank", [*OBLONGS, Call(T(3, 3, then=np.ones_like)), Call(CUBE, rtol=0.5), Call(T(3))], []),
+    linalg(
+        "matrix_rank",
+        [*OBLONGS, Call(T(3, 3, then=np.ones_like)), Call(CUBE, rtol=0.5), Call(X, 2.0), Call(T(3))],
+        [],
+    ),
     linalg(
         "solve",
         [Call(definite(), T(3)), Call(definite(2), T(3)), Call(definite(2, 1), CUBE)],
@@ -510,6 +514,11 @@ LINALG = [
             for order in ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
         ],
         [(Call(X, ord=3), ValueError), (Call(T(3)), ValueError)],
+    ),
+    linalg(
+        "norm",
+        [Call(CUBE), Call(X, 1), Call(T(4), 1), Call(CUBE, 3, 1), Call(CUBE, math.inf, (2, 0), True)],
+        [(Call(CUBE, 1), ValueError), (Call(T(3), "fro"), ValueError)],
     ),
     linalg("cross", [Call(T(2, 3), T(3)), Call(X, T(3, 1), axis=0)], [(Call(X, X), ValueError)], **PURE),
     linalg("diagonal", [Call(CUBE, offset=1)], view=True, **PURE),
