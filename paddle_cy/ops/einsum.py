@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,32 +17,35 @@ from paddle_cy._typing import ArrayLike, DTypeLike
 from paddle_cy.ops.host import host_array, host_result, quietly
 from paddle_cy.ops.matrices import diagonal
 from paddle_cy.ops.movement import astype
-from paddle_cy.ops.operands import compute_dtype, deliver
+from paddle_cy.ops.operands import compute_dtype, deliver, is_inexact
 
 __all__ = ["einsum"]
+
+_Shapes = tuple[tuple[int, ...], ...]
 
 _LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 
 # With fewer products than this, planning calls to BLAS takes NumPy longer than its plain loop.
+# So it does when no element is used twice.
 _WORTH_PLANNING = 1 << 16
 
 
-def _parse(subscripts: str, operands: Sequence[Tensor]) -> tuple[list[str], str]:
+def _parse(subscripts: str, shapes: _Shapes) -> tuple[list[str], str]:
     """The labels of each operand's axes and of the result's, with spare letters for an ellipsis."""
     given, arrow, output = subscripts.replace(" ", "").partition("->")
     terms = given.split(",")
     if any(set(term.replace("...", "", 1)) - set(_LETTERS) for term in (*terms, output)):
         raise ValueError(f"the subscripts {subscripts!r} may hold only letters, and one '...' in each term")
-    if len(terms) != len(operands):
-        raise ValueError(f"the subscripts {subscripts!r} are for {len(terms)} operands, got {len(operands)}")
-    unnamed = [x.ndim - len(term.replace("...", "")) for term, x in zip(terms, operands, strict=True)]
+    if len(terms) != len(shapes):
+        raise ValueError(f"the subscripts {subscripts!r} are for {len(terms)} operands, got {len(shapes)}")
+    unnamed = [len(shape) - len(term.replace("...", "")) for term, shape in zip(terms, shapes, strict=True)]
     spare = "".join([letter for letter in _LETTERS if letter not in subscripts][: max(*unnamed, 0)])
     terms = [
         term.replace("...", spare[len(spare) - count :]) for term, count in zip(terms, unnamed, strict=True)
     ]
-    for term, x in zip(terms, operands, strict=True):
-        if len(term) != x.ndim:
-            raise ValueError(f"the subscripts {subscripts!r} do not fit an operand of shape {x.shape}")
+    for term, shape in zip(terms, shapes, strict=True):
+        if len(term) != len(shape):
+            raise ValueError(f"the subscripts {subscripts!r} do not fit an operand of shape {shape}")
     if not arrow:
         return terms, spare + "".join(letter for letter in _LETTERS if given.count(letter) == 1)
     output = output.replace("...", spare)
@@ -53,33 +56,47 @@ def _parse(subscripts: str, operands: Sequence[Tensor]) -> tuple[list[str], str]
     return terms, output
 
 
-def _lengths(terms: list[str], operands: Sequence[Tensor]) -> dict[str, int]:
+def _lengths(terms: list[str], shapes: _Shapes) -> dict[str, int]:
     """The length that goes with each label. Between operands, a length of 1 broadcasts."""
     lengths: dict[str, int] = {}
-    for term, x in zip(terms, operands, strict=True):
-        for label, length in zip(term, x.shape, strict=True):
+    for term, shape in zip(terms, shapes, strict=True):
+        for label, length in zip(term, shape, strict=True):
             if lengths.get(label, 1) == 1:
                 lengths[label] = length
-            if length != x.shape[term.index(label)] or length not in (1, lengths[label]):
-                shapes = " and ".join(str(each.shape) for each in operands)
+            if length != shape[term.index(label)] or length not in (1, lengths[label]):
                 raise ValueError(f"the axes labelled {label!r} differ in length, in shapes {shapes}")
     return lengths
 
 
+class _Contraction(NamedTuple):
+    subscripts: str
+    terms: list[str]
+    output: str
+    lengths: dict[str, int]
+    suits_blas: bool
+
+
+@lru_cache(maxsize=256)
+def _contraction(subscripts: str, *shapes: tuple[int, ...]) -> _Contraction:
+    terms, output = _parse(subscripts, shapes)
+    lengths = _lengths(terms, shapes)
+    largest = max(map(math.prod, (*shapes, [lengths[label] for label in output])))
+    suits_blas = math.prod(lengths.values()) >= max(_WORTH_PLANNING, 2 * largest)
+    return _Contraction(f"{','.join(terms)}->{output}", terms, output, lengths, suits_blas)
+
+
 def _infer(*operands: Tensor, subscripts: str) -> Spec:
-    terms, output = _parse(subscripts, operands)
-    lengths = _lengths(terms, operands)
-    return Spec(tuple(lengths[label] for label in output), _dtype.promote(*(x.dtype for x in operands)))
+    _, _, output, lengths, _ = _contraction(subscripts, *[x.shape for x in operands])
+    return Spec(tuple(lengths[label] for label in output), _dtype.promote(*[x.dtype for x in operands]))
 
 
 def _on_host(*operands: Tensor, subscripts: str) -> Tensor:
-    place, dtype = _movement.common_place(operands), _dtype.promote(*(x.dtype for x in operands))
-    work = math.prod(_lengths(_parse(subscripts, operands)[0], operands).values())
+    place, dtype = _movement.common_place(operands), _dtype.promote(*[x.dtype for x in operands])
     arrays = [host_array(x, compute_dtype(dtype)) for x in operands]
-    planned = len(arrays) > 1 and work >= _WORTH_PLANNING and dtype.kind not in "biu"
+    planned = _contraction(subscripts, *[x.shape for x in operands]).suits_blas and is_inexact(dtype)
     result = quietly(np.einsum, subscripts, *arrays, optimize=planned)
     # NumPy answers a mere transpose or diagonal with a view.
-    is_view = any(np.may_share_memory(result, array) for array in arrays)
+    is_view = len(arrays) == 1 and np.may_share_memory(result, arrays[0])
     return host_result(result.copy() if is_view else result, dtype, place)
 
 
@@ -109,8 +126,8 @@ def _summed(x: Tensor, term: str, needed: str) -> tuple[Tensor, str]:
 
 def _decompose(*operands: Tensor, subscripts: str) -> Tensor:
     """Contracts the operands from left to right, each pair as one batched matmul."""
-    terms, output = _parse(subscripts, operands)
-    lengths, dtype = _lengths(terms, operands), _dtype.promote(*(x.dtype for x in operands))
+    _, terms, output, lengths, _ = _contraction(subscripts, *[x.shape for x in operands])
+    dtype = _dtype.promote(*(x.dtype for x in operands))
     wide = [astype(x, compute_dtype(dtype), copy=False) for x in operands]
     (x, left), *rest = [_distinct(each, term, lengths) for each, term in zip(wide, terms, strict=True)]
     while rest:
@@ -166,5 +183,5 @@ def einsum(
     tensors = as_tensors(operands)
     if dtype is not None:
         tensors = tuple(astype(x, dtype, copy=False, casting=casting) for x in tensors)
-    terms, output = _parse(subscripts, tensors)
-    return deliver(_EINSUM(*tensors, subscripts=f"{','.join(terms)}->{output}"), out, casting)
+    explicit = _contraction(subscripts, *[x.shape for x in tensors]).subscripts
+    return deliver(_EINSUM(*tensors, subscripts=explicit), out, casting)

@@ -113,7 +113,9 @@ def dot(x: ArrayLike, y: ArrayLike, /, out: ArrayLike | None = None) -> Tensor:
 @register
 def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: SupportsIndex = -1) -> Tensor:
     """Dot products of the vectors along an axis, with x1 conjugated. The other axes broadcast."""
-    x1, x2 = moveaxis(x1, axis, -1), moveaxis(x2, axis, -1)
+    x1, x2 = as_tensor(x1), as_tensor(x2)
+    if axis != -1 or not x1.ndim or not x2.ndim:
+        x1, x2 = moveaxis(x1, axis, -1), moveaxis(x2, axis, -1)
     if x1.shape[-1] != x2.shape[-1]:
         raise ValueError(f"cannot multiply vectors of lengths {x1.shape[-1]} and {x2.shape[-1]}")
     x1 = conj(x1) if x1.dtype.kind == "c" else x1
