@@ -17,7 +17,7 @@ JOBS = min(os.cpu_count() or 1, 8)
 # No contraction and no fast-math, so that every instruction set gives the same bits.
 COMMON_FLAGS = ["-g0", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno", "-pthread"]
 KERNEL_FLAGS = ["-O3", "-std=gnu11", "-fno-trapping-math", "-fvisibility=hidden"]
-AVX2_FLAGS = ["-mavx2", "-mf16c", "-mfma", "-mbmi2"]
+AVX2_FLAGS = ["-mavx2", "-mf16c", "-mfma", "-mbmi", "-mbmi2"]
 # Only these files get wider instructions, and they are entered only after a check of the CPU.
 X86_FLAGS = {
     "avx2": AVX2_FLAGS,

@@ -19,4 +19,5 @@ cdef class AdvancedKey:
 
 
 cpdef object read_item(object item)
-cdef AdvancedKey read_key(object key, int ndim)
+cdef tuple read_items(object key)
+cdef AdvancedKey read_key(tuple items, int ndim)

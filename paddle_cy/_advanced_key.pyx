@@ -55,9 +55,7 @@ cdef Strided as_array(object item):
     cdef Strided tensor = from_integers(<list>item) if type(item) is list else None
     if tensor is not None:
         return tensor
-    if isinstance(item, Strided):
-        tensor = <Strided>item
-    elif not isinstance(item, bytes):
+    if not isinstance(item, bytes):
         try:
             if cnp.PyArray_Check(item) and not cnp.PyArray_CheckExact(item):
                 item = np.asarray(item)
@@ -74,13 +72,19 @@ cdef Strided as_array(object item):
                      f"got {given}")
 
 
+cdef inline bint is_ready(object item) noexcept:
+    if type(item) is slice or type(item) is int or item is None or item is Ellipsis or type(item) is bool:
+        return True
+    return isinstance(item, Strided) and (
+        (<Strided>item).layout.dtype == BOOL or is_integer((<Strided>item).layout.dtype)
+    )
+
+
 cpdef object read_item(object item):
     """One item of a key as None, `...`, a slice, an int, a bool, or an integer or boolean tensor."""
-    if item is None or item is Ellipsis or type(item) is slice or type(item) is int or type(item) is bool:
+    if is_ready(item):
         return item
-    if isinstance(item, Strided):
-        return as_array(item)
-    if is_integer_object(item):
+    if type(item) is not list and is_integer_object(item):
         return PyNumber_AsSsize_t(item, IndexError)
     cdef Strided tensor = as_array(item)
     return tensor if tensor.layout.ndim else tensor.item()
@@ -92,9 +96,21 @@ cdef inline int axes_taken(object item) noexcept:
     return type(item) is slice or type(item) is int
 
 
-cdef AdvancedKey read_key(object key, int ndim):
-    """A key for a tensor of `ndim` axes. What is wrong with its basic part shows when that is applied."""
-    cdef list items = [read_item(item) for item in <tuple>key] if isinstance(key, tuple) else [read_item(key)]
+cdef tuple read_items(object key):
+    """`read_item` of each item of a key."""
+    if not isinstance(key, tuple):
+        return (read_item(key),)
+    if type(key) is tuple:
+        for item in <tuple>key:
+            if not is_ready(item):
+                break
+        else:
+            return <tuple>key
+    return tuple([read_item(item) for item in <tuple>key])
+
+
+cdef AdvancedKey read_key(tuple items, int ndim):
+    """The key of such items for `ndim` axes. What is wrong with its basic part shows when that is applied."""
     cdef Py_ssize_t skipped = ndim, source_axis = 0, view_axis = 0, groups = 0
     for item in items:
         skipped -= axes_taken(item)

@@ -6,13 +6,13 @@ from cpython.object cimport PyObject
 from cpython.slice cimport PySlice_Unpack
 from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t
 
-from paddle_cy._advanced_key cimport AdvancedKey, read_key
+from paddle_cy._advanced_key cimport AdvancedKey, read_items, read_key
 from paddle_cy._convert cimport to_strided
 from paddle_cy._dtype cimport FLOAT32, INT8, INT64, code_of, is_half, is_integer, itemsize_of
 from paddle_cy._element cimport is_python_number, move_element, write_element
 from paddle_cy._layout cimport MAX_RANK, Scratch, append_axis, multiply_overflows, start_layout
 from paddle_cy._movement cimport assign, copy_as
-from paddle_cy._selection cimport gather, scatter, selected_shape
+from paddle_cy._selection cimport gather, gather_leading, scatter, scatter_leading, selected_shape
 from paddle_cy._storage cimport Storage, allocate_cpu, settle
 from paddle_cy._strided cimport check_writable, make, make_view
 
@@ -147,9 +147,9 @@ cdef inline int select(Layout *layout, const Layout *source, object key) except 
     return ELEMENT if rank == 0 and not ellipses else VIEW
 
 
-cdef AdvancedKey select_advanced(Scratch *view, Strided x, object key):
-    """Reads a key and applies its basic part."""
-    cdef AdvancedKey advanced = read_key(key, x.layout.ndim)
+cdef AdvancedKey select_advanced(Scratch *view, Strided x, tuple items):
+    """Sorts out a key's items, and applies its basic part."""
+    cdef AdvancedKey advanced = read_key(items, x.layout.ndim)
     select(start_layout(view, x.layout.data, x.layout.dtype), &x.layout, advanced.basic)
     return advanced
 
@@ -160,8 +160,12 @@ cdef inline bint is_basic(AdvancedKey key) noexcept:
 
 
 cdef Strided get_advanced(Strided x, object key):
+    cdef tuple items = read_items(key)
+    cdef Strided result = gather_leading(x, items)
+    if result is not None:
+        return result
     cdef Scratch view
-    cdef AdvancedKey advanced = select_advanced(&view, x, key)
+    cdef AdvancedKey advanced = select_advanced(&view, x, items)
     if is_basic(advanced) and not holds_array(key):
         return get_item(x, advanced.basic)
     return gather(x, &view.layout, advanced)
@@ -178,12 +182,16 @@ cpdef bint holds_array(object key) noexcept:
 
 
 cdef set_advanced(Strided x, object value, object key):
+    cdef tuple items = read_items(key)
+    cdef Strided source = to_strided(value, x.layout.dtype)
+    if scatter_leading(x, items, source):
+        return
     cdef Scratch view
-    cdef AdvancedKey advanced = select_advanced(&view, x, key)
+    cdef AdvancedKey advanced = select_advanced(&view, x, items)
     if is_basic(advanced):
         set_item(x, value, advanced.basic)
     else:
-        scatter(x, &view.layout, advanced, to_strided(value, x.layout.dtype), False)
+        scatter(x, &view.layout, advanced, source, False)
 
 
 cpdef Strided get_item(Strided x, object key):
@@ -252,7 +260,7 @@ def as_value(value, dtype):
 def shape_of_item(Strided x not None, key):
     """The shape of x[key]. It reads masks and 0-d tensors, and no other memory."""
     cdef Scratch view
-    cdef AdvancedKey advanced = select_advanced(&view, x, key)
+    cdef AdvancedKey advanced = select_advanced(&view, x, read_items(key))
     return selected_shape(x, &view.layout, advanced)
 
 
@@ -261,6 +269,6 @@ def scatter_add(Strided x not None, values, key):
     cdef int dtype = x.layout.dtype, wide = FLOAT32 if is_half(dtype) else dtype
     cdef Strided sums = copy_as(x, wide, x.storage.place)
     cdef Scratch view
-    cdef AdvancedKey advanced = select_advanced(&view, sums, key)
+    cdef AdvancedKey advanced = select_advanced(&view, sums, read_items(key))
     scatter(sums, &view.layout, advanced, to_strided(values, wide), True)
     return sums if wide == dtype else copy_as(sums, dtype, x.storage.place)

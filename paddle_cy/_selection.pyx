@@ -199,6 +199,83 @@ cdef int scatter(Strided x, const Layout *view, AdvancedKey key, Strided value, 
     return 0
 
 
+# The commonest keys, x[i], x[i, j] and x[mask], need none of that planning, which is half the time of a small
+# call. These functions decline any other key, and anything wrong, for the general ones to serve or explain.
+
+cdef inline bint is_beside(Strided tensor, Strided x, bint writes) noexcept:
+    return tensor.storage.place is x.storage.place and not (writes and may_overlap(&x.layout, &tensor.layout))
+
+
+cdef object plan_leading(Layout *result, Strided x, tuple items, bint writes):
+    """For indices of one shape, or one mask, on the first axes: the indices or the scan. Otherwise None."""
+    cdef Py_ssize_t count = len(items)
+    cdef const Layout *first = NULL
+    cdef const Layout *layout
+    cdef int axis
+    for item in items:
+        if not isinstance(item, Strided) or not is_beside(<Strided>item, x, writes):
+            return None
+        layout = &(<Strided>item).layout
+        if first == NULL:
+            first = layout
+        if layout.ndim == 0 or not same_shape(layout, first) or (layout.dtype == BOOL and count > 1):
+            return None
+    if first == NULL or x.layout.ndim + first.ndim > MAX_RANK or size_of(&x.layout) == 0:
+        return None
+    if first.dtype == BOOL:
+        count = first.ndim
+    if count > x.layout.ndim:
+        return None
+
+    cdef object indices = items
+    if first.dtype == BOOL:
+        for axis in range(first.ndim):
+            if first.shape[axis] != x.layout.shape[axis]:
+                return None
+        indices = backend_for(x.storage.place).scan_mask(<Strided>items[0])
+        append_axis(result, (<MaskScan>indices).count, 0)
+    else:
+        for axis in range(first.ndim):
+            append_axis(result, first.shape[axis], 0)
+    for axis in range(count, x.layout.ndim):
+        append_axis(result, x.layout.shape[axis], 0)
+    return indices
+
+
+cdef Strided gather_leading(Strided x, tuple items):
+    cdef Scratch scratch
+    cdef object indices = plan_leading(start_layout(&scratch, NULL, x.layout.dtype), x, items, False)
+    if indices is None:
+        return None
+    cdef Strided result = allocate(&scratch.layout, x.storage.place, False)
+    if size_of(&result.layout) == 0:
+        return result
+    if indices is items:
+        return result if backend_for(x.storage.place).gather(result, x, items, 0) else None
+    backend_for(x.storage.place).compress(result, x, <MaskScan>indices, 0)
+    return result
+
+
+cdef bint scatter_leading(Strided x, tuple items, Strided value) except -1:
+    if value.layout.dtype != x.layout.dtype or not is_beside(value, x, True):
+        return False
+    cdef Scratch scratch
+    cdef Layout *shape = start_layout(&scratch, NULL, x.layout.dtype)
+    cdef object indices = plan_leading(shape, x, items, True)
+    if indices is None or value.layout.ndim > shape.ndim:
+        return False
+    cdef bint empty = pack_strides(shape) == 0
+    cdef Strided source = spread(value, shape)
+    if source is None or empty:
+        return source is not None
+    if indices is not items:
+        backend_for(x.storage.place).expand(x, source, <MaskScan>indices, 0)
+    elif not backend_for(x.storage.place).scatter(x, source, items, 0, False):
+        return False
+    x.storage.version += 1
+    return True
+
+
 def nonzero(Strided x not None):
     """The coordinates of the non-zero elements: an int64 tensor for each axis."""
     if x.layout.ndim == 0:

@@ -5,24 +5,26 @@
 #include "gather.h"
 
 #include <stdatomic.h>
-#include <string.h>
 
 #include "cursor.h"
 #include "index_kernels.h"
 #include "move.h"
+#include "plan.h"
 #include "pool.h"
 
 enum {
     /* Work is counted in bytes, with so many more for each cell. */
     CELL_COST = 8,
     CHUNK_COST = 64 * 1024,
-    PARALLEL_COST = 192 * 1024,
     SHARED_ROWS = 16,        /* rows enough to make the cost of their offsets small */
     SHORT_LOOP = 8,          /* fewer turns than this don't pay for a call */
     SLAB_CELLS = 512,        /* from here, one point's cells pay for the copy planner */
     SLAB_BYTES = 512 * 1024, /* from here, the planner's threads serve a single point */
-    PATTERN_BYTES = 2048,
-    MAX_OWNERS = 8, /* each owner reads every index */
+    STREAMED_CELL = 256,     /* from here, most of the cache lines that a cell touches are its own */
+    FAR_TABLE = 4 << 20,     /* bytes from which a gather waits for memory, and two short loops beat `pick` */
+    PATTERN_BYTES = 8192,
+    MAX_OWNERS = 8,          /* each owner reads every index, */
+    OWNED_COST = 40,         /* which pays only when a point costs this much */
 };
 
 enum { TABLE, DENSE };
@@ -40,7 +42,8 @@ typedef struct {
     const pc_layout *indices;
     const int64_t *lengths, *strides; /* of the indexed axes */
     int64_t dense_step;               /* from point to point, if `evenly` */
-    int evenly;
+    int evenly, picks;
+    pc_distance distance; /* PC_IN_MEMORY if cells are written past the cache */
     int64_t row_shape[PC_MAX_RANK], point_shape[PC_MAX_RANK];
     pc_strides row_strides[2];
     pc_strides point_strides[1 + PC_MAX_RANK]; /* dense's, then each index's */
@@ -48,7 +51,15 @@ typedef struct {
 
 static int64_t chunks_of(int64_t total, int64_t size)
 {
-    return (total + size - 1) / size;
+    return total <= size ? 1 : (total + size - 1) / size;
+}
+
+static void for_each(int64_t chunks, pc_chunk_fn body, job *j, int shared)
+{
+    if (shared)
+        pc_parallel_for(chunks, body, j);
+    for (int64_t chunk = 0; !shared && chunk < chunks; chunk++)
+        body(j, chunk);
 }
 
 static int64_t at_least(int64_t lowest, int64_t value)
@@ -74,7 +85,8 @@ static int locate(job *j, int64_t *offsets, int64_t *dense_offsets, int64_t firs
             }
         }
         if (dense_offsets) {
-            int64_t start = pc_cursor_offset(&cursor, j->point_strides[0]), step = j->point_strides[0][cursor.last];
+            int64_t start = pc_cursor_offset(&cursor, j->point_strides[0]),
+                    step = j->point_strides[0][cursor.last];
             for (int64_t i = 0; i < run; i++)
                 dense_offsets[done + i] = start + i * step;
         }
@@ -82,7 +94,8 @@ static int locate(job *j, int64_t *offsets, int64_t *dense_offsets, int64_t firs
     return 1;
 }
 
-/* Keeps the points on this owner's pages of the table. Repeats of an index then meet in one thread, in order. */
+/* Keeps the points on this owner's pages of the table. Repeats of an index then meet in one thread, in order.
+ */
 static int64_t keep_own(int64_t *offsets, int64_t *dense_offsets, int64_t count, int owner, int owners)
 {
     int64_t kept = 0;
@@ -96,9 +109,28 @@ static int64_t keep_own(int64_t *offsets, int64_t *dense_offsets, int64_t count,
     return kept;
 }
 
+static inline char *point_at(const pc_cells *side, int64_t i)
+{
+    return side->data + (side->offsets ? side->offsets[i] : i * side->step);
+}
+
+static void stream_cells(const job *j, const pc_cells *dst, const pc_cells *src, int64_t count)
+{
+    void (*stream)(const pc_tile *) = pc_current_move_kernels()->stream;
+    for (int64_t i = 0, ahead = 1 + 2048 / j->width; i < count; i++) {
+        for (int64_t at = 0; src->offsets && i + ahead < count && at < pc_least(j->width, 1024);
+             at += PC_LINE)
+            __builtin_prefetch(point_at(src, i + ahead) + at);
+        stream(&(pc_tile){point_at(dst, i), point_at(src, i), .rows = 1, .columns = j->width, .width = 1});
+    }
+    pc_end_stream(PC_IN_MEMORY);
+}
+
 static inline void transfer(const job *j, const pc_cells *sides, int64_t count)
 {
-    if (j->way == GATHER)
+    if (j->distance == PC_IN_MEMORY)
+        stream_cells(j, &sides[j->way == GATHER], &sides[j->way != GATHER], count);
+    else if (j->way == GATHER)
         j->kernels->move(&sides[DENSE], &sides[TABLE], count, j->width);
     else if (j->way == SCATTER)
         j->kernels->move(&sides[TABLE], &sides[DENSE], count, j->width);
@@ -106,20 +138,28 @@ static inline void transfer(const job *j, const pc_cells *sides, int64_t count)
         j->kernels->add(&sides[TABLE], &sides[DENSE], count, j->width, j->dtype);
 }
 
-static inline char *point_at(const pc_cells *side, int64_t i)
-{
-    return side->data + (side->offsets ? side->offsets[i] : i * side->step);
-}
-
 static void copy_slabs(job *j, const pc_cells *points, int64_t count)
 {
     for (int64_t i = 0; i < count; i++) {
         pc_layout slabs[2];
         for (int side = 0; side < 2; side++)
-            slabs[side] = (pc_layout){point_at(&points[side], i), j->row_shape, j->row_strides[side], j->row_ndim,
-                                      j->dtype};
+            slabs[side] = (pc_layout){point_at(&points[side], i), j->row_shape, j->row_strides[side],
+                                      j->row_ndim, j->dtype};
         pc_copy(&slabs[j->way == GATHER], &slabs[j->way != GATHER]);
     }
+}
+
+/* Gathers the rows of a run in groups that share their offsets, and returns how many that served. */
+static int64_t pick_rows(const job *j, const pc_cells *points, int64_t count, const int64_t *starts,
+                         const int64_t *steps, int64_t rows)
+{
+    int64_t row = 0;
+    for (; row + PC_PICKED_ROWS <= rows; row += PC_PICKED_ROWS) {
+        pc_cells src = {points[TABLE].data + starts[TABLE] + row * steps[TABLE], points[TABLE].offsets, 0};
+        j->kernels->pick_rows(points[DENSE].data + starts[DENSE] + row * steps[DENSE], steps[DENSE], &src,
+                              steps[TABLE], count, (int)j->width);
+    }
+    return row;
 }
 
 static void run_tile(job *j, const pc_cells *points, int64_t count, int64_t first_row, int64_t rows)
@@ -133,7 +173,11 @@ static void run_tile(job *j, const pc_cells *points, int64_t count, int64_t firs
             starts[side] = pc_cursor_offset(&cursor, j->row_strides[side]);
             steps[side] = j->row_strides[side][cursor.last];
         }
-        for (int64_t i = 0; i < (j->order == ALONG_ROWS ? count : run); i++) {
+        int64_t i = 0;
+        if (j->way == GATHER && j->order == ALONG_POINTS && !points[DENSE].offsets &&
+            j->dense_step == j->width && pc_is_lane(j->width))
+            i = pick_rows(j, points, count, starts, steps, run);
+        for (; i < (j->order == ALONG_ROWS ? count : run); i++) {
             pc_cells sides[2] = {points[0], points[1]};
             for (int side = 0; side < 2; side++) {
                 if (j->order == ALONG_ROWS)
@@ -146,15 +190,28 @@ static void run_tile(job *j, const pc_cells *points, int64_t count, int64_t firs
     }
 }
 
+static int pick(const job *j, int64_t first, int64_t count)
+{
+    int64_t step = j->point_strides[1][0];
+    pc_index_run indices = {j->indices->data + first * step, step, j->lengths[0], j->strides[0],
+                            j->indices->dtype};
+    pc_cells dense = {j->data[DENSE] + first * j->dense_step, NULL, j->dense_step};
+    return (j->way == GATHER ? j->kernels->pick : j->kernels->put)(&dense, j->data[TABLE], &indices, count,
+                                                                   j->width);
+}
+
 static void run_chunk(void *context, int64_t chunk)
 {
     job *j = context;
     _Alignas(64) int64_t offsets[PC_INDEX_BLOCK], dense_offsets[PC_INDEX_BLOCK];
     int64_t across = j->point_chunks * j->owners, part = chunk % across, row = chunk / across * j->chunk_rows;
-    int64_t first = j->owners > 1 ? 0 : part * j->chunk_points, end = pc_least(first + j->chunk_points, j->points);
-    int listed = !j->evenly || j->owners > 1;
+    int64_t first = j->owners > 1 ? 0 : part * j->chunk_points,
+            end = pc_least(first + j->chunk_points, j->points);
+    int listed = !j->evenly || j->owners > 1, picks = j->picks && !listed;
     for (; first < end; first += PC_INDEX_BLOCK) {
         int64_t count = pc_least(PC_INDEX_BLOCK, end - first);
+        if (picks && (picks = pick(j, first, count)))
+            continue;
         if (!locate(j, offsets, listed ? dense_offsets : NULL, first, count))
             return;
         if (j->owners > 1)
@@ -191,6 +248,10 @@ static void plan_points(job *j, const pc_layout *dense, int axis)
     }
     j->point_ndim = ndim = pc_merge_to_runs(ndim, j->point_shape, 1 + j->count, j->point_strides);
     j->points = pc_product(ndim, j->point_shape);
+    /* A gather may take its points in any order, so it avoids short runs. */
+    if (j->way == GATHER && ndim > 1 &&
+        j->point_shape[ndim - 1] < pc_least(SHORT_LOOP, j->point_shape[ndim - 2]))
+        pc_swap_axes(ndim - 2, ndim - 1, j->point_shape, 1 + j->count, j->point_strides);
     j->dense_step = j->point_strides[0][ndim - 1];
     j->evenly = 1;
     for (int at = 1; at < ndim; at++)
@@ -221,7 +282,8 @@ static void spread_number(job *j, char *pattern)
         is_number &= j->row_strides[DENSE][at] == 0;
     int64_t side = j->row_shape[last];
     if (is_number && j->row_strides[TABLE][last] == j->width && side * j->width <= PATTERN_BYTES) {
-        j->kernels->move(&(pc_cells){pattern, NULL, j->width}, &(pc_cells){j->data[DENSE], NULL, 0}, side, j->width);
+        pc_copy(&(pc_layout){pattern, &side, &j->width, 1, j->dtype},
+                &(pc_layout){j->data[DENSE], &side, &(int64_t){0}, 1, j->dtype});
         j->data[DENSE] = pattern;
         j->row_strides[DENSE][last] = j->width;
     }
@@ -236,69 +298,104 @@ static void plan_order(job *j)
             nearest = pc_least(nearest, pc_magnitude(j->strides[k]));
     int last = j->row_ndim - 1;
     int contiguous = j->row_strides[TABLE][last] == j->width && j->row_strides[DENSE][last] == j->width;
-    int rows_inside = pc_magnitude(j->row_strides[TABLE][0]) < nearest &&
-                      (j->dense_step == 0 || pc_magnitude(j->row_strides[DENSE][0]) < pc_magnitude(j->dense_step));
-    if (j->way != ADD && rows_inside && (j->rows * j->width >= SLAB_BYTES || (!contiguous && j->rows >= SLAB_CELLS))) {
+    int rows_inside =
+        pc_magnitude(j->row_strides[TABLE][0]) < nearest &&
+        (j->dense_step == 0 || pc_magnitude(j->row_strides[DENSE][0]) < pc_magnitude(j->dense_step));
+    if (j->way != ADD && rows_inside &&
+        (j->rows * j->width >= SLAB_BYTES || (!contiguous && j->rows >= SLAB_CELLS))) {
         j->order = BY_SLABS;
         j->chunk_rows = j->rows;
         return;
     }
     if (contiguous) {
         j->width *= j->row_shape[last];
-        j->rows /= j->row_shape[last];
+        j->rows = pc_product(last, j->row_shape);
         j->row_shape[last] = 1;
         if (last > 0)
             j->row_ndim = last--;
     }
+    j->order = ALONG_POINTS;
+    j->chunk_rows = 1;
+    if (j->rows == 1)
+        return;
     int64_t run = j->row_shape[last], cells = at_least(1, CHUNK_COST / (j->width + CELL_COST));
     int in_table = pc_magnitude(j->row_strides[TABLE][last]) < nearest;
     int in_dense = pc_magnitude(j->row_strides[DENSE][last]) < pc_magnitude(j->dense_step);
-    int along_rows = j->points < SHORT_LOOP ? run > j->points : run >= SHORT_LOOP && (j->way == GATHER ? in_dense : in_table);
+    int along_rows = j->points < SHORT_LOOP ? run > j->points
+                                            : run >= SHORT_LOOP && (j->way == GATHER ? in_dense : in_table);
     j->order = along_rows ? ALONG_ROWS : ALONG_POINTS;
-    /* Rows that are near each other on one side only are a transpose: a chunk takes a cache line of them. */
+    /* Rows that are near each other on one side only are a transpose: a chunk takes a few cache lines of
+     * them. */
     int64_t wanted = in_table && (in_dense || j->dense_step == 0) ? cells
-                     : in_table || in_dense                       ? at_least(SHARED_ROWS, 64 / j->width)
-                                                                  : SHARED_ROWS;
+                     : in_table || in_dense ? at_least(SHARED_ROWS, 4 * PC_LINE / j->width)
+                                            : SHARED_ROWS;
     j->chunk_rows = pc_least(j->rows, at_least(wanted, cells / j->points));
 }
 
-static int run(job *j, const pc_layout *table, const pc_layout *dense, const pc_layout *indices, int count, int axis)
+/* Turns on the loops that serve special cases. */
+static void plan_shortcuts(job *j, const pc_layout *written)
+{
+    int dtype = j->indices->dtype;
+    int64_t bytes = j->points * j->rows * j->width, span = j->lengths[0] * pc_magnitude(j->strides[0]);
+    /* `put` writes before it has seen the whole block, so it needs the indices checked beforehand. */
+    j->picks = (j->way == GATHER || (j->way == SCATTER && j->points > PC_INDEX_BLOCK)) && j->rows == 1 &&
+               j->count == 1 && j->point_ndim == 1 && (j->way == SCATTER || span < FAR_TABLE) &&
+               (dtype == PC_INT32 || dtype == PC_INT64) && j->point_strides[1][0] == pc_itemsize(dtype);
+    j->distance = PC_IN_CORE;
+    if (j->way != ADD && j->order != BY_SLABS && j->width >= STREAMED_CELL && bytes > CHUNK_COST &&
+        pc_current_move_kernels()->stream)
+        j->distance = pc_distance_of(written, j->way == GATHER ? bytes : 2 * bytes);
+}
+
+/* Cuts the points up if threads would pay, and returns whether they would. */
+static int plan_chunks(job *j, int64_t row_chunks)
+{
+    int64_t cell_cost = j->width + (j->order == BY_SLABS ? 1 : CELL_COST),
+            point_cost = j->chunk_rows * cell_cost;
+    int64_t cells = j->points * j->rows;
+    j->owners = 1;
+    j->chunk_points = j->points;
+    if ((j->order == BY_SLABS && point_cost >= SLAB_BYTES) ||
+        pc_chunks_for(2 * pc_least(cells, INT32_MAX) * cell_cost) == 1)
+        return 0;
+    if (j->way == GATHER) {
+        int shares_offsets = j->rows > 1 && j->order != BY_SLABS;
+        /* Where there are rows enough, the chunk that has fetched some is the one to use them up. */
+        if (row_chunks < 4 * pc_get_num_threads())
+            j->chunk_points = at_least(shares_offsets ? PC_INDEX_BLOCK : 1, CHUNK_COST / point_cost);
+    } else if (row_chunks < pc_get_num_threads() && point_cost >= OWNED_COST) {
+        j->owners = (int)pc_least(pc_get_num_threads(), MAX_OWNERS);
+    }
+    return 1;
+}
+
+static int run(job *j, const pc_layout *table, const pc_layout *dense, const pc_layout *indices, int count,
+               int axis)
 {
     _Alignas(64) char pattern[PATTERN_BYTES];
     j->kernels = pc_find_index_kernels();
     j->data[TABLE] = table->data, j->data[DENSE] = dense->data, j->dtype = table->dtype;
-    j->indices = indices, j->count = count, j->lengths = table->shape + axis, j->strides = table->strides + axis;
+    j->indices = indices, j->count = count;
+    j->lengths = table->shape + axis, j->strides = table->strides + axis;
     atomic_init(&j->failed, 0);
     plan_points(j, dense, axis);
     plan_rows(j, table, dense, axis);
     if (j->way != GATHER)
         spread_number(j, pattern);
     plan_order(j);
+    plan_shortcuts(j, j->way == GATHER ? dense : table);
 
     /* A single block is checked as it is located, before its first write. */
     if (j->way != GATHER && j->points > PC_INDEX_BLOCK) {
-        pc_parallel_for(chunks_of(j->points, CHECKED_POINTS), check_chunk, j);
+        int shared = pc_chunks_for(16 * pc_least(j->points, INT32_MAX) * count) > 1;
+        for_each(chunks_of(j->points, CHECKED_POINTS), check_chunk, j, shared);
         if (atomic_load(&j->failed))
             return 0;
     }
-    int64_t point_cost = j->order == BY_SLABS ? j->rows * j->width : j->chunk_rows * (j->width + CELL_COST);
     int64_t row_chunks = chunks_of(j->rows, j->chunk_rows);
-    int parallel = (double)point_cost * (double)j->points * (double)row_chunks >= PARALLEL_COST &&
-                   !(j->order == BY_SLABS && point_cost >= SLAB_BYTES);
-    j->owners = 1;
-    j->chunk_points = j->points;
-    if (parallel && j->way == GATHER)
-        j->chunk_points = at_least(j->rows > 1 && j->order != BY_SLABS ? PC_INDEX_BLOCK : 1, CHUNK_COST / point_cost);
-    else if (parallel && row_chunks < pc_get_num_threads() && point_cost >= 32 + CELL_COST)
-        j->owners = (int)pc_least(pc_get_num_threads(), MAX_OWNERS);
+    int shared = plan_chunks(j, row_chunks);
     j->point_chunks = chunks_of(j->points, j->chunk_points);
-
-    int64_t chunks = row_chunks * j->point_chunks * j->owners;
-    if (parallel)
-        pc_parallel_for(chunks, run_chunk, j);
-    else
-        for (int64_t chunk = 0; chunk < chunks; chunk++)
-            run_chunk(j, chunk);
+    for_each(row_chunks * j->point_chunks * j->owners, run_chunk, j, shared);
     return !atomic_load(&j->failed);
 }
 

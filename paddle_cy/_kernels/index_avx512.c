@@ -2,17 +2,28 @@
 #if defined(__x86_64__)
 #include "index_x86.h"
 
+#if defined(PC_EMULATE_AVX512) /* SIMDe has the rest, but no masked store */
+#define SIMDE_ENABLE_NATIVE_ALIASES
+#include <simde/x86/avx512.h>
+#define STORE_WHERE(bits, dst, mask, vector)                                                                 \
+    for (int lane = 0; lane < 512 / bits; lane++)                                                            \
+    memcpy(dst + lane * bits / 8, (char *)(__m512i[]){vector} + lane * bits / 8,                             \
+           ((mask) >> lane & 1) * bits / 8)
+#else
+#define STORE_WHERE(bits, dst, mask, vector) _mm512_mask_storeu_epi##bits(dst, mask, vector)
+#endif
+
 INLINE void fill_word(char *dst, uint64_t value, uint64_t word, int width)
 {
     for (int at = 0; at < 64; at += 64 / width, dst += 64) {
         if (width == 1)
-            _mm512_mask_storeu_epi8(dst, word, _mm512_set1_epi8((char)value));
+            STORE_WHERE(8, dst, word, _mm512_set1_epi8((char)value));
         else if (width == 2)
-            _mm512_mask_storeu_epi16(dst, (__mmask32)(word >> at), _mm512_set1_epi16((short)value));
+            STORE_WHERE(16, dst, (__mmask32)(word >> at), _mm512_set1_epi16((short)value));
         else if (width == 4)
-            _mm512_mask_storeu_epi32(dst, (__mmask16)(word >> at), _mm512_set1_epi32((int)value));
+            STORE_WHERE(32, dst, (__mmask16)(word >> at), _mm512_set1_epi32((int)value));
         else
-            _mm512_mask_storeu_epi64(dst, (__mmask8)(word >> at), _mm512_set1_epi64((long long)value));
+            STORE_WHERE(64, dst, (__mmask8)(word >> at), _mm512_set1_epi64((long long)value));
     }
 }
 

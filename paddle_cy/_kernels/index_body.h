@@ -46,7 +46,7 @@ static int locate(int64_t *offsets, const int64_t *before, const pc_index_run *g
 
 /* Moving cells */
 
-enum { LINE = 64, WIDE = 0, LONG_CELL = 1024, CELLS_AHEAD = 8 };
+enum { LINE = 64, WIDE = 0, LONG_CELL = 32 * 1024, CELLS_AHEAD = 8 };
 
 INLINE char *cell_at(pc_cells cells, int listed, int64_t i)
 {
@@ -103,7 +103,8 @@ INLINE void move_loop(pc_cells dst, int dst_listed, pc_cells src, int src_listed
     } else {
         for (; i + 4 <= count; i += 4)
             for (int k = 0; k < 4; k++)
-                move_cell(cell_at(dst, dst_listed, i + k), cell_at(src, src_listed, i + k), width, piece, twice);
+                move_cell(cell_at(dst, dst_listed, i + k), cell_at(src, src_listed, i + k), width, piece,
+                          twice);
     }
 #pragma GCC unroll 1
     for (; i < count; i++)
@@ -124,16 +125,90 @@ INLINE void move_as(pc_cells dst, pc_cells src, int64_t count, int64_t width, in
         move_loop(dst, 0, src, 1, count, width, piece, twice);
 }
 
+/* Calls function(..., width, piece, twice) for a cell of up to 64 bytes, and otherwise the next statement. */
+#define IF_PIECE(piece, function, ...)                                                                       \
+    if (width == piece)                                                                                      \
+        function(__VA_ARGS__, piece, piece, 0);                                                              \
+    else if (piece > 1 && width <= 2 * piece - (piece < 32))                                                 \
+        function(__VA_ARGS__, width, piece, 1);                                                              \
+    else
+#define IF_NARROW(...)                                                                                       \
+    IF_PIECE(1, __VA_ARGS__) IF_PIECE(2, __VA_ARGS__) IF_PIECE(4, __VA_ARGS__)                               \
+    IF_PIECE(8, __VA_ARGS__) IF_PIECE(16, __VA_ARGS__) IF_PIECE(32, __VA_ARGS__)
+
 static void move(const pc_cells *dst, const pc_cells *src, int64_t count, int64_t width)
 {
-#define MOVE_FROM(piece)                                                                                     \
-    if (width == piece)                                                                                      \
-        move_as(*dst, *src, count, piece, piece, 0);                                                         \
-    else if (piece > 1 && width <= 2 * piece - (piece < 32))                                                 \
-        move_as(*dst, *src, count, width, piece, 1);                                                         \
-    else
-    MOVE_FROM(1) MOVE_FROM(2) MOVE_FROM(4) MOVE_FROM(8) MOVE_FROM(16) MOVE_FROM(32)
-        move_as(*dst, *src, count, width, WIDE, 0);
+    IF_NARROW(move_as, *dst, *src, count) move_as(*dst, *src, count, width, WIDE, 0);
+}
+
+INLINE int pick_loop(pc_cells dense, char *table, pc_index_run run, int64_t count, int index_size, int puts,
+                     int64_t width, int piece, int twice)
+{
+    typedef UNALIGNED(int32_t) narrow;
+    typedef UNALIGNED(int64_t) wide;
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; i++) {
+        const char *item = run.data + i * index_size;
+        int64_t index = index_size == 4 ? *(const volatile narrow *)item : *(const volatile wide *)item;
+        /* Negative indices are left to `locate`, which has no branch to guess wrong. */
+        if (__builtin_expect((uint64_t)index >= (uint64_t)run.length, 0))
+            return 0;
+        if (puts)
+            move_cell(table + index * run.stride, dense.data + i * dense.step, width, piece, twice);
+        else
+            move_cell(dense.data + i * width, table + index * run.stride, width, piece, twice);
+    }
+    return 1;
+}
+
+static int pick(const pc_cells *dst, char *table, const pc_index_run *run, int64_t count, int64_t width)
+{
+    if (run->step == 4) {
+        IF_NARROW(return pick_loop, *dst, table, *run, count, 4, 0) return 0;
+    }
+    IF_NARROW(return pick_loop, *dst, table, *run, count, 8, 0) return 0;
+}
+
+INLINE int put_lanes(pc_cells src, char *table, pc_index_run run, int64_t count, int width)
+{
+    return run.step == 4 ? pick_loop(src, table, run, count, 4, 1, width, width, 0)
+                         : pick_loop(src, table, run, count, 8, 1, width, width, 0);
+}
+
+static int put(const pc_cells *src, char *table, const pc_index_run *run, int64_t count, int64_t width)
+{
+    return pc_is_lane(width) && BY_WIDTH(width, put_lanes, *src, table, *run, count);
+}
+
+/* Eight offsets stay in registers over the rows. Stores that follow each other into one cache line retire
+ * twice as fast as those that alternate between lines, so the barriers keep them in order. */
+INLINE void pick_rows_of(char *dst, int64_t dst_pitch, pc_cells src, int64_t src_pitch, int64_t count,
+                         int width)
+{
+    int64_t i = 0;
+    for (; i + 8 <= count; i += 8) {
+        int64_t offsets[8];
+        for (int k = 0; k < 8; k++)
+            offsets[k] = ((const volatile int64_t *)src.offsets)[i + k];
+        char *to = dst + i * width, *from = src.data;
+        for (int row = 0; row < PC_PICKED_ROWS; row++, to += dst_pitch, from += src_pitch) {
+            __asm__("" : "+r"(to), "+r"(from));
+            for (int k = 0; k < 8; k++) {
+                memcpy(to + k * width, from + offsets[k], (size_t)width);
+                __asm__("" ::: "memory");
+            }
+        }
+    }
+    for (; i < count; i++)
+        for (int row = 0; row < PC_PICKED_ROWS; row++)
+            memcpy(dst + row * dst_pitch + i * width, src.data + row * src_pitch + src.offsets[i],
+                   (size_t)width);
+}
+
+static void pick_rows(char *dst, int64_t dst_pitch, const pc_cells *src, int64_t src_pitch, int64_t count,
+                      int width)
+{
+    BY_WIDTH(width, pick_rows_of, dst, dst_pitch, *src, src_pitch, count);
 }
 
 /* Wrapping gives signed and unsigned sums the same bits, and a complex number is two reals. */
@@ -179,29 +254,51 @@ static int64_t pack_bits(uint64_t *bits, const char *flags, int words)
     return count;
 }
 
-/* Four at a time whether or not there are as many, so that a sparse mask leaves no branch to guess. */
-static void find_bits(int64_t *found, const uint64_t *bits, int64_t first, int64_t step)
+/* Anything for a word of zeros. */
+INLINE int64_t lowest_bit(uint64_t word)
+{
+#if defined(__BMI__)
+    return (int64_t)__tzcnt_u64(word);
+#else
+    return __builtin_ctzll(word | 1ull << 63);
+#endif
+}
+
+/* A batch at a time whether or not there are as many, so that most words leave no branch to guess. */
+INLINE void find_batches(int64_t *found, const uint64_t *bits, int64_t first, int64_t step, int batch)
 {
     for (int k = 0; k < PC_BLOCK_WORDS; k++, first += 64 * step) {
         uint64_t word = bits[k];
-        int64_t *next = found;
+        volatile int64_t *next = found; /* packing the stores into vectors costs more than it saves */
         found += __builtin_popcountll(word);
         do {
-            for (int spare = 0; spare < 4; spare++, word &= word - 1) {
-                int64_t position = __builtin_ctzll(word | 1ull << 63);
-                __asm__("" : "+r"(position)); /* packing these into a vector costs more than four stores */
-                *(volatile int64_t *)next++ = first + position * step;
-            }
+            for (int taken = 0; taken < batch; taken++, word &= word - 1)
+                *next++ = first + lowest_bit(word) * step;
         } while (word);
     }
 }
 
+static void find_bits(int64_t *found, const uint64_t *bits, int64_t count, int64_t first, int64_t step)
+{
+    if (count <= PC_BLOCK_WORDS)
+        find_batches(found, bits, first, step, 2);
+    else if (count <= 3 * PC_BLOCK_WORDS)
+        find_batches(found, bits, first, step, 4);
+    else
+        find_batches(found, bits, first, step, 8);
+}
+
 INLINE void fill_each(char *dst, uint64_t value, uint64_t word, int width)
 {
+    if (word == UINT64_MAX) {
+        for (int k = 0; k < 64; k++)
+            memcpy(dst + k * width, &value, (size_t)width);
+        return;
+    }
     /* Storing twice in one cell is harmless, and makes the trip count easier to guess. */
     for (uint64_t last = word ? 1ull << (63 - __builtin_clzll(word)) : 0; word;)
         for (int k = 0; k < 8; k++, word &= word - 1)
-            memcpy(dst + (int64_t)width * __builtin_ctzll(word | last), &value, (size_t)width);
+            memcpy(dst + (int64_t)width * lowest_bit(word | last), &value, (size_t)width);
 }
 
 INLINE void fill_block(char *dst, const char *cell, const uint64_t *bits, int width)
@@ -240,7 +337,8 @@ static void fill(char *dst, const char *value, const uint64_t *bits, int width)
 #define SELECT_LOOP(flag, first, second)                                                                     \
     for (int64_t i = 0; i < count; i++) {                                                                    \
         item chosen = (item) - (item)(flags[flag] != 0);                                                     \
-        ((item *)dst)[i] = (*(const item *)(x + (first)) & chosen) | (*(const item *)(y + (second)) & ~chosen); \
+        ((item *)dst)[i] =                                                                                   \
+            (*(const item *)(x + (first)) & chosen) | (*(const item *)(y + (second)) & ~chosen);             \
     }
 
 #define SELECT(type)                                                                                         \
@@ -278,4 +376,5 @@ static void select_cells(char *restrict dst, const pc_cells *from, int64_t count
     switch (width) { SELECT(uint8_t) SELECT(uint16_t) SELECT(uint32_t) SELECT(uint64_t) SELECT(__uint128_t) }
 }
 
-#define INDEX_KERNELS(compress) {locate, move, add, pack_bits, find_bits, compress, fill, select_cells}
+#define INDEX_KERNELS(compress)                                                                              \
+    {locate, move, add, pick, put, pick_rows, pack_bits, find_bits, compress, fill, select_cells}

@@ -8,8 +8,14 @@
 enum {
     PC_INDEX_BLOCK = 1024, /* indices or mask elements in hand at once; their offsets stay in the L1 cache */
     PC_BLOCK_WORDS = PC_INDEX_BLOCK / 64,
+    PC_PICKED_ROWS = 4,
     PC_SPILL = 64, /* bytes that `compress` and `find_bits` may write past their last result */
 };
+
+static inline int pc_is_lane(int64_t width)
+{
+    return width == 1 || width == 2 || width == 4 || width == 8;
+}
 
 /* A cell is a run of bytes that moves as one. Cell i is at data + offsets[i], or without offsets at
  * data + i * step. */
@@ -35,11 +41,21 @@ typedef struct {
     void (*move)(const pc_cells *dst, const pc_cells *src, int64_t count, int64_t width);
     void (*add)(const pc_cells *dst, const pc_cells *src, int64_t count, int64_t width, int dtype);
 
+    /* `locate` and `move` in one loop, for adjacent int32 or int64 indices: up to 40% less time while the
+     * table is in the cache. `pick` gathers into adjacent cells, and `put` scatters. They give up, returning
+     * 0, at a wide cell or at an index that is negative or too large. */
+    int (*pick)(const pc_cells *dst, char *table, const pc_index_run *run, int64_t count, int64_t width);
+    int (*put)(const pc_cells *src, char *table, const pc_index_run *run, int64_t count, int64_t width);
+
+    /* `move` from listed cells of 1, 2, 4 or 8 bytes to adjacent ones, for PC_PICKED_ROWS rows at once. */
+    void (*pick_rows)(char *dst, int64_t dst_pitch, const pc_cells *src, int64_t src_pitch, int64_t count,
+                      int width);
+
     /* One bit for each of 64 * words bytes. Returns how many are set. */
     int64_t (*pack_bits)(uint64_t *bits, const char *flags, int words);
 
-    /* first + step * the position of each set bit of a block. */
-    void (*find_bits)(int64_t *found, const uint64_t *bits, int64_t first, int64_t step);
+    /* first + step * the position of each set bit of a block, which has `count` of them. */
+    void (*find_bits)(int64_t *found, const uint64_t *bits, int64_t count, int64_t first, int64_t step);
 
     /* For a whole block of adjacent cells of 1, 2, 4 or 8 bytes: packs those whose bit is set (null where
      * the ISA has no shuffle), and stores `value` in those whose bit is set, touching no other. */

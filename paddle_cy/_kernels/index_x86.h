@@ -29,7 +29,8 @@ INLINE int64_t locate_as(int64_t *offsets, const int64_t *before, pc_index_run r
         __asm__("" : "+x"(index)); /* or the compiler may load it again */
         index = _mm256_add_epi64(index, _mm256_and_si256(_mm256_cmpgt_epi64(zero, index), length));
         signs = _mm256_or_si256(signs, _mm256_or_si256(index, _mm256_sub_epi64(highest, index)));
-        __m256i sum = _mm256_add_epi64(_mm256_mul_epi32(index, stride), _mm256_loadu_si256((const __m256i *)(before + i)));
+        __m256i sum = _mm256_add_epi64(_mm256_mul_epi32(index, stride),
+                                       _mm256_loadu_si256((const __m256i *)(before + i)));
         _mm256_storeu_si256((__m256i *)(offsets + i), sum);
     }
     return _mm256_movemask_pd(_mm256_castsi256_pd(signs)) ? -1 : i;
@@ -52,7 +53,8 @@ INLINE uint64_t pack_word(const char *flags)
     uint64_t zeros = 0;
     for (int at = 0; at < 64; at += 32) {
         __m256i bytes = _mm256_loadu_si256((const __m256i *)(flags + at));
-        zeros |= (uint64_t)(uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(bytes, _mm256_setzero_si256())) << at;
+        zeros |= (uint64_t)(uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(bytes, _mm256_setzero_si256()))
+                 << at;
     }
     return ~zeros;
 }

@@ -16,9 +16,9 @@ int64_t pc_scan_mask(pc_scan *scan, const char *flags, int64_t size);
 /* Fills a row of `coordinates` for each axis of the mask, with a column for each selected element. */
 void pc_nonzero(int64_t *coordinates, const pc_scan *scan, int ndim, const int64_t *shape);
 
-/* dense[...] = table[mask] for a C-ordered `dense`, and table[mask] = dense, for a mask over the table's first
- * `ndim` axes. Nothing is empty or overlaps. They return 0, with nothing done, unless the other axes are one
- * short run; then coordinates cost little beside the data, and pc_gather or pc_scatter serves. */
+/* dense[...] = table[mask] for a C-ordered `dense`, and table[mask] = dense, for a mask over the table's
+ * first `ndim` axes. Nothing is empty or overlaps. They return 0, with nothing done, unless the other axes
+ * are one short run; then coordinates cost little beside the data, and pc_gather or pc_scatter serves. */
 int pc_compress(const pc_layout *dense, const pc_layout *table, const pc_scan *scan, int ndim);
 int pc_expand(const pc_layout *table, const pc_layout *dense, const pc_scan *scan, int ndim);
 

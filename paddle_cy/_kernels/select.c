@@ -25,7 +25,8 @@ static void run_chunk(void *context, int64_t chunk)
         run = pc_cursor_run(&cursor, end - at);
         pc_cells from[OPERANDS];
         for (int k = 0; k < OPERANDS; k++)
-            from[k] = (pc_cells){j->data[k] + pc_cursor_offset(&cursor, j->strides[k]), NULL, j->strides[k][cursor.last]};
+            from[k] = (pc_cells){j->data[k] + pc_cursor_offset(&cursor, j->strides[k]), NULL,
+                                 j->strides[k][cursor.last]};
         j->kernels->select(j->dst + at * j->width, from, run, j->width);
     }
 }

@@ -123,6 +123,6 @@ def where(condition: ArrayLike, x: ArrayLike = None, y: ArrayLike = None, /) -> 
         if x is not y:
             raise ValueError("give both `x` and `y`, or neither")
         return nonzero(condition)
-    if type(condition) is Tensor and {type(x), type(y)} <= _READY:
-        return _WHERE(condition, x, y)
+    if type(condition) is Tensor and type(x) in _READY and type(y) in _READY:
+        return _WHERE.apply((condition, x, y), {})
     return _WHERE(*as_operands(condition, x, y))

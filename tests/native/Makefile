@@ -6,7 +6,7 @@ FLAGS := -O3 -std=gnu11 -fno-strict-aliasing -ffp-contract=off -fno-math-errno -
 	-Wall -Wextra -iquote $(KERNELS)
 
 ifneq (,$(findstring x86_64,$(shell $(CC) -dumpmachine)))
-AVX2 := -mavx2 -mf16c -mfma -mbmi2
+AVX2 := -mavx2 -mf16c -mfma -mbmi -mbmi2
 AVX512 ?= -mavx512f -mavx512bw -mavx512vl -mavx512dq
 $(OUT)/%_avx2.o: FLAGS += $(AVX2)
 $(OUT)/%_avx512.o: FLAGS += $(AVX2) $(AVX512)

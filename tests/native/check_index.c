@@ -102,7 +102,8 @@ CHECK(gather_and_scatter, EACH_ISA)
 {
     for (int round = 0; round < rounds / 2; round++) {
         selection s = {.dtype = (int)random_below(PC_DTYPE_COUNT)};
-        int axis = (int)RANDOM_OF(0, 0, 1, 2), count = (int)RANDOM_OF(1, 1, 2, 3), inner = (int)random_below(3);
+        int axis = (int)RANDOM_OF(0, 0, 1, 2), count = (int)RANDOM_OF(1, 1, 2, 3),
+            inner = (int)random_below(3);
         int rank = (int)RANDOM_OF(1, 1, 2);
         int64_t room = start_round(), shape[ARRAY_RANK], *points = s.dense_shape + axis;
         s.outer = add_sides(shape, axis, room / 4);
@@ -139,7 +140,8 @@ CHECK(gather_and_scatter, EACH_ISA)
 
         if (pc_itemsize(layouts[0].dtype) >= 4) {
             int64_t bad = RANDOM_OF(shape[axis], -shape[axis] - 1);
-            memcpy(element_at(&layouts[0], random_below(s.points)), &bad, (size_t)pc_itemsize(layouts[0].dtype));
+            memcpy(element_at(&layouts[0], random_below(s.points)), &bad,
+                   (size_t)pc_itemsize(layouts[0].dtype));
             expected = snapshot(&s.table);
             REQUIRE(!pc_scatter(&s.table.layout, &dense.layout, layouts, count, axis, 0), "scatter took it");
             REQUIRE(!pc_gather(&dense.layout, &s.table.layout, layouts, count, axis), "gather took it");
@@ -222,7 +224,8 @@ CHECK(selects, EACH_ISA)
         pc_select(&dst.layout, &flags.layout, &x.layout, &y.layout);
         for (int64_t i = 0; i < size; i++) {
             const char *chosen = element_at(*element_at(&flags.layout, i) ? &x.layout : &y.layout, i);
-            REQUIRE(!memcmp(element_at(&dst.layout, i), chosen, (size_t)pc_itemsize(dtype)), "a wrong choice");
+            REQUIRE(!memcmp(element_at(&dst.layout, i), chosen, (size_t)pc_itemsize(dtype)),
+                    "a wrong choice");
         }
         guarded_free(dst.buffer), guarded_free(flags.buffer), guarded_free(x.buffer), guarded_free(y.buffer);
     }
