@@ -186,6 +186,26 @@ def test_large_selections_match_numpy(dtype, isa, threads):
         assert np.array_equal(array, expected), (shape, view)
 
 
+@pytest.mark.parametrize("index_dtype", ["int32", "int64"])
+def test_flat_indices_may_turn_negative_part_way(index_dtype, isa):
+    array, index = sample(5000, "float32"), np.r_[np.arange(3000), -1, 2999, -5000].astype(index_dtype)
+    tensor = pc.array(array)
+    assert_same(tensor[index], array[index])
+    tensor[index] = array[index] = np.arange(index.size, dtype="float32")
+    assert_same(tensor, array)
+
+
+def test_rows_too_many_for_the_cache_keep_their_order(isa, threads):
+    rng = np.random.default_rng(3)
+    array, index = rng.integers(0, 255, (80_000, 301), np.uint8), rng.integers(0, 80_000, 80_000)
+    tensor = pc.array(array)
+    for _ in range(2):  # only memory that has been used before is written past the cache
+        assert np.array_equal(tensor[index].numpy(), array[index])
+    tensor[index] = array
+    array[index] = array.copy()
+    assert np.array_equal(tensor.numpy(), array)
+
+
 @pytest.mark.parametrize("width", [1, 40])
 def test_large_sums_keep_c_order(width, isa, threads):
     rng = np.random.default_rng(1)

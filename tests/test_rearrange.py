@@ -82,6 +82,8 @@ def test_pad_takes_widths_by_axis():
         (lambda t: pc.repeat(t, -1), ValueError, "-1"),
         (lambda t: pc.repeat(t, [1, -1], 0), ValueError, "negative"),
         (lambda t: pc.repeat(t, [1, 2], 1), ValueError, "size 3"),
+        (lambda t: pc.repeat(t, [2**63 - 1, 2**63 - 1, 3], 1), ValueError, "too big"),
+        (lambda t: pc.repeat(t.T, [2**62, 2**62, 0], 0), ValueError, "too big"),
         (lambda t: pc.repeat(t, np.ones(2), 0), TypeError, "float64"),
         (lambda t: pc.pad(t, -1), ValueError, "-1"),
         (lambda t: pc.pad(t, 1.0), TypeError, "1.0"),

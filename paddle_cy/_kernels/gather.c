@@ -85,8 +85,8 @@ static int locate(job *j, int64_t *offsets, int64_t *dense_offsets, int64_t firs
             }
         }
         if (dense_offsets) {
-            int64_t start = pc_cursor_offset(&cursor, j->point_strides[0]),
-                    step = j->point_strides[0][cursor.last];
+            int64_t start = pc_cursor_offset(&cursor, j->point_strides[0]);
+            int64_t step = j->point_strides[0][cursor.last];
             for (int64_t i = 0; i < run; i++)
                 dense_offsets[done + i] = start + i * step;
         }
@@ -94,8 +94,7 @@ static int locate(job *j, int64_t *offsets, int64_t *dense_offsets, int64_t firs
     return 1;
 }
 
-/* Keeps the points on this owner's pages of the table. Repeats of an index then meet in one thread, in order.
- */
+/* Keeps the points on this owner's pages of the table, so that repeats meet in one thread, in order. */
 static int64_t keep_own(int64_t *offsets, int64_t *dense_offsets, int64_t count, int owner, int owners)
 {
     int64_t kept = 0;
@@ -205,8 +204,8 @@ static void run_chunk(void *context, int64_t chunk)
     job *j = context;
     _Alignas(64) int64_t offsets[PC_INDEX_BLOCK], dense_offsets[PC_INDEX_BLOCK];
     int64_t across = j->point_chunks * j->owners, part = chunk % across, row = chunk / across * j->chunk_rows;
-    int64_t first = j->owners > 1 ? 0 : part * j->chunk_points,
-            end = pc_least(first + j->chunk_points, j->points);
+    int64_t first = j->owners > 1 ? 0 : part * j->chunk_points;
+    int64_t end = pc_least(first + j->chunk_points, j->points);
     int listed = !j->evenly || j->owners > 1, picks = j->picks && !listed;
     for (; first < end; first += PC_INDEX_BLOCK) {
         int64_t count = pc_least(PC_INDEX_BLOCK, end - first);
@@ -324,11 +323,12 @@ static void plan_order(job *j)
     int along_rows = j->points < SHORT_LOOP ? run > j->points
                                             : run >= SHORT_LOOP && (j->way == GATHER ? in_dense : in_table);
     j->order = along_rows ? ALONG_ROWS : ALONG_POINTS;
-    /* Rows that are near each other on one side only are a transpose: a chunk takes a few cache lines of
-     * them. */
-    int64_t wanted = in_table && (in_dense || j->dense_step == 0) ? cells
-                     : in_table || in_dense ? at_least(SHARED_ROWS, 4 * PC_LINE / j->width)
-                                            : SHARED_ROWS;
+    /* Rows that are near each other on one side only are a transpose, and a chunk takes a cache line of
+     * them. It takes several if that side is written, or threads would fight over most lines. */
+    int64_t lines = (j->way == GATHER ? in_dense : in_table) ? 4 : in_table || in_dense;
+    int64_t wanted = in_table && (in_dense || j->dense_step == 0)
+                         ? cells
+                         : at_least(SHARED_ROWS, lines * PC_LINE / j->width);
     j->chunk_rows = pc_least(j->rows, at_least(wanted, cells / j->points));
 }
 
@@ -341,18 +341,18 @@ static void plan_shortcuts(job *j, const pc_layout *written)
     j->picks = (j->way == GATHER || (j->way == SCATTER && j->points > PC_INDEX_BLOCK)) && j->rows == 1 &&
                j->count == 1 && j->point_ndim == 1 && (j->way == SCATTER || span < FAR_TABLE) &&
                (dtype == PC_INT32 || dtype == PC_INT64) && j->point_strides[1][0] == pc_itemsize(dtype);
+    int64_t table_bytes = pc_product(j->count, j->lengths) * j->rows * j->width;
     j->distance = PC_IN_CORE;
     if (j->way != ADD && j->order != BY_SLABS && j->width >= STREAMED_CELL && bytes > CHUNK_COST &&
         pc_current_move_kernels()->stream)
-        j->distance = pc_distance_of(written, j->way == GATHER ? bytes : 2 * bytes);
+        j->distance = pc_distance_of(written, j->way == GATHER ? bytes : pc_least(2 * bytes, table_bytes));
 }
 
 /* Cuts the points up if threads would pay, and returns whether they would. */
 static int plan_chunks(job *j, int64_t row_chunks)
 {
-    int64_t cell_cost = j->width + (j->order == BY_SLABS ? 1 : CELL_COST),
-            point_cost = j->chunk_rows * cell_cost;
-    int64_t cells = j->points * j->rows;
+    int64_t cell_cost = j->width + (j->order == BY_SLABS ? 1 : CELL_COST);
+    int64_t point_cost = j->chunk_rows * cell_cost, cells = j->points * j->rows;
     j->owners = 1;
     j->chunk_points = j->points;
     if ((j->order == BY_SLABS && point_cost >= SLAB_BYTES) ||

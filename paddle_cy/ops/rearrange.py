@@ -119,6 +119,10 @@ def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: SupportsIndex | None = Non
 
 
 def _repeat_each(x: Tensor, counts: np.ndarray[Any, Any], axis: int) -> Tensor:
+    # NumPy's repeat does not notice when the size of its result overflows, and writes out of bounds.
+    scale = max(x.nbytes, counts.nbytes)
+    if counts.size and int(counts.max()) * scale >> 63 and sum(counts.tolist()) * scale // counts.size >> 63:
+        raise ValueError(f"repeating a tensor of shape {x.shape} up to {counts.max()} times is too big")
     # Making the indices is itself a repeat, which pays only when each then serves many elements.
     if x.size < 8 * counts.size and not x.place.is_gpu_place() and not any_traced((x,)):
         return adopt(host_view(x).repeat(counts, axis))
