@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import sys
-from typing import Any, SupportsIndex
+from typing import Any, SupportsIndex, cast
 
 import numpy as np
 
@@ -371,7 +371,9 @@ def clip(
         return deliver(x.copy(), out) if max is None else minimum(x, max, out)
     if max is None:
         return maximum(x, min, out)
-    return deliver(_CLIP(*as_operands(x, min, max)), out, spreads=True)
+    operands, kernel = as_operands(x, min, max), cast("ElementwiseKernel", _CLIP.cpu)
+    written = None if out is None else kernel.write(operands, out)
+    return deliver(_CLIP(*operands), out, spreads=True) if written is None else written
 
 
 def _part(x: Tensor, which: int) -> Tensor:

@@ -180,8 +180,8 @@ _PROD = Reduction(
 )
 _MAX = Reduction("max", kernel=np.maximum.reduce, cuda="larger(a, b)", rule=lambda dtype: dtype, picks=True)
 _MIN = Reduction("min", kernel=np.minimum.reduce, cuda="smaller(a, b)", rule=lambda dtype: dtype, picks=True)
-_ANY = Reduction("any", kernel=np.logical_or.reduce, cuda="a || b", identity=0, rule=lambda dtype: BOOL)
-_ALL = Reduction("all", kernel=np.logical_and.reduce, cuda="a && b", identity=1, rule=lambda dtype: BOOL)
+_ANY = Reduction("any", kernel=np.ndarray.any, cuda="a || b", identity=0, rule=lambda dtype: BOOL)
+_ALL = Reduction("all", kernel=np.ndarray.all, cuda="a && b", identity=1, rule=lambda dtype: BOOL)
 _ARGMAX = Reduction(
     "argmax",
     kernel=_position(np.ndarray.argmax),
