@@ -48,6 +48,19 @@ static void FLOAT32_to_BFLOAT16(char *restrict dst, const char *restrict src, in
         ((BFLOAT16_item *)dst)[i] = pc_float_to_bfloat16(((const FLOAT32_item *)src)[i]);
 }
 
+/* Images: bytes go to float16 without a stop in memory. */
+static void UINT8_to_FLOAT16(char *restrict dst, const char *restrict src, int64_t count)
+{
+    int64_t i = 0;
+#pragma GCC unroll 4
+    for (; i + 8 <= count; i += 8) {
+        __m256 floats = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)(src + i))));
+        _mm_storeu_si128((void *)(dst + 2 * i), _mm256_cvtps_ph(floats, _MM_FROUND_TO_NEAREST_INT));
+    }
+    for (; i < count; i++)
+        ((FLOAT16_item *)dst)[i] = _cvtss_sh((uint8_t)src[i], _MM_FROUND_TO_NEAREST_INT);
+}
+
 #define INLINE static inline __attribute__((always_inline))
 
 /* Eight floats or doubles as int32, clamped to a range within that of int32. NaN gives 0. */
@@ -174,7 +187,7 @@ DEFINE_CAST(fast_UINT64, FLOAT64, out[i] = from_halves(in[i], 0))
 #pragma GCC diagnostic ignored "-Woverride-init"
 #endif
 const pc_cast_table pc_casts_avx2 = {
-    ALL_CASTS HALF_CASTS
+    ALL_CASTS HALF_CASTS CAST(UINT8, FLOAT16)
     EACH_SATURATION(LIST_SATURATION, FLOAT32) EACH_SATURATION(LIST_SATURATION, FLOAT64)
     LIST_SATURATION(INT64, FLOAT64, ) LIST_SATURATION(UINT64, FLOAT64, )
 };

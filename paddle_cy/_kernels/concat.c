@@ -79,6 +79,7 @@ static __attribute__((noinline)) int try_weave(const concat *c)
     pixel.item_size = pc_itemsize(c->dst->dtype);
     pixel.sources = (int)c->count;
     pixel.items = 0;
+    pixel.rows = 0;
     if (!pc_current_move_kernels()->shuffle || c->count > PC_MAX_SOURCES || w.pixel_bytes > PC_LINE ||
         pixel.item_size > 8 || c->rows < 128 || !has_dense_rows(c))
         return 0;
@@ -107,7 +108,7 @@ static __attribute__((noinline)) int try_weave(const concat *c)
     }
     if (!pc_compile_shuffle(&w.shuffle, &pixel, columns, c->rows, 2.0 * (double)c->count))
         return 0;
-    w.block = (c->distance == PC_IN_MEMORY ? PC_STREAM_TILE : PC_ROW_STAGE) / w.pixel_bytes / 32 * 32;
+    w.block = (w.shuffle.mix_size ? 4 * PC_ROW_STAGE : c->distance == PC_IN_MEMORY ? PC_STREAM_TILE : PC_ROW_STAGE) / w.pixel_bytes / 32 * 32;
     w.blocks = pc_divide_up(columns, w.block);
     w.tiles = c->rows / columns * w.blocks;
     w.per_chunk = pc_divide_up(w.tiles, pc_chunks_for(2 * c->bytes));

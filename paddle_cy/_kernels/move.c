@@ -81,6 +81,11 @@ static __attribute__((noinline)) void stage_rows(const pc_plan *plan, pc_tile *t
     tile->src_step = in.dst_step = tile->width;
     tile->src_pitch = in.dst_pitch = tile->columns * tile->width;
     gather_rows(plan, &in);
+    /* The next tile's reads overlap this one's writes. */
+    int64_t travel = in.columns * in.src_step;
+    if (plan->prefetches && pc_magnitude(travel) <= 2 * PC_STREAM_TILE)
+        for (int64_t at = 0; at < pc_magnitude(travel); at += PC_LINE)
+            __builtin_prefetch(in.src + travel + (travel < 0 ? -at : at), 0, 2);
     write_rows(plan, tile);
 }
 

@@ -3,7 +3,6 @@
 #include <immintrin.h>
 
 #define LANES 2
-#define HAS_LOOKUP
 typedef __m256i vector;
 
 static inline vector load_lanes(const char *first, const char *second)
@@ -30,7 +29,17 @@ static inline vector lookup(vector bytes, vector picks)
     return _mm256_shuffle_epi8(bytes, picks);
 }
 
+/* Vector `index` of the first lanes of all `values`, followed by their second lanes. */
+static inline __attribute__((always_inline)) vector lanes_in_order(const vector *values, int count, int index)
+{
+    vector a = values[2 * index % count], b = values[(2 * index + 1) % count];
+    return 2 * index + 1 < count ? _mm256_inserti128_si256(a, _mm256_castsi256_si128(b), 1)
+           : 2 * index < count   ? _mm256_blend_epi32(a, b, 0xf0)
+                                 : _mm256_permute2x128_si256(a, b, 0x31);
+}
+
 #include "move_body.h"
+#include "shuffle_body.h"
 
 static inline void stream_words(char *to, const char *from, int64_t start, int64_t end)
 {

@@ -1,8 +1,8 @@
 /* The movement kernels, over the vector type of the including file.
  *
  * That file defines LANES (16-byte lanes per vector: 1 or 2), the type `vector`, and load_lanes,
- * store_lanes and zip. With HAS_LOOKUP it also defines lookup. Edges are handled by stepping back and
- * moving some elements twice, so there are few scalar tails and no access past a row. */
+ * store_lanes and zip. Edges are handled by stepping back and moving some elements twice, so there are
+ * few scalar tails and no access past a row. */
 #include <string.h>
 
 #include "axes.h"
@@ -275,58 +275,3 @@ static void transpose(const pc_crossed_tile *tile)
         }
     }
 }
-
-#if defined(HAS_LOOKUP)
-/* Writes one vector of every period. Each lane works on a period of its own. */
-INLINE void shuffle_by(const pc_shuffle *plan, const pc_term *terms, int count, const pc_tile *tile,
-                       const char *const *sources)
-{
-    const pc_tile t = *tile;
-    const int64_t period = plan->period, last = t.columns - period, dst_jump = period * t.dst_step;
-    vector picks[PC_LANE];
-    int64_t jumps[PC_LANE];
-    for (int k = 0; k < count; k++) {
-        picks[k] = load_lanes((const char *)terms[k].picks, (const char *)terms[k].picks);
-        jumps[k] = period * terms[k].step;
-    }
-    for (int64_t row = 0; row < t.rows; row++) {
-        char *to = t.dst + row * t.dst_pitch;
-        const char *from[PC_LANE];
-        for (int k = 0; k < count; k++)
-            from[k] = sources[terms[k].source] + terms[k].offset + row * t.src_pitch;
-        int64_t column = 0;
-        for (; column + LANES * period <= t.columns; column += LANES * period, to += LANES * dst_jump) {
-            vector value = {0};
-            for (int k = 0; k < count; k++) {
-                value |= lookup(load_lanes(from[k], from[k] + jumps[k]), picks[k]);
-                from[k] += LANES * jumps[k];
-            }
-            if (dst_jump == PC_LANE)
-                store(to, value);
-            else
-                store_lanes(to, to + dst_jump, value);
-        }
-        if (column < t.columns) {
-            int64_t second = last - column, first = pc_min(second, 0);
-            vector value = {0};
-            for (int k = 0; k < count; k++)
-                value |= lookup(load_lanes(from[k] + first * terms[k].step, from[k] + second * terms[k].step),
-                                picks[k]);
-            store_lanes(to + first * t.dst_step, to + second * t.dst_step, value);
-        }
-    }
-}
-
-static void shuffle(const pc_shuffle *plan, const pc_tile *tile, const char *const *sources)
-{
-    pc_tile part = *tile;
-    const pc_term *terms = plan->terms;
-    for (int k = 0; k < plan->vectors; terms += plan->term_counts[k++], part.dst += PC_LANE) {
-        switch (plan->term_counts[k]) {
-#define TERMS(count) case count: shuffle_by(plan, terms, count, &part, sources); break;
-            TERMS(1) TERMS(2) TERMS(3) TERMS(4) TERMS(5) TERMS(6) TERMS(7) TERMS(8)
-        default: shuffle_by(plan, terms, plan->term_counts[k], &part, sources);
-        }
-    }
-}
-#endif

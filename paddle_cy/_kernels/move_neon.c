@@ -3,7 +3,6 @@
 #include <arm_neon.h>
 
 #define LANES 1
-#define HAS_LOOKUP
 typedef uint8x16_t vector;
 
 static inline vector load_lanes(const char *first, const char *second)
@@ -33,7 +32,14 @@ static inline vector lookup(vector bytes, vector picks)
     return vqtbl1q_u8(bytes, picks);
 }
 
+static inline vector lanes_in_order(const vector *values, int count, int index)
+{
+    (void)count;
+    return values[index];
+}
+
 #include "move_body.h"
+#include "shuffle_body.h"
 
 const pc_move_kernels pc_move_neon = {.strided = strided, .fill = fill, .transpose = transpose, .shuffle = shuffle};
 #endif

@@ -133,6 +133,14 @@ static int nearest_source_axis(const pc_plan *plan, uint64_t taken)
     return best;
 }
 
+/* The outer axis along which the source moves less than along the innermost; or -1. */
+static int crossing_axis(const pc_plan *plan)
+{
+    int inner = plan->ndim - 1, axis = nearest_source_axis(plan, (uint64_t)1 << inner);
+    const int64_t *strides = plan->strides[PC_SRC];
+    return axis >= 0 && strides[axis] && pc_magnitude(strides[axis]) < pc_magnitude(strides[inner]) ? axis : -1;
+}
+
 /* Makes a side of the axis, or of one position when it is -1, and moves it behind the outer axes. */
 static void take_side(pc_plan *plan, pc_side *side, int axis)
 {
@@ -162,6 +170,8 @@ static void tile_rows(pc_plan *plan, int row_axis, int all_rows, int64_t bytes)
     take_side(plan, &plan->rows, row_axis);
     int64_t width = pc_max(plan->widths[PC_DST], plan->widths[PC_SRC]);
     int64_t cost = pc_max(width, pc_min(pc_magnitude(plan->columns.strides[PC_SRC]), PC_LINE));
+    if (all_rows && plan->rows.count <= PC_MAX_MIX)
+        cost = pc_max(cost, plan->rows.count * width);
     if (plan->rows.count * plan->columns.count * cost <= bytes)
         return;
     int64_t most = pc_max(bytes / cost, 64), unit = most >= 256 ? 64 : 16; /* never below a shuffle's period */
@@ -190,11 +200,16 @@ static int try_shuffle(pc_plan *plan, int item_size, int64_t elements)
             return 0;
         int could_grow = axis > 0 && side * group * pc_max(width, plan->widths[PC_DST]) <= PC_MAX_PIXEL &&
                          plan->strides[PC_DST][axis - 1] == side * group * plan->widths[PC_DST];
-        /* Shuffles pay when they load less often than moving each element would. */
-        double max_loads = group > 1 && group <= 4 ? (double)group : (odd ? 1.5 : 0.75) * (double)group;
-        int hopeless = group == 1 && (width >= PC_LANE || pc_magnitude(step) + width > (odd ? 3 : 1) * PC_LANE);
-        if (!hopeless && (side * group * width >= (could_grow ? 4 : 1) * PC_LANE)) {
-            pixel.steps[0] = step;
+        int crossing = group == 1 ? crossing_axis(plan) : -1;
+        pixel.steps[0] = step;
+        pixel.rows = crossing < 0 ? 0 : plan->shape[crossing];
+        pixel.row_pitch = crossing < 0 ? 0 : plan->strides[PC_SRC][crossing];
+        /* Shuffles pay when they load less often than moving each element would, or when they spare
+         * many short rows; or when rows share their loads. */
+        int shares = pixel.rows <= PC_MAX_MIX && pixel.rows * width == pc_magnitude(step) && step && !odd;
+        double max_loads = shares || (group > 1 && group <= 4) ? (double)group : (odd ? 1.5 : 0.75) * (double)group;
+        int too_far = !shares && pc_magnitude(step) + width > (odd ? 3 : 1) * PC_LANE;
+        if ((group > 1 || (width < PC_LANE && !too_far)) && side * group * width >= (could_grow ? 4 : 1) * PC_LANE) {
             if (pc_compile_shuffle(&plan->shuffle, &pixel, side, elements / group, max_loads)) {
                 widen_elements(plan, group);
                 plan->ndim = axis + 1;
@@ -298,14 +313,6 @@ static void plan_transpose(pc_plan *plan, const axis_group *rows, const axis_gro
     cut_side(&plan->rows, pc_min(PC_MAX_SIDE, pc_max(unit, room / plan->columns.block / unit * unit)), unit);
 }
 
-/* The outer axis along which the source moves less than along the innermost; or -1. */
-static int crossing_axis(const pc_plan *plan)
-{
-    int inner = plan->ndim - 1, axis = nearest_source_axis(plan, (uint64_t)1 << inner);
-    const int64_t *strides = plan->strides[PC_SRC];
-    return axis >= 0 && strides[axis] && pc_magnitude(strides[axis]) < pc_magnitude(strides[inner]) ? axis : -1;
-}
-
 /* Where the next axis out would make tiny tiles, takes the short ones as layers, up to a longer one. */
 static void take_layers(pc_plan *plan)
 {
@@ -339,11 +346,13 @@ static void plan_rows(pc_plan *plan, pc_distance distance)
                     is_dense(plan, PC_DST, inner) && plan->shape[inner] * plan->widths[PC_DST] >= PC_STREAMED_RUN;
     plan->staged = casts ? !runs : shuffles && plan->streams;
 
+    plan->prefetches = distance == PC_IN_MEMORY;
     int64_t bytes = PLAIN_TILE;
-    if (crossing >= 0 || plan->staged || (casts && plan->streams) || (shuffles && plan->shuffle.vectors > 1))
+    int revisits = shuffles ? !plan->shuffle.mix_size && (crossing >= 0 || plan->shuffle.vectors > 1) : crossing >= 0;
+    if (revisits || plan->staged || (casts && plan->streams))
         bytes = distance == PC_IN_MEMORY ? PC_STREAM_TILE : PC_ROW_STAGE;
     /* Short rows that share the source's lines find them in the cache whatever the order. */
-    if (crossing >= 0 && plan->shape[crossing] < 4 && plan->shape[inner] < 64)
+    if (crossing >= 0 && plan->shape[crossing] < 4 && plan->shape[inner] < 64 && !shuffles)
         crossing = -1;
     if (crossing < 0 && plan->shape[inner] * width <= 2 * PC_LINE)
         take_layers(plan);
@@ -404,7 +413,7 @@ int pc_plan_copy(pc_plan *plan, const pc_layout *dst, const pc_layout *src, pc_d
     int item_size = pc_itemsize(src->dtype);
     plan->kernels = pc_current_move_kernels();
     plan->kind = PC_STRIDED;
-    plan->streams = plan->staged = 0;
+    plan->streams = plan->staged = plan->prefetches = 0;
     plan->items = plan->layers = 1;
     plan->layer_offsets[0][PC_DST] = plan->layer_offsets[0][PC_SRC] = 0;
     plan->widths[PC_DST] = pc_itemsize(dst->dtype);

@@ -9,13 +9,14 @@
 
 #include "layout.h"
 
-enum { PC_LANE = 16, PC_MAX_PIXEL = 128, PC_MAX_SOURCES = 16, PC_MAX_TERMS = 192 };
+enum { PC_LANE = 16, PC_MAX_PIXEL = 128, PC_MAX_SOURCES = 16, PC_MAX_TERMS = 192, PC_MAX_MIX = 4 };
 
 typedef struct {
     int item_size, items, sources;
     int64_t steps[PC_MAX_SOURCES]; /* from one pixel to the next */
     int64_t offsets[PC_MAX_PIXEL];
     uint8_t source_of[PC_MAX_PIXEL];
+    int64_t rows, row_pitch; /* rows that are cut from the same source bytes, as planes from channels; or 0 */
 } pc_pixel;
 
 typedef struct {
@@ -28,6 +29,10 @@ typedef struct {
     int period, vectors;
     uint8_t term_counts[PC_MAX_PIXEL];
     pc_term terms[PC_MAX_TERMS];
+    /* A pattern that only rearranges 2 to 4 vectors, as for RGB, is also given as a square of terms
+     * whose rows all use the same loads. Its results are a period's vectors, or one for each row. */
+    int mix_size; /* or 0 */
+    pc_term mix[PC_MAX_MIX][PC_MAX_MIX];
 } pc_shuffle;
 
 /* For `total` pixels in rows of `columns`. Fails, with 0, when a row is shorter than a period, a pixel would

@@ -88,6 +88,27 @@ CHECK(copies_match_a_plain_loop, EACH_ISA)
     REQUIRE(rounds < 500 || kinds_seen == kinds, "the layouts reached only kernels %#x", kinds_seen);
 }
 
+/* Random shapes seldom have the few channels and long rows that the shuffles' special cases need. */
+CHECK(channel_layouts_match_a_plain_loop, EACH_ISA)
+{
+    for (int round = 0; round < rounds / 4; round++) {
+        int64_t shape[3] = {1 + random_below(3), 1 + random_below(12000), 2 + random_below(4)};
+        if (random_below(2))
+            shape[0] = shape[2], shape[2] = shape[1], shape[1] = 1 + random_below(2);
+        array dst, src;
+        int from = random_dtype();
+        array_new(&src, from, 3, shape, PERMUTE | (int)RANDOM_OF(0, FLIP, FLIP | STEP, CROP));
+        array_new(&dst, random_below(4) ? from : random_dtype(), 3, shape, 0);
+        char *image = snapshot(&dst);
+        expect(image, dst.buffer.bytes, &dst.layout, &src.layout);
+        pc_copy_part(&dst.layout, &src.layout, (pc_distance)random_below(3), 1);
+        pc_end_stream(PC_IN_MEMORY);
+        require_image(&dst, image, &src.layout, round);
+        guarded_free(dst.buffer);
+        guarded_free(src.buffer);
+    }
+}
+
 CHECK(concats_match_a_plain_loop, EACH_ISA)
 {
     for (int round = 0; round < rounds / 2; round++) {
