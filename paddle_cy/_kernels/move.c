@@ -218,16 +218,13 @@ static __attribute__((noinline)) void run_crossed_tiles(const pc_plan *plan, cur
     }
 }
 
-typedef struct {
-    const pc_plan *plan;
-    int64_t tiles, per_chunk;
-} job;
-
 static void run_chunk(void *context, int64_t chunk)
 {
-    const job *work = context;
-    const pc_plan *plan = work->plan;
-    int64_t first = chunk * work->per_chunk, count = pc_min(work->per_chunk, work->tiles - first);
+    const pc_plan *plan = context;
+    /* A worker would otherwise wait for these lines one after the other. */
+    for (size_t at = 0; at <= offsetof(pc_plan, layer_offsets[1]); at += PC_LINE)
+        __builtin_prefetch((const char *)plan + at);
+    int64_t first = chunk * plan->per_chunk, count = pc_min(plan->per_chunk, plan->tiles - first);
     cursor at;
     seek(&at, plan, first);
     if (plan->kind == PC_TRANSPOSE)
@@ -237,11 +234,11 @@ static void run_chunk(void *context, int64_t chunk)
             for (int layer = 0; layer < plan->layers; layer++)
                 run_row_tile(plan, at.dst + plan->layer_offsets[layer][PC_DST],
                              at.src + plan->layer_offsets[layer][PC_SRC], at.row, at.column);
-    if (plan->streams && count < work->tiles)
+    if (plan->streams && count < plan->tiles)
         plan->kernels->end_stream();
 }
 
-void pc_run_plan(const pc_plan *plan, int64_t chunks)
+void pc_run_plan(pc_plan *plan, int64_t chunks)
 {
     int64_t tiles = pc_divide_up(plan->rows.count, plan->rows.block) * pc_divide_up(plan->columns.count, plan->columns.block);
     for (int axis = 0; axis < plan->ndim; axis++)
@@ -250,8 +247,9 @@ void pc_run_plan(const pc_plan *plan, int64_t chunks)
         run_row_tile(plan, plan->dst, plan->src, 0, 0);
         return;
     }
-    job work = {plan, tiles, pc_divide_up(tiles, chunks)};
-    pc_parallel_for(pc_divide_up(tiles, work.per_chunk), run_chunk, &work);
+    plan->tiles = tiles;
+    plan->per_chunk = pc_divide_up(tiles, chunks);
+    pc_parallel_for(pc_divide_up(tiles, plan->per_chunk), run_chunk, plan);
 }
 
 void pc_end_stream(pc_distance distance)

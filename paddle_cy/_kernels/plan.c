@@ -35,7 +35,9 @@ int64_t pc_chunks_for(int64_t traffic)
 {
     if (traffic < PC_SHARED_FROM || pc_get_num_threads() == 1 || (traffic < WAKE_FROM && !pc_pool_is_warm()))
         return 1;
-    return pc_max(pc_min(traffic / (PC_SHARED_FROM / 6), 4 * pc_get_num_threads()), traffic / MAX_CHUNK);
+    /* Brief work is cut once per thread: a stolen chunk would have to come from the other core's cache. */
+    int64_t even = (traffic < WAKE_FROM ? 1 : 4) * pc_get_num_threads();
+    return pc_max(pc_min(traffic / (PC_SHARED_FROM / 2), even), traffic < WAKE_FROM ? 0 : traffic / MAX_CHUNK);
 }
 
 pc_distance pc_distance_of(const pc_layout *dst, int64_t bytes)

@@ -34,7 +34,8 @@ typedef struct {
 } pc_side;
 
 typedef struct {
-    const pc_move_kernels *kernels;
+    _Alignas(PC_LINE) const pc_move_kernels *kernels;
+    int64_t tiles, per_chunk; /* set by pc_run_plan */
     char *dst;
     const char *src;
     pc_kind kind;
@@ -46,10 +47,10 @@ typedef struct {
     int64_t widths[2]; /* of an element */
     int64_t traffic;   /* an estimate of the bytes read and written, by whole cache lines */
     pc_side rows, columns;
+    int ndim; /* axes outside the tiles; those of the sides are kept after them */
     /* Short axes between the rows and the columns. A tile is moved once at each pair of offsets. */
     int layers;
     int64_t layer_offsets[PC_MAX_LAYERS][2];
-    int ndim; /* axes outside the tiles; those of the sides are kept after them */
     int64_t shape[PC_MAX_RANK];
     pc_strides strides[2];
     pc_shuffle shuffle;
@@ -61,7 +62,7 @@ pc_distance pc_distance_of(const pc_layout *dst, int64_t bytes);
 
 /* `distance` is that of the whole result, of which `dst` may be a part. Returns 0 if nothing is to move. */
 int pc_plan_copy(pc_plan *plan, const pc_layout *dst, const pc_layout *src, pc_distance distance);
-void pc_run_plan(const pc_plan *plan, int64_t chunks);
+void pc_run_plan(pc_plan *plan, int64_t chunks);
 
 /* pc_copy for a part of a result. After its last part, a thread calls pc_end_stream. */
 void pc_copy_part(const pc_layout *dst, const pc_layout *src, pc_distance distance, int may_share);

@@ -35,7 +35,7 @@ enum {
 
 /* A counter that one thread can wait on. */
 typedef struct {
-    _Alignas(64) atomic_uint value;
+    atomic_uint value;
     atomic_int sleepers;
 #if !defined(__linux__)
     pthread_mutex_t mutex;
@@ -43,22 +43,22 @@ typedef struct {
 #endif
 } event;
 
+/* All that a worker needs to start is in one cache line, since each costs up to 200 ns to pass over. */
 typedef struct {
     _Alignas(64) _Atomic int64_t unclaimed;
     int64_t end;
-    event posted; /* what this share's worker waits on */
+    pc_chunk_fn body;
+    void *context;
+    atomic_int threads, caller_cpu;
+    event posted;
 } share;
 
 static struct {
     atomic_int taken; /* whoever sets it owns the plain fields */
     int workers;
     int64_t credit, wasted, solo_until;
-    _Alignas(64) atomic_int threads; /* of the current job */
-    atomic_int caller_cpu;
-    pc_chunk_fn body;
-    void *context;
+    _Alignas(64) _Atomic int64_t unfinished;
     event finished;
-    _Atomic int64_t unfinished;
     share shares[PC_MAX_THREADS];
 } pool;
 
@@ -140,7 +140,7 @@ static int64_t drain(int self, int threads, int64_t limit)
         int64_t left = atomic_load(&from->unclaimed);
         while (left > 0 && done < limit) {
             if (atomic_compare_exchange_weak(&from->unclaimed, &left, left - 1)) {
-                pool.body(pool.context, from->end - left);
+                from->body(from->context, from->end - left);
                 done++;
                 left--;
             }
@@ -167,16 +167,16 @@ static int current_cpu(void)
 static void *work(void *argument)
 {
     int self = (int)(intptr_t)argument;
-    event *posted = &pool.shares[self].posted;
+    share *own = &pool.shares[self];
     for (;;) {
-        unsigned seen = atomic_load(&posted->value);
-        int threads = atomic_load(&pool.threads), cpu = current_cpu();
+        unsigned seen = atomic_load(&own->posted.value);
+        int threads = atomic_load(&own->threads), cpu = current_cpu();
         wake_children(self, threads);
         /* On the caller's own core, working gains nothing and spinning holds the caller up. */
-        int helps = self < threads && (cpu < 0 || cpu != atomic_load(&pool.caller_cpu));
+        int helps = cpu < 0 || cpu != atomic_load(&own->caller_cpu);
         if (helps)
             report(drain(self, threads, INT64_MAX));
-        await_change(posted, seen, helps ? SPIN_NS : 0);
+        await_change(&own->posted, seen, helps ? SPIN_NS : 0);
     }
     return NULL;
 }
@@ -240,15 +240,17 @@ static int run_shared(int64_t count, pc_chunk_fn body, void *context, int thread
         threads = pool.workers + 1;
 
     unsigned seen = atomic_load(&pool.finished.value);
-    pool.body = body;
-    pool.context = context;
+    int cpu = current_cpu();
     atomic_store_explicit(&pool.unfinished, count, memory_order_relaxed);
-    atomic_store_explicit(&pool.threads, threads, memory_order_relaxed);
-    atomic_store_explicit(&pool.caller_cpu, current_cpu(), memory_order_relaxed);
     for (int64_t k = 0, end = 0; k < threads; k++) {
+        share *part = &pool.shares[k];
         int64_t size = count / threads + (k < count % threads);
-        pool.shares[k].end = end += size;
-        atomic_store_explicit(&pool.shares[k].unclaimed, size, memory_order_release);
+        part->end = end += size;
+        part->body = body;
+        part->context = context;
+        atomic_store_explicit(&part->threads, threads, memory_order_relaxed);
+        atomic_store_explicit(&part->caller_cpu, cpu, memory_order_relaxed);
+        atomic_store_explicit(&part->unclaimed, size, memory_order_release);
     }
     int64_t start = now_ns();
     wake_children(0, threads);

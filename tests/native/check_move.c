@@ -1,7 +1,7 @@
 /* Copies and concatenations of random layouts against a loop over single elements. */
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "check.h"
 #include "move.h"
@@ -171,4 +171,32 @@ CHECK(self_overlapping_destinations_stay_in_bounds, EACH_ISA)
         guarded_free(dst.buffer);
         guarded_free(src.buffer);
     }
+}
+
+/* Untouched pages cost nothing, so strides past 2^32 are cheap to try; counts past it need a long run. */
+CHECK(offsets_and_counts_pass_32_bits, ONCE)
+{
+    const int64_t far = (1LL << 32) + 4099, size = 3 * far;
+    char *huge = mmap(NULL, (size_t)size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    REQUIRE(huge != MAP_FAILED, "no address space");
+    int64_t shape[2] = {900, 3}, strides[2] = {1, far};
+    pc_layout planes = {huge, shape, strides, 2, PC_UINT8};
+    array pixels, back;
+    array_new(&pixels, PC_UINT8, 2, shape, 0);
+    array_new(&back, PC_UINT8, 2, shape, 0);
+    pc_copy(&planes, &pixels.layout);
+    pc_copy(&back.layout, &planes);
+    REQUIRE(huge[2 * far + 899] == pixels.buffer.bytes[2699], "the last plane is misplaced");
+    REQUIRE(!memcmp(back.buffer.bytes, pixels.buffer.bytes, 2700), "the round trip changed the pixels");
+    if (rounds >= 10000) {
+        pc_layout forwards = {huge + far, (int64_t[]){far}, (int64_t[]){1}, 1, PC_UINT8};
+        pc_layout backwards = {huge + far - 1, (int64_t[]){far}, (int64_t[]){-1}, 1, PC_UINT8};
+        pc_set_num_threads(2);
+        pc_copy(&forwards, &backwards);
+        for (int i = 0; i < 900; i++)
+            REQUIRE(huge[2 * far - 1 - i] == pixels.buffer.bytes[3 * i] && !huge[far + i], "wrong at %d", i);
+    }
+    munmap(huge, (size_t)size);
+    guarded_free(pixels.buffer);
+    guarded_free(back.buffer);
 }

@@ -1,4 +1,5 @@
 /* The thread pool under nesting, competing callers and forks, and its reading of cgroups. */
+#define _GNU_SOURCE
 #include <limits.h>
 #include <pthread.h>
 #include <signal.h>
@@ -90,6 +91,21 @@ CHECK(pool_workers_help_and_then_sleep, ONCE)
     usleep(200000);
     double seconds = (double)(clock() - before) / CLOCKS_PER_SEC;
     REQUIRE(seconds < 0.02, "the idle pool used %g s of CPU", seconds);
+}
+
+CHECK(pool_survives_threads_that_cannot_start, ONCE)
+{
+#if defined(__GLIBC__)
+    pthread_attr_t usual, impossible;
+    pthread_getattr_default_np(&usual);
+    pthread_attr_init(&impossible);
+    pthread_attr_setstacksize(&impossible, (size_t)1 << 60);
+    pthread_setattr_default_np(&impossible);
+    pc_set_num_threads(40);
+    for (int round = 0; round < 20; round++)
+        run_and_count(100);
+    pthread_setattr_default_np(&usual);
+#endif
 }
 
 /* Neither ThreadSanitizer nor qemu-user can start threads in the child of a threaded process. */
