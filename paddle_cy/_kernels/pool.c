@@ -28,7 +28,7 @@ enum {
      * overdrawn, callers work alone for many times the debt, which bounds the loss to a few percent. */
     MAX_CREDIT_NS = 8000000,
     FRESH_CREDIT_NS = 200000, /* enough to wake the workers and see what they do */
-    MAX_WASTE_NS = 30000,     /* spent on waking workers that never come; a debt too, whatever the credit */
+    MAX_WASTE_NS = 30000,     /* spent on workers that never came, or took our core; a debt too, whatever the credit */
     SOLO_FACTOR = 32,
     MAX_SOLO_NS = 200000000,
 };
@@ -172,11 +172,9 @@ static void *work(void *argument)
         unsigned seen = atomic_load(&own->posted.value);
         int threads = atomic_load(&own->threads), cpu = current_cpu();
         wake_children(self, threads);
-        /* On the caller's own core, working gains nothing and spinning holds the caller up. */
-        int helps = cpu < 0 || cpu != atomic_load(&own->caller_cpu);
-        if (helps)
-            report(drain(self, threads, INT64_MAX));
-        await_change(&own->posted, seen, helps ? SPIN_NS : 0);
+        report(drain(self, threads, INT64_MAX));
+        /* On the caller's own core, spinning would only hold the caller up. */
+        await_change(&own->posted, seen, cpu >= 0 && cpu == atomic_load(&own->caller_cpu) ? 0 : SPIN_NS);
     }
     return NULL;
 }
@@ -220,7 +218,7 @@ static void start_workers(int wanted)
 static void settle(int64_t saved, int64_t cost, int64_t now)
 {
     pool.credit = pool.credit + saved - cost < MAX_CREDIT_NS ? pool.credit + saved - cost : MAX_CREDIT_NS;
-    pool.wasted = saved ? 0 : pool.wasted + cost;
+    pool.wasted = saved ? 0 : pool.wasted + (cost < MAX_WASTE_NS ? cost : MAX_WASTE_NS);
     int64_t debt = pool.credit < 0 ? FRESH_CREDIT_NS - pool.credit : pool.wasted > MAX_WASTE_NS ? pool.wasted : 0;
     pool.solo_until = debt ? now + (debt < MAX_SOLO_NS / SOLO_FACTOR ? debt * SOLO_FACTOR : MAX_SOLO_NS) : 0;
     if (debt)
@@ -263,7 +261,7 @@ static int run_shared(int64_t count, pc_chunk_fn body, void *context, int thread
     atomic_store_explicit(&last_call, end, memory_order_relaxed);
 
     /* Of two estimates of a chunk's time, the smaller is less likely to include a preemption. */
-    int64_t mean = (drained - woken) / (own ? own : 1), each = first - woken < mean ? first - woken : mean;
+    int64_t mean = own ? (drained - woken) / own : 0, each = first - woken < mean ? first - woken : mean;
     settle(each * (count - own), (woken - start) + (end - drained), end);
     return 1;
 }
