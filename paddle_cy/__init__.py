@@ -14,7 +14,7 @@ if _find_spec("paddle_cy._tensor") is None:
 
 from math import e, inf, nan, pi
 
-from paddle_cy import _dtype, _pickling, core, cuda
+from paddle_cy import _dispatch, _dtype, _pickling, core, cuda
 from paddle_cy._config import __version__, show_config
 from paddle_cy._convert import from_numpy
 from paddle_cy._cpu import get_num_threads, set_num_threads

@@ -11,7 +11,7 @@ from paddle_cy._dtype cimport (
 from paddle_cy._element cimport is_python_number, write_element
 from paddle_cy._layout cimport MAX_RANK, Layout, Scratch, start_layout
 from paddle_cy._movement cimport allocate, copy_as, on_host
-from paddle_cy._strided cimport make
+from paddle_cy._strided cimport make, make_view
 from paddle_cy._storage cimport borrow
 from paddle_cy._views cimport expand_dims
 
@@ -58,6 +58,13 @@ cpdef Strided adopt(object array):
     cdef Strided tensor = from_numpy(array if cnp.PyArray_Check(array) else np.array(array))
     tensor.storage.borrowed = False
     return tensor
+
+
+def adopt_view(array, Strided parent not None):
+    """A view that NumPy has cut from an export of `parent`, as a view of `parent` itself."""
+    cdef Strided cut = from_numpy(array), view = make_view(parent, &cut.layout)
+    view.readonly |= cut.readonly
+    return view
 
 
 cdef Strided from_number(object value, int dtype):

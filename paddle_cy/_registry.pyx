@@ -10,6 +10,7 @@ OPS = {}
 FUNCTIONS = functions = {}
 
 cdef object hook = None
+cdef object guard = None
 
 
 cpdef bint any_traced(tuple operands) noexcept:
@@ -90,3 +91,19 @@ def register(function):
     """Decorator: lets the lower floors call a public function by its name."""
     functions[function.__name__] = function
     return function
+
+
+def set_guard(function):
+    """Installs `function(name, tensors, written, floating)`, and returns the guard that it replaces.
+
+    It can raise to refuse a NumPy function that has no op and was given a traced tensor. It is called before
+    NumPy reads or writes anything, with `floating=None`, and then with whether any result is floating.
+    """
+    global guard
+    replaced, guard = guard, function
+    return replaced
+
+
+def ask_guard(str name, tuple tensors, tuple written, floating):
+    if guard is not None and any_traced(tensors):
+        guard(name, tensors, written, floating)

@@ -40,6 +40,7 @@ FLOORS = [
     "ops",
     "fft",
     "linalg",
+    "_dispatch",
     "autograd",
     "io",
     "nn",

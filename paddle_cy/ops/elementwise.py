@@ -24,7 +24,6 @@ from paddle_cy.ops.operands import (
     compute_dtype,
     deliver,
     inexact_dtype,
-    is_inexact,
     real_dtype,
 )
 from paddle_cy.ops.ufunc import Signature, binary, unary
@@ -314,7 +313,7 @@ def round(x: ArrayLike, /, decimals: SupportsIndex = 0, out: ArrayLike | None = 
     Tensor([0., 2., 2.], dtype=float64)
     """
     x, decimals = as_tensor(x), operator.index(decimals)
-    if decimals >= 0 and not is_inexact(x.dtype):
+    if decimals >= 0 and x.dtype.kind in "iu":
         return deliver(x.copy(), out)
     if decimals == 0:
         return rint(x, out)

@@ -174,7 +174,9 @@ class Elementwise(Op):
 
     def _cast_for(self, operands: tuple[Any, ...], dtype: DType) -> tuple[Any, ...]:
         """NumPy's `dtype=` names the result, and has the operands cast to the loop that gives it."""
-        if self.signature(*operands).result != dtype:
+        # Some ops have no loop for booleans, but take them once they are cast.
+        only_booleans = all(getattr(each, "dtype", BOOL) == BOOL for each in operands)
+        if only_booleans or self.signature(*operands).result != dtype:
             operands = tuple(
                 each if type(each) in NUMBERS else astype(each, dtype, copy=False, casting="same_kind")
                 for each in operands

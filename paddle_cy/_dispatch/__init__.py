@@ -1,0 +1,21 @@
+"""NumPy's two dispatch protocols. Their tables load when NumPy first calls, and then replace these."""
+
+from typing import Any
+
+from paddle_cy._tensor import Tensor, attach, method
+
+
+@method
+def __array_ufunc__(self: Tensor, ufunc: Any, method: str, /, *inputs: Any, **keywords: Any) -> Any:
+    from paddle_cy._dispatch.ufuncs import array_ufunc
+
+    attach("__array_ufunc__", array_ufunc)
+    return array_ufunc(self, ufunc, method, *inputs, **keywords)
+
+
+@method
+def __array_function__(self: Tensor, function: Any, types: Any, arguments: Any, keywords: Any, /) -> Any:
+    from paddle_cy._dispatch.functions import array_function
+
+    attach("__array_function__", array_function)
+    return array_function(self, function, types, arguments, keywords)
