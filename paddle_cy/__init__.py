@@ -14,7 +14,7 @@ if _find_spec("paddle_cy._tensor") is None:
 
 from math import e, inf, nan, pi
 
-from paddle_cy import _dispatch, _dtype, _pickling, core, cuda
+from paddle_cy import _dispatch, _dtype, _pickling, autograd, core, cuda
 from paddle_cy._config import __version__, show_config
 from paddle_cy._convert import from_numpy
 from paddle_cy._cpu import get_num_threads, set_num_threads
@@ -22,6 +22,7 @@ from paddle_cy._dlpack import from_dlpack
 from paddle_cy._place import CPUPlace, CUDAPinnedPlace, CUDAPlace, Place, PlaceUnavailableError, XPUPlace
 from paddle_cy._storage import empty_cache, memory_stats, set_cache_limit
 from paddle_cy._tensor import Tensor
+from paddle_cy.autograd import enable_grad, grad, is_grad_enabled, no_grad
 from paddle_cy.ops import placement as _placement
 from paddle_cy.ops.creation import *
 from paddle_cy.ops.einsum import *
@@ -50,11 +51,11 @@ complex64, complex128 = map(_dtype.as_dtype, ("complex64", "complex128"))
 newaxis = None
 __array_api_version__ = _API_VERSIONS[-1]
 
-_LAZY_MODULES = ("fft", "io", "linalg")
+_LAZY_MODULES = ("fft", "imperative", "io", "linalg")
 _LAZY_FUNCTIONS = {"load": "io", "save": "io"}
 
 if _TYPE_CHECKING:
-    from paddle_cy import fft, io, linalg
+    from paddle_cy import fft, imperative, io, linalg
     from paddle_cy.io import load, save
 
     bfloat16 = _dtype.as_dtype("bfloat16")
@@ -85,6 +86,7 @@ __all__ = [
     "__array_api_version__",
     "__array_namespace_info__",
     "__version__",
+    "autograd",
     "bfloat16",
     "broadcast_shapes",
     "core",
@@ -94,6 +96,7 @@ __all__ = [
     "fft",
     "from_numpy",
     "get_num_threads",
+    "imperative",
     "inf",
     "io",
     "linalg",

@@ -6,6 +6,7 @@ cdef enum:
 
 
 cdef Strided from_number(object value, int dtype)
+cdef bint holds_tensors(object items) except -1
 cdef Strided to_strided(object data, int dtype)
 cpdef Strided from_numpy(object array)
 cpdef Strided adopt(object array)

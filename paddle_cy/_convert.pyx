@@ -11,6 +11,7 @@ from paddle_cy._dtype cimport (
 from paddle_cy._element cimport is_python_number, write_element
 from paddle_cy._layout cimport MAX_RANK, Layout, Scratch, start_layout
 from paddle_cy._movement cimport allocate, copy_as, on_host
+from paddle_cy._registry cimport any_traced, functions, is_traced
 from paddle_cy._strided cimport make, make_view
 from paddle_cy._storage cimport borrow
 from paddle_cy._views cimport expand_dims
@@ -96,12 +97,20 @@ cdef int scan(object items, int depth) except -1:
     return found
 
 
+cdef bint holds_tensors(object items) except -1:
+    return scan(items, 0) & HOLDS_TENSORS != 0
+
+
 cdef Strided from_nested(object items, int dtype):
     if not scan(items, 0):
         return from_values(items, dtype)
     # Stacking them ourselves gives the arrays inside our casts and our promotion.
-    rows = [expand_dims(on_host(to_strided(item, dtype)), 0) for item in tuple(items)]
-    return concat(*rows, axis=0, dtype=None if dtype == ANY_DTYPE else dtype_of(dtype), casting="unsafe")
+    rows = tuple([to_strided(item, dtype) for item in tuple(items)])
+    target = None if dtype == ANY_DTYPE else dtype_of(dtype)
+    if any_traced(rows):
+        hosted = [functions["asarray"](row, place=CPU) for row in rows]
+        return functions["stack"](hosted, dtype=target, casting="unsafe")
+    return concat(*[expand_dims(on_host(row), 0) for row in rows], axis=0, dtype=target, casting="unsafe")
 
 
 cdef Strided from_values(object values, int dtype):
@@ -218,6 +227,8 @@ def convert(data, dtype, place, copy):
     if copy is not None and not copy and (fresh or changes):
         raise ValueError(f"cannot make a {dtype_of(code)} tensor on {place!r} from this "
                          f"{type(data).__name__} without a copy")
+    if fresh and changes and is_traced(tensor):
+        return functions["astype"](tensor, dtype_of(code), device=place)
     return copy_as(tensor, code, place) if changes or (copy and not fresh) else tensor
 
 
@@ -226,7 +237,7 @@ def convert_like_paddle(data, place):
     cdef Strided tensor = convert(data, None, place, True)
     cdef int code = tensor.layout.dtype
     if (code == FLOAT64 or code == COMPLEX128) and (
-        is_python_number(data) or (isinstance(data, (list, tuple)) and not scan(data, 0) & HOLDS_TENSORS)
+        is_python_number(data) or (isinstance(data, (list, tuple)) and not holds_tensors(data))
     ):
         return copy_as(tensor, FLOAT32 if code == FLOAT64 else COMPLEX64, tensor.storage.place)
     return tensor

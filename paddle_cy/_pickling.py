@@ -44,7 +44,7 @@ def _rebuild_first_version(
 
 def _set_stop_gradient(tensor: Tensor, stop_gradient: bool) -> Tensor:
     if not stop_gradient:
-        tensor._grad_state = True
+        tensor.stop_gradient = False
     return tensor
 
 
@@ -91,7 +91,8 @@ def __reduce_ex__(self: Tensor, protocol: SupportsIndex, /) -> str | tuple[Any, 
 
 
 def _duplicate(tensor: Tensor) -> Tensor:
-    if type(tensor) is Tensor and tensor.stop_gradient:
+    """A copy of a leaf is a new leaf. Any other copy keeps the gradient history."""
+    if type(tensor) is Tensor and (tensor.stop_gradient or not tensor.is_leaf):
         return tensor.copy()
     return _new_leaf(type(tensor), tensor, tensor.place, tensor.stop_gradient)
 

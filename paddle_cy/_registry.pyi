@@ -14,6 +14,7 @@ class Spec(NamedTuple):
     shape: tuple[int, ...]
     dtype: DType
 
+OPERAND: str
 OPS: dict[str, Op]
 FUNCTIONS: dict[str, Callable[..., Any]]
 

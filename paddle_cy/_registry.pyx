@@ -6,6 +6,9 @@ from collections import namedtuple
 
 Spec = namedtuple("Spec", ["shape", "dtype"])
 
+# In the `key` attribute of an indexing op, it stands where the next tensor operand goes.
+OPERAND = "operand"
+
 OPS = {}
 FUNCTIONS = functions = {}
 

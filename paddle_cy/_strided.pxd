@@ -14,6 +14,7 @@ cdef class Strided:
     cdef Layout layout
     cdef Strided root  # for a view, the tensor that it was first cut from; otherwise None
     cdef object grad_state  # the tracer's; None for a tensor that has nothing to do with gradients
+    cdef bint traced  # on a root: ops on it and on its views go through the hook
     cdef bint readonly
     cdef object __weakref__
     cdef int64_t inline_dims[2 * INLINE_RANK]  # shape, then strides; higher ranks go on the heap
@@ -26,7 +27,7 @@ cdef Strided make_view(Strided parent, const Layout *layout)
 
 
 cdef inline bint has_grad_state(Strided tensor) noexcept:
-    return tensor.grad_state is not None or (tensor.root is not None and tensor.root.grad_state is not None)
+    return tensor.traced if tensor.root is None else tensor.root.traced
 
 
 cdef inline int check_writable(Strided tensor) except -1:

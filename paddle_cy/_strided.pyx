@@ -118,10 +118,18 @@ cdef class Strided:
     def _grad_state(self):
         return self.grad_state
 
-    @_grad_state.setter
-    def _grad_state(self, state):
-        self.grad_state = state
+    @property
+    def _traced(self):
+        return has_grad_state(self)
+
+    def _set_grad_state(self, state not None, bint traced):
+        """`traced` counts only on a root."""
+        self.grad_state, self.traced = state, traced
         track(self)
+
+    def _leave_root(self):
+        """Makes a view its own root, as a leaf must be."""
+        self.root = None
 
 
 cdef inline void track(Strided tensor) noexcept:

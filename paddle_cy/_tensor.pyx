@@ -10,6 +10,7 @@ from cpython.type cimport PyType_Modified
 
 from paddle_cy cimport _dlpack, _export, _indexing, _views
 from paddle_cy._arithmetic cimport try_operator, try_reduction, try_unary
+from paddle_cy._convert cimport holds_tensors
 from paddle_cy._dtype cimport code_of, is_integer
 from paddle_cy._layout cimport Layout, is_contiguous, locate, size_of
 from paddle_cy._movement cimport copy_as
@@ -29,6 +30,12 @@ from paddle_cy._place import as_place
 cdef inline object one_or_many(tuple arguments):
     """`reshape(2, 3)` and `reshape((2, 3))` are the same call."""
     return arguments[0] if len(arguments) == 1 else arguments
+
+
+cdef inline bint carries_trace(object value) except -1:
+    if isinstance(value, Strided):
+        return has_grad_state(<Strided>value)
+    return isinstance(value, (list, tuple)) and holds_tensors(value)
 
 
 cdef object number_in(Strided tensor):
@@ -94,10 +101,6 @@ cdef class Tensor(Strided):
         """Contiguity, ownership, alignment and the write flag."""
         return Flags(self)
 
-    @property
-    def stop_gradient(self):
-        """False for a tensor that asks for a gradient."""
-        return not has_grad_state(self)
 
     # Elements and indexing
 
@@ -107,7 +110,7 @@ cdef class Tensor(Strided):
         return _indexing.get_item(self, key)
 
     def __setitem__(self, key, value):
-        if is_traced(self) or (isinstance(value, Strided) and has_grad_state(<Strided>value)):
+        if is_traced(self) or carries_trace(value):
             functions["setitem"](self, key, value)
         else:
             _indexing.set_item(self, value, key)
@@ -135,7 +138,7 @@ cdef class Tensor(Strided):
         """Stores a number at a flat C-order offset, from 0 to size - 1."""
         cdef Layout element
         locate(&element, &self.layout, offset)
-        if is_traced(self) or (isinstance(value, Strided) and has_grad_state(<Strided>value)):
+        if is_traced(self) or carries_trace(value):
             functions["set_element"](self, offset, value)
         else:
             _indexing.write_scalar(self, &element, value)
@@ -384,7 +387,9 @@ cdef class Tensor(Strided):
 
         `copy=True` always copies, and `copy=False` shares or raises.
         """
-        return _export.to_numpy(self, True if copy is None and has_grad_state(self) else copy)
+        if copy is None and has_grad_state(self) and not self.stop_gradient:
+            copy = True
+        return _export.to_numpy(self, copy)
 
     def __array__(self, dtype=None, copy=None):
         if not self.storage.on_host:

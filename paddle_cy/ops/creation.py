@@ -53,12 +53,16 @@ def to_tensor(
     Tensor([1. , 2.5], dtype=float32)
     """
     place = either_place(place, None)
-    if dtype is None:
+    if isinstance(data, Tensor):
+        tensor = array(data.detach(), dtype, place=place)
+    elif dtype is None:
         tensor = _convert.convert_like_paddle(data, place)
     else:
         tensor = _convert.convert(data, dtype, place, True)
+    if tensor._traced:
+        tensor = tensor.detach()
     if not stop_gradient:
-        tensor._grad_state = True
+        tensor.stop_gradient = False
     return tensor
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import sys
 from typing import Any, SupportsIndex, cast
@@ -13,11 +14,13 @@ from paddle_cy._arithmetic import ElementwiseKernel
 from paddle_cy._convert import as_tensor
 from paddle_cy._registry import FUNCTIONS, OPS, Spec, register
 from paddle_cy._tensor import Tensor, attach, method
-from paddle_cy._typing import ArrayLike
-from paddle_cy.ops.creation import zeros
+from paddle_cy._typing import ArrayLike, DType
+from paddle_cy.ops.creation import asarray, zeros
+from paddle_cy.ops.derivatives import where, zeros_for
 from paddle_cy.ops.host import numpy_op
 from paddle_cy.ops.movement import astype
 from paddle_cy.ops.operands import (
+    NUMBERS,
     as_operands,
     common_dtype,
     common_shape,
@@ -26,7 +29,7 @@ from paddle_cy.ops.operands import (
     inexact_dtype,
     real_dtype,
 )
-from paddle_cy.ops.ufunc import Signature, binary, unary
+from paddle_cy.ops.ufunc import Binary, Signature, Unary, binary, unary
 
 __all__ = [
     "abs",
@@ -157,19 +160,71 @@ def _rsqrt(x: Any, out: Any = None) -> Any:
     return np.reciprocal(np.sqrt(x, out=out), out=out)
 
 
+def _power_in_base(t: Tensor, x1: Tensor, x2: Any) -> Tensor:
+    if type(x2) in NUMBERS:
+        return multiply(t, x2 * x1 ** (x2 - 1)) if x2 else zeros_for(t)
+    # x ** 0 is constant even at 0, where 0 * 0 ** -1 would be NaN.
+    return multiply(t, x2 * x1 ** where((x2 == 0) & (x1 == 0), 0, astype(x2, _wide(t, x1, x2)) - 1))
+
+
+def _power_in_exponent(t: Tensor, x1: Any, x2: Tensor) -> Tensor:
+    base = asarray(x1, _wide(t, x1, x2), place=t.place)
+    return t * (base**x2 * log(where((base == 0) & (x2 >= 0), 1, base)))
+
+
+def _wide(*operands: Any) -> DType:
+    return compute_dtype(common_dtype(*operands))
+
+
+def _if_ahead(t: Tensor, ahead: Any, behind: Any) -> Tensor:
+    """A tie shares the gradient evenly."""
+    return where(ahead < behind, 0, where(ahead == behind, t * 0.5, t))
+
+
+def _share(x1: Any, x2: Any) -> Tensor:
+    """exp(x1) / (exp(x1) + exp(x2)), in a form whose own derivatives cannot overflow."""
+    return exp(-logaddexp(0, x2 - x1))
+
+
+def _over_hypot(t: Tensor, x1: Any, x2: Any) -> Tensor:
+    length = hypot(x1, x2)
+    return t / length / length
+
+
 # Arithmetic
-add = binary("add", "x1 + x2.", ufunc=np.add, cuda="a + b")
-subtract = binary("subtract", "x1 - x2.", ufunc=np.subtract, cuda="a - b")
-multiply = binary("multiply", "x1 * x2.", ufunc=np.multiply, cuda="a * b")
-divide = binary("divide", "x1 / x2. Integers give float64.", ufunc=np.divide, cuda="a / b")
+add = binary("add", "x1 + x2.", ufunc=np.add, cuda="a + b", partials=[lambda t: t, lambda t: t])
+subtract = binary(
+    "subtract", "x1 - x2.", ufunc=np.subtract, cuda="a - b", partials=[lambda t: t, lambda t: -t]
+)
+multiply: Binary = binary(
+    "multiply",
+    "x1 * x2.",
+    ufunc=np.multiply,
+    cuda="a * b",
+    partials=[lambda t, x2: t * x2, lambda t, x1: t * x1],
+)
+divide = binary(
+    "divide",
+    "x1 / x2. Integers give float64.",
+    ufunc=np.divide,
+    cuda="a / b",
+    partials=[lambda t, x2: t / x2, lambda t, x1, x2: -t * (x1 / x2 / x2)],
+)
 floor_divide = binary(
     "floor_divide",
     "x1 // x2. An infinite x1 gives x1 / x2.",
     ufunc=np.floor_divide,
     kernel=_floor_divide,
     cuda="floor_divide(a, b)",
+    partials=[None, None],
 )
-remainder = binary("remainder", "x1 % x2, which has the sign of x2.", ufunc=np.remainder, cuda="modulo(a, b)")
+remainder = binary(
+    "remainder",
+    "x1 % x2, which has the sign of x2.",
+    ufunc=np.remainder,
+    cuda="modulo(a, b)",
+    partials=[lambda t: t, lambda t, x1, x2: -t * (x1 // x2)],
+)
 pow = binary(
     "pow",
     "x1 ** x2.",
@@ -178,76 +233,232 @@ pow = binary(
     cuda_check=_check_exponent,
     kernel=_power,
     autocast="black",
+    partials=[_power_in_base, _power_in_exponent],
 )
 maximum = binary(
-    "maximum", "The larger of each pair, or NaN if either is.", ufunc=np.maximum, cuda="larger(a, b)"
+    "maximum",
+    "The larger of each pair, or NaN if either is.",
+    ufunc=np.maximum,
+    cuda="larger(a, b)",
+    partials=[lambda t, x1, x2: _if_ahead(t, x1, x2), lambda t, x1, x2: _if_ahead(t, x2, x1)],
 )
 minimum = binary(
-    "minimum", "The smaller of each pair, or NaN if either is.", ufunc=np.minimum, cuda="smaller(a, b)"
+    "minimum",
+    "The smaller of each pair, or NaN if either is.",
+    ufunc=np.minimum,
+    cuda="smaller(a, b)",
+    partials=[lambda t, x1, x2: _if_ahead(t, x2, x1), lambda t, x1, x2: _if_ahead(t, x1, x2)],
 )
-negative = unary("negative", "-x.", ufunc=np.negative, cuda="-a")
-positive = unary("positive", "+x, a copy.", ufunc=np.positive, cuda="a")
-abs = unary("abs", "The magnitude.", ufunc=np.absolute, cuda=("fabs(a)", "a < 0 ? -a : a"))
-sign = unary("sign", "-1, 0 or 1, and x / abs(x) for complex numbers.", ufunc=np.sign, cuda="sign(a)")
-conj = unary("conj", "The complex conjugate.", ufunc=np.conjugate, cuda="a")
-square = unary("square", "x * x.", ufunc=np.square, cuda="a * a", autocast="black")
+negative = unary("negative", "-x.", ufunc=np.negative, cuda="-a", partials=[lambda t: -t])
+positive = unary("positive", "+x, a copy.", ufunc=np.positive, cuda="a", partials=[lambda t: t])
+abs = unary(
+    "abs",
+    "The magnitude.",
+    ufunc=np.absolute,
+    cuda=("fabs(a)", "a < 0 ? -a : a"),
+    partials=[lambda t, x: t * sign(x)],
+)
+sign: Unary = unary(
+    "sign", "-1, 0 or 1, and x / abs(x) for complex numbers.", ufunc=np.sign, cuda="sign(a)", partials=[None]
+)
+conj = unary("conj", "The complex conjugate.", ufunc=np.conjugate, cuda="a", partials=[lambda t: t])
+square = unary(
+    "square", "x * x.", ufunc=np.square, cuda="a * a", autocast="black", partials=[lambda t, x: t * (2 * x)]
+)
 reciprocal = unary(
     "reciprocal",
     "1 / x, in the dtype of x.",
     ufunc=np.reciprocal,
     cuda=("1 / a", "a ? 1 / a : 0"),
     autocast="black",
+    partials=[lambda t, out: -t * (out * out)],
 )
-sqrt = unary("sqrt", "The square root.", ufunc=np.sqrt, cuda="sqrt(a)")
-rsqrt = unary("rsqrt", "1 / sqrt(x).", ufunc=np.sqrt, cuda="1 / sqrt(a)", kernel=_rsqrt, autocast="black")
-hypot = binary(
-    "hypot", "sqrt(x1**2 + x2**2), with no overflow on the way.", ufunc=np.hypot, cuda="hypot(a, b)"
+sqrt = unary(
+    "sqrt", "The square root.", ufunc=np.sqrt, cuda="sqrt(a)", partials=[lambda t, out: t / (2 * out)]
+)
+rsqrt: Unary = unary(
+    "rsqrt",
+    "1 / sqrt(x).",
+    ufunc=np.sqrt,
+    cuda="1 / sqrt(a)",
+    kernel=_rsqrt,
+    autocast="black",
+    partials=[lambda t, out: t * (-0.5 * out * out * out)],
+)
+hypot: Binary = binary(
+    "hypot",
+    "sqrt(x1**2 + x2**2), with no overflow on the way.",
+    ufunc=np.hypot,
+    cuda="hypot(a, b)",
+    partials=[lambda t, x1, out: t * (x1 / out), lambda t, x2, out: t * (x2 / out)],
 )
 
 # Exponentials and logarithms
-exp = unary("exp", "e ** x.", ufunc=np.exp, cuda="exp(a)", autocast="black")
-expm1 = unary(
-    "expm1", "exp(x) - 1, accurate near 0.", ufunc=np.expm1, kernel=_expm1, cuda="expm1(a)", autocast="black"
+exp: Unary = unary(
+    "exp", "e ** x.", ufunc=np.exp, cuda="exp(a)", autocast="black", partials=[lambda t, out: t * out]
 )
-log = unary("log", "The natural logarithm.", ufunc=np.log, cuda="log(a)", autocast="black")
-log1p = unary("log1p", "log(1 + x), accurate near 0.", ufunc=np.log1p, cuda="log1p(a)", autocast="black")
-log2 = unary("log2", "The logarithm to base 2.", ufunc=np.log2, cuda="log2(a)", autocast="black")
-log10 = unary("log10", "The logarithm to base 10.", ufunc=np.log10, cuda="log10(a)", autocast="black")
-logaddexp = binary(
+expm1 = unary(
+    "expm1",
+    "exp(x) - 1, accurate near 0.",
+    ufunc=np.expm1,
+    kernel=_expm1,
+    cuda="expm1(a)",
+    autocast="black",
+    partials=[lambda t, x: t * exp(x)],
+)
+log: Unary = unary(
+    "log",
+    "The natural logarithm.",
+    ufunc=np.log,
+    cuda="log(a)",
+    autocast="black",
+    partials=[lambda t, x: t / x],
+)
+log1p = unary(
+    "log1p",
+    "log(1 + x), accurate near 0.",
+    ufunc=np.log1p,
+    cuda="log1p(a)",
+    autocast="black",
+    partials=[lambda t, x: t / (1 + x)],
+)
+log2 = unary(
+    "log2",
+    "The logarithm to base 2.",
+    ufunc=np.log2,
+    cuda="log2(a)",
+    autocast="black",
+    partials=[lambda t, x: t / (x * math.log(2))],
+)
+log10 = unary(
+    "log10",
+    "The logarithm to base 10.",
+    ufunc=np.log10,
+    cuda="log10(a)",
+    autocast="black",
+    partials=[lambda t, x: t / (x * math.log(10))],
+)
+logaddexp: Binary = binary(
     "logaddexp",
     "log(exp(x1) + exp(x2)), with no overflow.",
     ufunc=np.logaddexp,
     cuda="log_add_exp(a, b)",
     autocast="black",
+    partials=[lambda t, x1, x2: t * _share(x1, x2), lambda t, x1, x2: t * _share(x2, x1)],
 )
-erf = unary("erf", "The error function of real numbers.", ufunc=np.cbrt, cuda="erf(a)", kernel=_erf.erf)
+erf = unary(
+    "erf",
+    "The error function of real numbers.",
+    ufunc=np.cbrt,
+    cuda="erf(a)",
+    kernel=_erf.erf,
+    partials=[lambda t, x: t * (2 / math.sqrt(math.pi) * exp(-x * x))],
+)
 
 # Trigonometry
-sin = unary("sin", "The sine.", ufunc=np.sin, cuda="sin(a)")
-cos = unary("cos", "The cosine.", ufunc=np.cos, cuda="cos(a)")
-tan = unary("tan", "The tangent.", ufunc=np.tan, cuda="tan(a)", autocast="black")
-asin = unary("asin", "The inverse sine.", ufunc=np.arcsin, cuda="asin(a)", autocast="black")
-acos = unary("acos", "The inverse cosine.", ufunc=np.arccos, cuda="acos(a)", autocast="black")
-atan = unary("atan", "The inverse tangent.", ufunc=np.arctan, cuda="atan(a)")
-atan2 = binary(
-    "atan2", "The angle of the point (x2, x1), from -pi to pi.", ufunc=np.arctan2, cuda="atan2(a, b)"
+sin: Unary = unary("sin", "The sine.", ufunc=np.sin, cuda="sin(a)", partials=[lambda t, x: t * cos(x)])
+cos: Unary = unary("cos", "The cosine.", ufunc=np.cos, cuda="cos(a)", partials=[lambda t, x: -t * sin(x)])
+tan = unary(
+    "tan",
+    "The tangent.",
+    ufunc=np.tan,
+    cuda="tan(a)",
+    autocast="black",
+    partials=[lambda t, out: t * (1 + out * out)],
 )
-sinh = unary("sinh", "The hyperbolic sine.", ufunc=np.sinh, cuda="sinh(a)", autocast="black")
-cosh = unary("cosh", "The hyperbolic cosine.", ufunc=np.cosh, cuda="cosh(a)", autocast="black")
-tanh = unary("tanh", "The hyperbolic tangent.", ufunc=np.tanh, cuda="tanh(a)")
-asinh = unary("asinh", "The inverse hyperbolic sine.", ufunc=np.arcsinh, cuda="asinh(a)")
-acosh = unary("acosh", "The inverse hyperbolic cosine.", ufunc=np.arccosh, cuda="acosh(a)")
-atanh = unary("atanh", "The inverse hyperbolic tangent.", ufunc=np.arctanh, cuda="atanh(a)", autocast="black")
+asin = unary(
+    "asin",
+    "The inverse sine.",
+    ufunc=np.arcsin,
+    cuda="asin(a)",
+    autocast="black",
+    partials=[lambda t, x: t * rsqrt((1 - x) * (1 + x))],
+)
+acos = unary(
+    "acos",
+    "The inverse cosine.",
+    ufunc=np.arccos,
+    cuda="acos(a)",
+    autocast="black",
+    partials=[lambda t, x: -t * rsqrt((1 - x) * (1 + x))],
+)
+atan = unary(
+    "atan", "The inverse tangent.", ufunc=np.arctan, cuda="atan(a)", partials=[lambda t, x: t / (1 + x * x)]
+)
+atan2 = binary(
+    "atan2",
+    "The angle of the point (x2, x1), from -pi to pi.",
+    ufunc=np.arctan2,
+    cuda="atan2(a, b)",
+    partials=[lambda t, x1, x2: _over_hypot(t * x2, x1, x2), lambda t, x1, x2: _over_hypot(-t * x1, x1, x2)],
+)
+sinh: Unary = unary(
+    "sinh",
+    "The hyperbolic sine.",
+    ufunc=np.sinh,
+    cuda="sinh(a)",
+    autocast="black",
+    partials=[lambda t, x: t * cosh(x)],
+)
+cosh: Unary = unary(
+    "cosh",
+    "The hyperbolic cosine.",
+    ufunc=np.cosh,
+    cuda="cosh(a)",
+    autocast="black",
+    partials=[lambda t, x: t * sinh(x)],
+)
+tanh = unary(
+    "tanh",
+    "The hyperbolic tangent.",
+    ufunc=np.tanh,
+    cuda="tanh(a)",
+    partials=[lambda t, out: t * (1 - out * out)],
+)
+asinh = unary(
+    "asinh",
+    "The inverse hyperbolic sine.",
+    ufunc=np.arcsinh,
+    cuda="asinh(a)",
+    partials=[lambda t, x: t / hypot(x, 1)],
+)
+acosh = unary(
+    "acosh",
+    "The inverse hyperbolic cosine.",
+    ufunc=np.arccosh,
+    cuda="acosh(a)",
+    partials=[lambda t, x: t * (rsqrt(x - 1) * rsqrt(x + 1))],
+)
+atanh = unary(
+    "atanh",
+    "The inverse hyperbolic tangent.",
+    ufunc=np.arctanh,
+    cuda="atanh(a)",
+    autocast="black",
+    partials=[lambda t, x: t / ((1 - x) * (1 + x))],
+)
 
 # Rounding, and the parts of a float
-ceil = unary("ceil", "Rounds up to a whole number.", ufunc=np.ceil, cuda=("ceil(a)", "a"))
-floor = unary("floor", "Rounds down to a whole number.", ufunc=np.floor, cuda=("floor(a)", "a"))
-trunc = unary("trunc", "Rounds towards zero to a whole number.", ufunc=np.trunc, cuda=("trunc(a)", "a"))
-rint = unary(
-    "rint", "Rounds to the nearest whole float, and a tie to the even one.", ufunc=np.rint, cuda="rint(a)"
+ceil = unary("ceil", "Rounds up to a whole number.", ufunc=np.ceil, cuda=("ceil(a)", "a"), partials=[None])
+floor = unary(
+    "floor", "Rounds down to a whole number.", ufunc=np.floor, cuda=("floor(a)", "a"), partials=[None]
 )
-copysign = binary(
-    "copysign", "The magnitude of x1 with the sign of x2.", ufunc=np.copysign, cuda="copysign(a, b)"
+trunc = unary(
+    "trunc", "Rounds towards zero to a whole number.", ufunc=np.trunc, cuda=("trunc(a)", "a"), partials=[None]
+)
+rint = unary(
+    "rint",
+    "Rounds to the nearest whole float, and a tie to the even one.",
+    ufunc=np.rint,
+    cuda="rint(a)",
+    partials=[None],
+)
+copysign: Binary = binary(
+    "copysign",
+    "The magnitude of x1 with the sign of x2.",
+    ufunc=np.copysign,
+    cuda="copysign(a, b)",
+    partials=[lambda t, x1, x2: t * (sign(x1) * sign(copysign(x1, x2))), None],
 )
 nextafter = binary(
     "nextafter",
@@ -255,6 +466,7 @@ nextafter = binary(
     ufunc=np.nextafter,
     cuda="next_after(a, b, dtype)",
     widens=False,
+    partials=[lambda t: t, None],
 )
 signbit = unary("signbit", "Whether the sign bit is set.", ufunc=np.signbit, cuda="signbit(a)")
 isfinite = unary("isfinite", "Whether x is neither infinite nor NaN.", ufunc=np.isfinite, cuda="a - a == 0")

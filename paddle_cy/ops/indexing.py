@@ -11,14 +11,15 @@ from typing import Any, NoReturn, SupportsIndex
 
 import numpy as np
 
-from paddle_cy import _dtype, _indexing
+from paddle_cy import _dtype, _indexing, _movement
 from paddle_cy._advanced_key import read_item
-from paddle_cy._registry import Op, Spec, register
+from paddle_cy._registry import FUNCTIONS, OPERAND, Op, Spec, register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, Number
+from paddle_cy.ops.derivatives import Linear, where, zeros_for
 from paddle_cy.ops.views import phantom
+from paddle_cy.tracer.tape import Outline
 
-OPERAND = "operand"
 Key = tuple[Any, ...]
 
 
@@ -76,9 +77,55 @@ def _scatter_add(x: Tensor, values: Tensor | Number, *indices: Tensor, key: Key)
     return _indexing.scatter_add(x, values, join_key(key, indices))
 
 
-_GETITEM = Op("getitem", infer=_infer_getitem, cpu=_get_item, cuda=_get_item, views=True)
+def _scatter(x: Tensor, value: Tensor | Number, *indices: Tensor, key: Key) -> Tensor:
+    return _set_item(_movement.copy(x), value, *indices, key=key)
+
+
+def _transpose_getitem(grad: Tensor, x: Any, *indices: Tensor, key: Key) -> Tensor:
+    return (_SCATTER_ADD if _may_repeat(indices) else _SCATTER)(zeros_for(x), grad, *indices, key=key)
+
+
+def _transpose_scatter(grad: Tensor, x: Any, value: Any, *indices: Tensor, key: Key) -> tuple[Tensor, Tensor]:
+    written = _GETITEM(grad, *indices, key=key)
+    if _may_repeat(indices):
+        # Of several writes to one element, only the last has a part in the result.
+        order = FUNCTIONS["arange"](written.size, place=grad.place).reshape(written.shape)
+        stamps = _SCATTER(zeros_for(Outline(grad.shape, order.dtype, grad.place)), order, *indices, key=key)
+        written = where(_GETITEM(stamps, *indices, key=key) == order, written, 0)
+    return _SCATTER(grad, 0, *indices, key=key), written
+
+
+def _transpose_scatter_add(
+    grad: Tensor, x: Any, values: Any, *indices: Tensor, key: Key
+) -> tuple[Tensor, Tensor]:
+    return grad, _GETITEM(grad, *indices, key=key)
+
+
+def _may_repeat(indices: tuple[Tensor, ...]) -> bool:
+    """A mask with one true element is broadcast, but only along with an integer index."""
+    return any(index.ndim and index.dtype.kind != "b" for index in indices)
+
+
+_GETITEM = Op(
+    "getitem",
+    infer=_infer_getitem,
+    cpu=_get_item,
+    cuda=_get_item,
+    derivative=Linear(_transpose_getitem),
+    views=True,
+)
 _SETITEM = Op("setitem", infer=_infer_write, cpu=_set_item, cuda=_set_item, writes=True)
-_SCATTER_ADD = Op("scatter_add", infer=_infer_write, cpu=_scatter_add, cuda=_scatter_add)
+# `setitem` on a copy. It is how a write appears in a gradient's history and in a program.
+_SCATTER = Op(
+    "scatter", infer=_infer_write, cpu=_scatter, cuda=_scatter, derivative=Linear(_transpose_scatter, 2)
+)
+_SCATTER_ADD = Op(
+    "scatter_add",
+    infer=_infer_write,
+    cpu=_scatter_add,
+    cuda=_scatter_add,
+    derivative=Linear(_transpose_scatter_add, 2),
+)
 
 
 @register
@@ -93,6 +140,12 @@ def getitem(x: Tensor, key: Any) -> Tensor:
 def setitem(x: Tensor, key: Any, value: ArrayLike) -> None:
     plain, indices = split_key(key)
     _SETITEM(x, _indexing.as_value(value, x.dtype), *indices, key=plain)
+
+
+def scatter(x: Tensor, key: Any, value: ArrayLike) -> Tensor:
+    """A copy of x with the value assigned at the key."""
+    plain, indices = split_key(key)
+    return _SCATTER(x, _indexing.as_value(value, x.dtype), *indices, key=plain)
 
 
 def scatter_add(x: Tensor, key: Any, values: ArrayLike) -> Tensor:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 from typing import Any, SupportsIndex
 
 from paddle_cy import _dtype, _layout, _movement
@@ -12,6 +13,7 @@ from paddle_cy._place import Place, PlaceLike, as_place
 from paddle_cy._registry import FUNCTIONS, Op, Spec, any_traced, register
 from paddle_cy._tensor import Tensor, is_fortran, method
 from paddle_cy._typing import ArrayLike, DTypeLike
+from paddle_cy.ops.derivatives import Linear
 from paddle_cy.ops.operands import NUMBERS
 
 __all__ = [
@@ -44,9 +46,21 @@ def _infer_concat(*pieces: Tensor, axis: int, dtype: DTypeLike = None, casting: 
     return Spec((*before, sum(piece.shape[axis] for piece in pieces), *after), common)
 
 
-_COPY = Op("copy", infer=_infer_copy, cpu=_movement.copy, cuda=_movement.copy)
-_ASTYPE = Op("astype", infer=_infer_copy, cpu=_movement.copy, cuda=_movement.copy)
-_CONCAT = Op("concat", infer=_infer_concat, cpu=_movement.concat, cuda=_movement.concat)
+def _transpose_concat(grad: Tensor, *pieces: Any, axis: int, **_: Any) -> list[Tensor]:
+    return grad.split(list(accumulate(piece.shape[axis] for piece in pieces[:-1])), axis)
+
+
+# Every gradient is taken to its operand's dtype and place, which is all that a cast's transpose does.
+_IDENTITY = Linear(lambda grad, x, **_: grad)
+_COPY = Op("copy", infer=_infer_copy, cpu=_movement.copy, cuda=_movement.copy, derivative=_IDENTITY)
+_ASTYPE = Op("astype", infer=_infer_copy, cpu=_movement.copy, cuda=_movement.copy, derivative=_IDENTITY)
+_CONCAT = Op(
+    "concat",
+    infer=_infer_concat,
+    cpu=_movement.concat,
+    cuda=_movement.concat,
+    derivative=Linear(_transpose_concat, None),
+)
 
 
 @register

@@ -16,10 +16,12 @@ from paddle_cy._export import host_view
 from paddle_cy._registry import Op, Spec, any_traced, register
 from paddle_cy._tensor import Tensor, method
 from paddle_cy._typing import ArrayLike, Axes
+from paddle_cy.ops.derivatives import Bilinear
 from paddle_cy.ops.elementwise import conj, multiply
 from paddle_cy.ops.host import host_array, quietly
 from paddle_cy.ops.operands import broadcast_shapes, compute_dtype, deliver, destination
 from paddle_cy.ops.views import moveaxis
+from paddle_cy.tracer.steps import apply_for_write
 
 __all__ = ["dot", "matmul", "outer", "tensordot", "vecdot"]
 
@@ -50,12 +52,33 @@ def _matmul_on_device(x1: Tensor, x2: Tensor) -> Tensor:
     return result
 
 
-_MATMUL = Op(
+def _as_matrices(grad: Tensor, x1: Any, x2: Any) -> Tensor:
+    """The gradient with the axes that vector operands have taken from the product."""
+    grad = grad if len(x2.shape) > 1 else grad.expand_dims(-1)
+    return grad if len(x1.shape) > 1 else grad.expand_dims(-2)
+
+
+def _transpose_first(grad: Tensor, x1: Any, x2: Tensor) -> Tensor:
+    return _MATMUL(_as_matrices(grad, x1, x2), x2.mT if x2.ndim > 1 else x2.expand_dims(0))
+
+
+def _transpose_second(grad: Tensor, x1: Tensor, x2: Any) -> Tensor:
+    grad, rows = _as_matrices(grad, x1, x2), x1 if x1.ndim > 1 else x1.expand_dims(0)
+    if len(x2.shape) <= 2 < rows.ndim:
+        # One product sums over the batch, with no gradient held for each matrix in it.
+        count = math.prod(rows.shape[:-1])
+        grad, rows = grad.reshape(count, grad.shape[-1]), rows.reshape(count, rows.shape[-1])
+    product = _MATMUL(rows.mT, grad)
+    return product if len(x2.shape) > 1 else product.squeeze(-1)
+
+
+_MATMUL: Op = Op(
     "matmul",
     infer=_infer_matmul,
     cpu=MatmulKernel("matmul", _matmul_on_host),
     cuda=_matmul_on_device,
     autocast="white",
+    derivative=Bilinear(_transpose_first, _transpose_second),
 )
 
 
@@ -73,7 +96,7 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /, out: ArrayLike | None = None) -> Ten
         or any_traced((target, x1, x2))
         or not target.dtype == spec.dtype == compute_dtype(spec.dtype)
     ):
-        return deliver(_MATMUL(x1, x2), out)
+        return deliver(apply_for_write(_MATMUL, (x1, x2), target), out)
     _matmul_on_host(x1, x2, target)
     target._storage.version += 1
     return cast("Tensor", out)

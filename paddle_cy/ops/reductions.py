@@ -16,8 +16,9 @@ from paddle_cy._registry import Op, Spec, register
 from paddle_cy._tensor import Tensor, method
 from paddle_cy._typing import ArrayLike, Axes, DType, DTypeLike
 from paddle_cy.ops import elementwise, selection
+from paddle_cy.ops.derivatives import Linear, Weights, unreduce
 from paddle_cy.ops.host import host_array, host_result, quietly
-from paddle_cy.ops.movement import astype
+from paddle_cy.ops.movement import astype, concat
 from paddle_cy.ops.operands import (
     BOOL,
     INT64,
@@ -170,16 +171,72 @@ def _decompose_var(x: Tensor, **attrs: Any) -> Tensor:
     return astype(_wide_variance(x, **attrs), _spread_dtype(x.dtype), copy=False)
 
 
+def root_of(total: Tensor, root: Callable[[Tensor], Tensor]) -> Tensor:
+    """The last step of a norm. Its gradient at zero is 0, as that of `abs` is, and not NaN."""
+    zero = total == 0
+    return selection.where(zero, 0, root(selection.where(zero, 1, total)))
+
+
 def _decompose_std(x: Tensor, **attrs: Any) -> Tensor:
-    return astype(elementwise.sqrt(_wide_variance(x, **attrs)), _spread_dtype(x.dtype), copy=False)
+    return astype(root_of(_wide_variance(x, **attrs), elementwise.sqrt), _spread_dtype(x.dtype), copy=False)
 
 
-_SUM = Reduction("sum", kernel=np.add.reduce, cuda="a + b", identity=0, rule=total_dtype, autocast="black")
-_PROD = Reduction(
-    "prod", kernel=np.multiply.reduce, cuda="a * b", identity=1, rule=total_dtype, autocast="black"
+def _decompose_prod(
+    x: Tensor, axis: _Axis = None, keepdims: bool = False, dtype: DType | None = None
+) -> Tensor:
+    """Multiplies halves together, so that derivatives of every order are right where elements are zero."""
+    axes, dtype = sorted_axes(axis, x.ndim), total_dtype(x.dtype) if dtype is None else dtype
+    shape, count = reduced_shape(x.shape, axes, keepdims), reduced_count(x.shape, axes)
+    if not count:
+        return astype(sum(x, axes, dtype, keepdims=keepdims) + 1, dtype, copy=False)
+    order = (*axes, *(each for each in range(x.ndim) if each not in axes))
+    rows = astype(x, compute_dtype(dtype), copy=False).transpose(order).reshape(count, *shape)
+    while (half := rows.shape[0] // 2) > 0:
+        pairs = rows[:half] * rows[half : 2 * half]
+        rows = concat([pairs, rows[-1:]]) if rows.shape[0] % 2 else pairs
+    return astype(rows.squeeze(0), dtype)
+
+
+def _shares(x: Tensor, out: Tensor, axis: _Axis) -> Tensor:
+    """Elements that tie for the result share its gradient evenly."""
+    chosen = astype((x == out) | elementwise.isnan(x), compute_dtype(x.dtype))
+    return chosen / sum(chosen, axis, keepdims=True)
+
+
+_SUM = Reduction(
+    "sum",
+    kernel=np.add.reduce,
+    cuda="a + b",
+    identity=0,
+    rule=total_dtype,
+    derivative=Linear(unreduce),
+    autocast="black",
 )
-_MAX = Reduction("max", kernel=np.maximum.reduce, cuda="larger(a, b)", rule=lambda dtype: dtype, picks=True)
-_MIN = Reduction("min", kernel=np.minimum.reduce, cuda="smaller(a, b)", rule=lambda dtype: dtype, picks=True)
+_PROD = Reduction(
+    "prod",
+    kernel=np.multiply.reduce,
+    cuda="a * b",
+    identity=1,
+    rule=total_dtype,
+    decompose=_decompose_prod,
+    autocast="black",
+)
+_MAX = Reduction(
+    "max",
+    kernel=np.maximum.reduce,
+    cuda="larger(a, b)",
+    rule=lambda dtype: dtype,
+    picks=True,
+    derivative=Weights(_shares),
+)
+_MIN = Reduction(
+    "min",
+    kernel=np.minimum.reduce,
+    cuda="smaller(a, b)",
+    rule=lambda dtype: dtype,
+    picks=True,
+    derivative=Weights(_shares),
+)
 _ANY = Reduction("any", kernel=np.ndarray.any, cuda="a || b", identity=0, rule=lambda dtype: BOOL)
 _ALL = Reduction("all", kernel=np.ndarray.all, cuda="a && b", identity=1, rule=lambda dtype: BOOL)
 _ARGMAX = Reduction(

@@ -13,6 +13,7 @@ from paddle_cy._registry import Op, Spec, register
 from paddle_cy._tensor import Tensor, method
 from paddle_cy._typing import ArrayLike, DType, DTypeLike
 from paddle_cy.ops.creation import full
+from paddle_cy.ops.derivatives import Linear
 from paddle_cy.ops.host import numpy_op
 from paddle_cy.ops.movement import concat
 from paddle_cy.ops.operands import BOOL, NUMBERS, common_dtype, compute_dtype, deliver, is_half
@@ -21,7 +22,7 @@ from paddle_cy.ops.reductions import accumulated_in, total_dtype
 __all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff"]
 
 
-def _scan_op(name: str, ufunc: np.ufunc) -> Op:
+def _scan_op(name: str, ufunc: np.ufunc, **fields: Any) -> Op:
     def infer(x: Tensor, axis: int = 0, dtype: DType | None = None) -> Spec:
         _layout.normalize_axis(axis, x.ndim)
         return Spec(x.shape, total_dtype(x.dtype) if dtype is None else dtype)
@@ -29,11 +30,24 @@ def _scan_op(name: str, ufunc: np.ufunc) -> Op:
     def scan(array: Any, axis: int = 0, dtype: DType | None = None) -> Any:
         return ufunc.accumulate(array, axis, None if dtype is None else compute_dtype(dtype))
 
-    return numpy_op(name, scan, infer, autocast="black")
+    return numpy_op(name, scan, infer, autocast="black", **fields)
 
 
-_CUMULATIVE_SUM = _scan_op("cumulative_sum", np.add)
-_CUMULATIVE_PROD = _scan_op("cumulative_prod", np.multiply)
+def _transpose_sum(grad: Tensor, x: Any, axis: int = 0, dtype: DType | None = None) -> Tensor:
+    return _CUMULATIVE_SUM(grad.flip(axis), axis=axis, dtype=None).flip(axis)
+
+
+def _decompose_prod(x: Tensor, axis: int = 0, dtype: DType | None = None) -> Tensor:
+    """Doubles the reach of each product in turn. With no division, zeros need no special case."""
+    dtype = total_dtype(x.dtype) if dtype is None else dtype
+    lines, reach = x.astype(compute_dtype(dtype), copy=False).swapaxes(axis, 0), 1
+    while reach < lines.shape[0]:
+        lines, reach = concat([lines[:reach], lines[reach:] * lines[:-reach]]), 2 * reach
+    return lines.swapaxes(0, axis).astype(dtype)
+
+
+_CUMULATIVE_SUM: Op = _scan_op("cumulative_sum", np.add, derivative=Linear(_transpose_sum))
+_CUMULATIVE_PROD = _scan_op("cumulative_prod", np.multiply, decompose=_decompose_prod)
 
 
 def _slab(x: Tensor, axis: int) -> tuple[int, ...]:

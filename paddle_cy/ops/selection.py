@@ -11,6 +11,7 @@ from paddle_cy._convert import adopt, as_tensor
 from paddle_cy._registry import Op, Spec, register
 from paddle_cy._tensor import Tensor, method
 from paddle_cy._typing import ArrayLike
+from paddle_cy.ops.derivatives import Partials
 from paddle_cy.ops.indexing import refuse_to_infer
 from paddle_cy.ops.operands import NUMBERS, Operand, as_operands, common_shape, deliver
 
@@ -24,7 +25,13 @@ def _infer_where(condition: Operand, x: Operand, y: Operand) -> Spec:
     return Spec(common_shape(condition, x, y), _selection.selected_dtype(x, y))
 
 
-_WHERE = Op("where", infer=_infer_where, cpu=_selection.select, cuda=_selection.select)
+_WHERE: Op = Op(
+    "where",
+    infer=_infer_where,
+    cpu=_selection.select,
+    cuda=_selection.select,
+    derivative=Partials(None, lambda t, x1: _WHERE(x1, t, 0), lambda t, x1: _WHERE(x1, 0, t)),
+)
 _NONZERO = Op(
     "nonzero",
     infer=lambda x: refuse_to_infer("nonzero's result"),

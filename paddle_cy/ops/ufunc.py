@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
@@ -14,6 +14,7 @@ from paddle_cy._place import CPU
 from paddle_cy._registry import Op, Spec, any_traced, register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, DType, DTypeLike
+from paddle_cy.ops.derivatives import Partials, Rule
 from paddle_cy.ops.host import host_array, host_result, quietly
 from paddle_cy.ops.movement import astype
 from paddle_cy.ops.operands import (
@@ -29,6 +30,7 @@ from paddle_cy.ops.operands import (
     is_half,
     is_inexact,
 )
+from paddle_cy.tracer.steps import apply_for_write
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -63,6 +65,7 @@ class Elementwise(Op):
         kernel: Callable[..., Any] | None = None,
         widens: bool = True,
         autocast: str | None = None,
+        partials: Sequence[Rule | None] = (),
     ) -> None:
         loops = ufunc if kernel is None or ufunc is np.power else kernel  # pow's kernel only adds a check
         self.native = ElementwiseKernel(
@@ -70,6 +73,7 @@ class Elementwise(Op):
         )
         super().__init__(name, infer=self._infer, cpu=self.native, cuda=self._on_device, autocast=autocast)
         self.expressions, self.cuda_check = (cuda, cuda) if isinstance(cuda, str) else cuda, cuda_check
+        self.derivative = Partials(*partials) if partials else None
         self.ufunc, self.kernel, self.widens = ufunc, kernel or ufunc, widens
         self._signatures: dict[tuple[Any, ...], Signature] = {}
 
@@ -161,7 +165,7 @@ class Elementwise(Op):
         target = destination(out, self._infer(*operands), spreads=True)
         _movement.common_place((target, *operands))
         if any_traced((target, *operands)):
-            return deliver(self.apply(operands, {}), out, spreads=True)
+            return deliver(apply_for_write(self, operands, target), out, spreads=True)
         self.run(operands, {"out": target})
         return cast("Tensor", out)
 

@@ -8,13 +8,16 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from paddle_cy import _layout, _movement, _views
+from paddle_cy import _dtype, _layout, _movement, _views
 from paddle_cy._convert import as_tensor
 from paddle_cy._place import CPU
 from paddle_cy._registry import FUNCTIONS, Op, Spec, register
+from paddle_cy._strided import alias
 from paddle_cy._tensor import Tensor, attach, is_fortran, method
 from paddle_cy._typing import ArrayLike, Axes, DTypeLike, ShapeLike
+from paddle_cy.ops.derivatives import Linear, Partials, reduce_like
 from paddle_cy.ops.operands import common_shape
+from paddle_cy.tracer.tape import grad_enabled
 
 __all__ = [
     "broadcast_arrays",
@@ -39,14 +42,14 @@ def phantom(x: Tensor) -> Tensor:
     return _views.broadcast_to(_movement.empty((), x.dtype, CPU, True), x.shape)
 
 
-def view_op(name: str, kernel: Callable[..., Tensor]) -> Op:
+def view_op(name: str, kernel: Callable[..., Tensor], transpose: Callable[..., Tensor]) -> Op:
     """The record of a view. Its kernel serves every place, and on a phantom it is the shape rule too."""
 
     def infer(x: Tensor, **attrs: Any) -> Spec:
         result = kernel(phantom(x), **attrs)
         return Spec(result.shape, result.dtype)
 
-    return Op(name, infer=infer, cpu=kernel, cuda=kernel, views=True)
+    return Op(name, infer=infer, cpu=kernel, cuda=kernel, derivative=Linear(transpose), views=True)
 
 
 def _infer_view(x: Tensor, dtype: DTypeLike) -> Spec:
@@ -54,12 +57,33 @@ def _infer_view(x: Tensor, dtype: DTypeLike) -> Spec:
     return Spec((*x.shape[:-1], *row.shape[1:]), row.dtype)
 
 
-_RESHAPE = view_op("reshape", _views.reshape)
-_TRANSPOSE = view_op("transpose", _views.transpose)
-_SQUEEZE = view_op("squeeze", _views.squeeze)
-_EXPAND_DIMS = view_op("expand_dims", _views.expand_dims)
-_FLIP = view_op("flip", _views.flip)
-_BROADCAST_TO = view_op("broadcast_to", _views.broadcast_to)
+def _reshape_back(grad: Tensor, x: Any, **_: Any) -> Tensor:
+    return grad.reshape(x.shape)
+
+
+def _transpose_back(grad: Tensor, x: Any, axes: Sequence[int] | None) -> Tensor:
+    return grad.transpose(axes and sorted(range(len(axes)), key=lambda axis: axes[axis] % len(axes)))
+
+
+def _plain(axes: Axes | None) -> Any:
+    """Attributes outlive the call, so a list, an array or a tensor becomes a tuple of ints."""
+    return axes if axes is None or type(axes) is int else _layout.as_shape(axes)
+
+
+_RESHAPE = view_op("reshape", _views.reshape, _reshape_back)
+_TRANSPOSE = view_op("transpose", _views.transpose, _transpose_back)
+_SQUEEZE = view_op("squeeze", _views.squeeze, _reshape_back)
+_EXPAND_DIMS = view_op("expand_dims", _views.expand_dims, _reshape_back)
+_FLIP = view_op("flip", _views.flip, lambda grad, x, axis: grad.flip(axis))
+_BROADCAST_TO = view_op("broadcast_to", _views.broadcast_to, lambda grad, x, shape: reduce_like(grad, x))
+_DETACH = Op(
+    "detach",
+    infer=lambda x: Spec(x.shape, x.dtype),
+    cpu=alias,
+    cuda=alias,
+    derivative=Partials(None),
+    views=True,
+)
 _VIEW = Op("view", infer=_infer_view, cpu=_views.view, cuda=_views.view, views=True)
 
 
@@ -71,43 +95,55 @@ def reshape(x: ArrayLike, /, shape: ShapeLike, order: str = "C", *, copy: bool |
         raise ValueError("order 'K' is not permitted for reshaping")
     if order != "C" and is_fortran(x, order):
         return reshape(x.T, _layout.as_shape(shape)[::-1], copy=copy).T
-    return _RESHAPE(x, shape=shape, copy=copy)
+    return _RESHAPE(x, shape=_layout.as_shape(shape), copy=copy)
 
 
 @register
 def transpose(x: ArrayLike, /, axes: Sequence[SupportsIndex] | None = None) -> Tensor:
     """A view with the axes in the given order, or reversed."""
-    return _TRANSPOSE(as_tensor(x), axes=axes)
+    return _TRANSPOSE(as_tensor(x), axes=None if axes is None else _layout.as_shape(axes))
 
 
 @register
 def squeeze(x: ArrayLike, /, axis: Axes | None = None) -> Tensor:
     """A view without the given unit axes, or without all of them."""
-    return _SQUEEZE(as_tensor(x), axis=axis)
+    return _SQUEEZE(as_tensor(x), axis=_plain(axis))
 
 
 @register
 def expand_dims(x: ArrayLike, /, axis: Axes = 0) -> Tensor:
     """A view with unit axes at the given positions of the result."""
-    return _EXPAND_DIMS(as_tensor(x), axis=axis)
+    return _EXPAND_DIMS(as_tensor(x), axis=_plain(axis))
 
 
 @register
 def flip(x: ArrayLike, /, axis: Axes | None = None) -> Tensor:
     """A view reversed along the given axes, or along all of them."""
-    return _FLIP(as_tensor(x), axis=axis)
+    return _FLIP(as_tensor(x), axis=_plain(axis))
 
 
 @register
 def broadcast_to(x: ArrayLike, /, shape: ShapeLike) -> Tensor:
     """A read-only view repeated to `shape`."""
-    return _BROADCAST_TO(as_tensor(x), shape=shape)
+    return _BROADCAST_TO(as_tensor(x), shape=_layout.as_shape(shape))
 
 
 @register
 def view(x: Tensor, dtype: DTypeLike) -> Tensor:
     """`Tensor.view`, for the tracer."""
-    return _VIEW(x, dtype=dtype)
+    dtype = _dtype.as_dtype(dtype)
+    return x[...] if dtype == x.dtype else _VIEW(x, dtype=dtype)
+
+
+@register
+@method
+def detach(x: Tensor, /) -> Tensor:
+    """The same memory, with no gradient history. It shares the version counter."""
+    token = grad_enabled.set(False)
+    try:
+        return _DETACH(x)
+    finally:
+        grad_enabled.reset(token)
 
 
 @register

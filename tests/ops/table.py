@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from paddle_cy.ops.indexing import scatter_add
+import paddle_cy as pc
+from paddle_cy.ops.indexing import scatter, scatter_add
 from tests.ops.rows import Call, DType, Row, T
 
 POSITIVE, UNIT = {"low": 0.5, "high": 3}, {"low": -0.9, "high": 0.9}
@@ -352,6 +353,13 @@ INDEXING = [
         function=assigned,
         reference=assigned,
     ),
+    moves(
+        "scatter",
+        [Call(X, key, SCALAR) for key in KEYS] + [Call(T(4), [1, 3, 1], T(3))],
+        function=scatter,
+        reference=assigned,
+    ),
+    moves("detach", [Call(X)], function=pc.Tensor.detach, reference=np.asarray, view=True, smooth=False),
 ]
 
 # Creation

@@ -1,0 +1,179 @@
+"""PyLayer: an op whose forward and backward passes the user writes."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+from paddle_cy._strided import alias
+from paddle_cy._tensor import Tensor
+from paddle_cy.autograd.gradients import grad_mode
+from paddle_cy.ops.derivatives import convert_like, zeros_for
+from paddle_cy.ops.operands import is_inexact
+from paddle_cy.tracer import history
+from paddle_cy.tracer.tape import Node, Outline, Saved, State, grad_enabled, outline_of
+
+
+class PyLayerContext:
+    """Carries tensors, and any attributes, from a PyLayer's `forward` to its `backward`."""
+
+    def __init__(self) -> None:
+        self._given: tuple[Any, ...] = ()  # only until forward returns, since outputs would make a cycle
+        self._saved: list[Saved | None] = []
+        self._restored: tuple[Any, ...] | None = None
+        self._constants: list[Tensor] = []
+        self._materializes = True
+
+    def save_for_backward(self, *tensors: Tensor | None) -> None:
+        """Keeps tensors for `backward`. Changing one in place before then makes the pass raise."""
+        for tensor in tensors:
+            if tensor is not None and not isinstance(tensor, Tensor):
+                raise TypeError(f"only tensors can be saved, got {type(tensor).__name__}; use an attribute")
+        self._given = tensors
+        self._saved = [None if tensor is None else Saved(tensor) for tensor in tensors]
+
+    def saved_tensor(self) -> tuple[Any, ...]:
+        """What `save_for_backward` was given."""
+        return self._given if self._restored is None else self._restored
+
+    def mark_non_differentiable(self, *tensors: Tensor) -> None:
+        """These outputs will need no gradient."""
+        self._constants += tensors
+
+    def set_materialize_grads(self, value: bool) -> None:
+        """With False, `backward` gets None instead of zeros for an output that got no gradient."""
+        self._materializes = bool(value)
+
+
+class _PyLayerNode(Node):
+    __slots__ = ("context", "inputs", "layer", "outputs", "saved", "states")
+
+    def __init__(
+        self, layer: type[PyLayer], context: PyLayerContext, inputs: list[Tensor], sources: list[State | None]
+    ) -> None:
+        super().__init__(layer.__name__, sources)
+        self.layer, self.context = layer, context
+        self.inputs = [outline_of(each) for each in inputs]
+        self.outputs: list[Outline] = []
+        # Each saved tensor with its state, or with its index if it is an output, whose state refers to us.
+        self.saved: list[tuple[Saved, State | int | None] | None] = []
+        self.states: weakref.WeakValueDictionary[int, State] = weakref.WeakValueDictionary()
+
+    def state_of(self, index: int) -> State:
+        return self.states.setdefault(index, State(True, self, index))
+
+    def backward(self, grads: dict[State, Tensor], wanted: Sequence[int]) -> Sequence[Tensor | None]:
+        context, arrived = self.context, {state.index: grad for state, grad in grads.items()}
+        given = [
+            arrived[index].copy()
+            if index in arrived
+            else zeros_for(output).copy()
+            if context._materializes
+            else None
+            for index, output in enumerate(self.outputs)
+        ]
+        context._restored = tuple(
+            each
+            and each[0].restore(self.state_of(each[1]) if isinstance(each[1], int) else each[1], self.name)
+            for each in self.saved
+        )
+        try:
+            returned = self.layer.backward(context, *given)
+        finally:
+            context._restored = None
+        results = list(returned) if isinstance(returned, list | tuple) else [returned]
+        if len(results) != len(self.inputs):
+            raise ValueError(
+                f"{self.name}.backward returned {len(results)} gradients for {len(self.inputs)} tensor inputs"
+            )
+        return [self._checked(results[position], position) for position in wanted]
+
+    def _checked(self, grad: Any, position: int) -> Tensor:
+        like = self.inputs[position]
+        if not isinstance(grad, Tensor):
+            kind = ValueError if grad is None else TypeError
+            raise kind(f"{self.name}.backward returned {grad!r} for input {position}, which needs a gradient")
+        if grad.shape != like.shape:
+            raise ValueError(
+                f"{self.name}.backward gave shape {grad.shape} for input {position}, of shape {like.shape}"
+            )
+        return convert_like(grad, like)
+
+    def release(self) -> None:
+        self.released, self.saved, self.context = True, [], PyLayerContext()
+
+
+def _tensors_in(values: Sequence[Any]) -> list[Tensor]:
+    """The tensors among arguments, and inside lists and tuples of them, in order."""
+    found = []
+    for value in values:
+        if isinstance(value, Tensor):
+            found.append(value)
+        elif isinstance(value, list | tuple):
+            found += _tensors_in(value)
+    return found
+
+
+def _replaced(value: Any, replacements: list[Tensor]) -> Any:
+    """`value` with its tensors taken from the end of `replacements`."""
+    if isinstance(value, list | tuple) and _tensors_in(value):
+        items = [_replaced(each, replacements) for each in value]
+        return getattr(type(value), "_make", type(value))(items)
+    return replacements.pop() if isinstance(value, Tensor) else value
+
+
+class PyLayer:
+    """Subclass it with static `forward(ctx, ...)` and `backward(ctx, *grads)`, and call `apply`.
+
+    `backward` gets a gradient for each tensor that `forward` returned, and returns one for each tensor that
+    it took: None for those that need none.
+
+    >>> class Double(pc.autograd.PyLayer):
+    ...     forward = staticmethod(lambda ctx, x: 2 * x)
+    ...     backward = staticmethod(lambda ctx, grad: 2 * grad)
+    >>> x = pc.to_tensor([1.0], stop_gradient=False)
+    >>> pc.grad(Double.apply(x), x)
+    [Tensor([2.], dtype=float32)]
+    """
+
+    @staticmethod
+    def forward(ctx: Any, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError("a PyLayer must define a static forward(ctx, ...)")
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Any) -> Any:
+        raise NotImplementedError("a PyLayer must define a static backward(ctx, *grads)")
+
+    @classmethod
+    def apply(cls, *args: Any, **kwargs: Any) -> Any:
+        """Runs `forward` with gradients off, and records `backward` if an input needs a gradient."""
+        inputs, context = _tensors_in((*args, *kwargs.values())), PyLayerContext()
+        sources = [history.source_of(each) for each in inputs] if grad_enabled.get() else []
+        versions = [each._storage.version for each in inputs]
+        with grad_mode(False):
+            returned = cls.forward(context, *args, **kwargs)
+        if not any(sources):
+            return returned
+        for position, source in enumerate(sources):
+            if source is not None and inputs[position]._storage.version != versions[position]:
+                raise RuntimeError(f"{cls.__name__}.forward changed input {position}, which needs a gradient")
+
+        node, made = _PyLayerNode(cls, context, inputs, sources), _tensors_in((returned,))
+        history.refuse_complex(cls.__name__, (*inputs, *made))
+        node.outputs = [outline_of(each) for each in made]
+        results, indices, storages = [], {}, {id(each._storage) for each in inputs}
+        for index, output in enumerate(made):
+            # A write to an output that shared memory with another tensor would escape that one's history.
+            shared = id(output._storage) in storages or not output.stop_gradient
+            results.append(alias(output).copy() if shared else alias(output))
+            storages.add(id(output._storage))
+            if is_inexact(output.dtype) and not any(output is each for each in context._constants):
+                history.replace_state(results[-1], node.state_of(index))
+                indices[id(output)] = index
+        node.saved = [
+            None if saved is None else (saved, history.source_of(each) or indices.get(id(each)))
+            for each, saved in zip(context._given, context._saved, strict=True)
+        ]
+        context._given, context._saved, context._constants = (), [], []
+        return _replaced(returned, results[::-1])

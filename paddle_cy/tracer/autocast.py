@@ -1,0 +1,76 @@
+"""The autocast policy: which dtype an op's floating operands are cast to."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterable
+from contextvars import ContextVar
+from typing import Any
+
+from paddle_cy import _dtype
+from paddle_cy._registry import OPS, Mode, Op
+from paddle_cy._tensor import Tensor
+from paddle_cy._typing import DTypeLike
+
+_FLOAT32 = _dtype.as_dtype("float32")
+_CASTABLE = frozenset(map(_dtype.NAMES.index, ("float16", "bfloat16", "float32")))
+# These compute nothing: a cast would change what the caller asked for by name.
+_EXEMPT = frozenset({"astype", "copy"})
+
+
+class AmpLevel(enum.Enum):
+    """O0 casts nothing, O1 casts the white ops down, and O2 casts all but the black ops down."""
+
+    O0 = 0
+    O1 = 1
+    O2 = 2
+
+
+def as_level(level: AmpLevel | str) -> AmpLevel:
+    if isinstance(level, AmpLevel):
+        return level
+    if not isinstance(level, str) or level.upper() not in AmpLevel.__members__:
+        raise ValueError(f"level must be 'O0', 'O1' or 'O2', got {level!r}")
+    return AmpLevel[level.upper()]
+
+
+def _names(names: Iterable[str] | None) -> frozenset[str]:
+    return frozenset([names] if isinstance(names, str) else names or ())
+
+
+class Policy:
+    """One setting of autocast. The custom lists hold op names, and override the records' own classes."""
+
+    def __init__(
+        self,
+        level: AmpLevel | str,
+        dtype: DTypeLike = "float16",
+        white: Iterable[str] | None = None,
+        black: Iterable[str] | None = None,
+    ) -> None:
+        self.level, self.dtype = as_level(level), _dtype.as_dtype(dtype)
+        self.white, self.black = _names(white), _names(black)
+        if self.dtype.itemsize != 2 or _dtype.kind_of(self.dtype) != "f":
+            raise ValueError(f"autocast's dtype must be float16 or bfloat16, got {self.dtype}")
+        if both := self.white & self.black:
+            raise ValueError(f"the custom white and black lists overlap in {sorted(both)}")
+        self._mode = Mode()
+
+    def cast(self, op: Op, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The operands as the op should get them. Promotion takes the other ops to their widest input."""
+        if op.views or op.writes or op.name in _EXEMPT:
+            return inputs
+        kind = "white" if op.name in self.white else "black" if op.name in self.black else op.autocast
+        if kind is None and self.level is not AmpLevel.O2:
+            return inputs
+        dtype = _FLOAT32 if kind == "black" else self.dtype
+        return tuple(
+            OPS["astype"](each, dtype=dtype)
+            if isinstance(each, Tensor) and each.dtype != dtype and _dtype.code_of(each.dtype) in _CASTABLE
+            else each
+            for each in inputs
+        )
+
+
+# None at level O0, so that no Mode keeps ops off their fast path.
+autocast_policy: ContextVar[Policy | None] = ContextVar("autocast_policy", default=None)

@@ -1,0 +1,117 @@
+"""The steps that one traced op takes: autocast, the kernel, and a gradient node if one is required."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from paddle_cy import _dtype
+from paddle_cy._registry import Op
+from paddle_cy._strided import alias
+from paddle_cy._tensor import Tensor
+from paddle_cy.tracer import history
+from paddle_cy.tracer.autocast import autocast_policy
+from paddle_cy.tracer.history import source_of
+from paddle_cy.tracer.tape import State, grad_enabled
+
+
+def apply(op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
+    """An op's result, as the modes of this context want it."""
+    policy = autocast_policy.get()
+    if policy is None:
+        return _differentiate(op, inputs, attrs)
+    inputs = policy.cast(op, inputs)
+    # The class of a composite op decides for all of its parts.
+    token = autocast_policy.set(None)
+    try:
+        return _differentiate(op, inputs, attrs)
+    finally:
+        autocast_policy.reset(token)
+
+
+def apply_for_write(op: Op, inputs: tuple[Any, ...], target: Tensor) -> Tensor:
+    """The result of an in-place op, before it is assigned to `target`. Autocast leaves such ops alone."""
+    token = autocast_policy.set(None)
+    try:
+        if grad_enabled.get():
+            # The assignment would spoil an operand that the rule saves.
+            inputs = tuple(
+                each.copy()
+                if isinstance(each, Tensor) and _is_saved_from(op, inputs, position, target)
+                else each
+                for position, each in enumerate(inputs)
+            )
+        return op.apply(inputs, {})
+    finally:
+        autocast_policy.reset(token)
+
+
+def _is_saved_from(op: Op, inputs: tuple[Any, ...], position: int, target: Tensor) -> bool:
+    if inputs[position]._storage is not target._storage or op.derivative is None:
+        return False
+    wanted = [each for each, operand in enumerate(inputs) if source_of(operand) is not None]
+    return position in op.derivative.reads(wanted, len(inputs))
+
+
+def _run(op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
+    if not op.views and not op.writes:
+        # A kernel that is written in ops must not record them.
+        inputs = tuple(
+            [alias(each) if isinstance(each, Tensor) and each._traced else each for each in inputs]
+        )
+    try:
+        return op.run(inputs, attrs)
+    except Exception as error:
+        if len(error.args) != 1 or not isinstance(error.args[0], str):
+            error.add_note(f"in the op {op.name}")
+        elif not error.args[0].startswith(op.name):
+            error.args = (f"{op.name}: {error.args[0]}",)
+        raise
+
+
+def _is_inexact(tensor: Tensor) -> bool:
+    return _dtype.kind_of(tensor.dtype) in "fc"
+
+
+def _differentiate(op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
+    sources: list[State | None] = list(map(source_of, inputs)) if grad_enabled.get() else []
+    if op.writes:
+        root = inputs[0] if inputs[0]._root is None else inputs[0]._root
+        if sources and (any(sources) or source_of(root)) and _is_inexact(root):
+            return history.write(op, inputs, attrs, sources)
+        return _run(op, inputs, attrs)
+    if not any(sources):
+        return _unrecorded(op, _run(op, inputs, attrs))
+
+    if op.derivative is None and op.decompose is not None:
+        history.refuse_complex(op.name, inputs)
+        result = op.decompose(*inputs, **attrs)
+        shared = any(isinstance(each, Tensor) and each._storage is result._storage for each in inputs)
+        return result.copy() if shared else result
+    result = _run(op, inputs, attrs)
+    if op.derivative is None:
+        if any(map(_is_inexact, result if isinstance(result, tuple) else (result,))):
+            raise NotImplementedError(f"{op.name} has no gradient; detach() its operands to use it anyway")
+    elif _is_inexact(result):
+        history.refuse_complex(op.name, (*inputs, result))
+        history.record(op, inputs, attrs, result, sources)
+        return result
+    return _unrecorded(op, result)
+
+
+def _unrecorded(op: Op, result: Any) -> Any:
+    """A view would otherwise follow its root's history."""
+    if op.views and result._root is not None and history.needs_gradient(result):
+        history.stop(result)
+    return result
+
+
+def guard_fallback(
+    name: str, tensors: tuple[Tensor, ...], written: tuple[Tensor, ...], floating: bool | None
+) -> None:
+    """Refuses a NumPy function with no op of ours where it would drop a gradient."""
+    if (
+        grad_enabled.get()
+        and (floating or any(_is_inexact(each if each._root is None else each._root) for each in written))
+        and any(map(history.needs_gradient, tensors))
+    ):
+        raise NotImplementedError(f"NumPy's {name} has no gradient; detach() its arguments to use it anyway")

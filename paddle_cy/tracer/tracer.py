@@ -1,0 +1,250 @@
+"""Tracer, the current one, and the hook through which ops reach it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from paddle_cy._backend import backend_for
+from paddle_cy._place import Place, PlaceLike, as_place, expected_place
+from paddle_cy._registry import FUNCTIONS, OPS, Mode, Op, set_guard, set_hook
+from paddle_cy._tensor import Tensor
+from paddle_cy.tracer import history, steps
+from paddle_cy.tracer.autocast import AmpLevel, Policy, as_level, autocast_policy
+from paddle_cy.tracer.engine import Engine
+from paddle_cy.tracer.names import NameScope, UniqueNameGenerator
+from paddle_cy.tracer.scope import Scope, Values
+from paddle_cy.tracer.tape import grad_enabled
+
+if TYPE_CHECKING:
+    from paddle_cy.cuda._collector import GarbageCollector
+
+Slots: TypeAlias = Mapping[str, Sequence[Any] | Tensor]
+
+_SLOT_ORDER = {"Condition": -3, "X": -2, "Y": -1}
+
+# While the hook calls an overridden `trace`, the op that it asks for.
+_requested: ContextVar[Op | None] = ContextVar("requested", default=None)
+# Whether `trace` itself is running an op, whose parts then need not come through an override again.
+_inside_trace: ContextVar[Mode | None] = ContextVar("inside_trace", default=None)
+
+
+def _listed(slot: Sequence[Any] | Tensor) -> list[Any]:
+    return list(slot) if isinstance(slot, list | tuple) else [slot]
+
+
+def _flatten(slots: Slots) -> list[Any]:
+    if not isinstance(slots, Mapping):
+        raise TypeError(f"expected a map from slot names to lists of tensors, got {type(slots).__name__}")
+    names = sorted(slots, key=lambda name: _SLOT_ORDER.get(name, 0))
+    return [operand for name in names for operand in _listed(slots[name])]
+
+
+def pass_stop_gradient(outputs: Slots, stop_gradient: bool) -> None:
+    """Sets `stop_gradient` on the floating tensors of a slot map, except where the user has set it."""
+    for tensor in _flatten(outputs):
+        if tensor is None or tensor.dtype.kind in "biu" or history.own_state(tensor).chosen:
+            continue
+        if not stop_gradient:
+            history.start(tensor)
+        elif history.needs_gradient(tensor):
+            history.stop(tensor)
+            tensor._grad_state.chosen = tensor._root is not None
+
+
+def _call_by_name(name: str, operands: list[Any], attrs: dict[str, Any]) -> Any:
+    """The public function fills in the default attributes. Where it cannot take these, the record does."""
+    if name in FUNCTIONS:
+        signature = inspect.signature(FUNCTIONS[name])
+        first = next(iter(signature.parameters.values()))
+        arguments = [operands] if first.name == "arrays" and first.kind != first.VAR_POSITIONAL else operands
+        try:
+            signature.bind(*arguments, **attrs)
+        except TypeError as error:
+            if name not in OPS:
+                raise TypeError(f"{name}: {error}") from None
+        else:
+            return FUNCTIONS[name](*arguments, **attrs)
+    if name not in OPS:
+        raise ValueError(f"there is no op named {name!r}")
+    return OPS[name](*operands, **attrs)
+
+
+def _destinations(inputs: Slots, outputs: Slots | None, inplace_map: Mapping[str, str] | None) -> list[Any]:
+    targets = _flatten(outputs or {})
+    for source, result in (inplace_map or {}).items():
+        if source not in inputs or result != "Out":
+            raise ValueError(f"inplace_map pairs {source!r} with {result!r}, not an input's slot with 'Out'")
+        shared = _listed(inputs[source])
+        if targets and list(map(id, targets)) != list(map(id, shared)):
+            raise ValueError(f"inplace_map says that {result!r} is {source!r}, but they hold other tensors")
+        targets = shared
+    return targets
+
+
+def _deliver(name: str, results: list[Any], targets: list[Any]) -> None:
+    if [(each.shape, each.dtype) for each in targets] != [(each.shape, each.dtype) for each in results]:
+        made, given = ([f"{each.dtype}{list(each.shape)}" for each in side] for side in (results, targets))
+        raise ValueError(f"{name} gives {made}, which the outputs {given} cannot hold")
+    for target, result in zip(targets, results, strict=True):
+        with Scope(lambda: {grad_enabled: grad_enabled.get() and not history.is_stopped(target)}):  # noqa: B023
+            target[...] = result
+
+
+class Tracer:
+    """Every op that needs a gradient, a cast or recording goes through the current tracer.
+
+    >>> a = pc.to_tensor([1.0, 2.0])
+    >>> pc.imperative.Tracer().trace("add", {"X": [a], "Y": [a]})["Out"][0]
+    Tensor([2., 4.], dtype=float32)
+    """
+
+    def __init__(self, root_block: Any = None) -> None:
+        self._root_block = root_block
+        self._engine = Engine()
+        self._names = UniqueNameGenerator()
+        self._name_scope = NameScope()
+
+    def trace(
+        self,
+        type: str,
+        inputs: Slots,
+        outputs: Slots | None = None,
+        attrs: Mapping[str, Any] | None = None,
+        place: PlaceLike | None = None,
+        stop_gradient: bool = False,
+        inplace_map: Mapping[str, str] | None = None,
+        block: Any = None,
+    ) -> dict[str, list[Tensor]]:
+        """Runs the op that is named as its public function, and returns `{"Out": results}`.
+
+        The operands are the slots "Condition", "X", "Y" and any others, in that order. Results are written
+        into `outputs`, or the input that `inplace_map` names. A `place` moves the operands there first.
+        """
+        operands, attrs = _flatten(inputs), dict(attrs or {})
+        targets = _destinations(inputs, outputs, inplace_map)
+        direct = _requested.get() is OPS.get(type, False)
+        mode = Mode()  # operands that need no gradient come through the hook too
+        values: Values = {_current: self, _requested: None, _inside_trace: mode}
+        if stop_gradient:
+            values[grad_enabled] = False
+        if place is not None:
+            values[expected_place] = as_place(place)
+        with Scope(lambda: values):
+            if place is not None:
+                move = FUNCTIONS["asarray"]
+                operands = [move(x, place=place) if isinstance(x, Tensor) else x for x in operands]
+            if targets and grad_enabled.get():
+                written = {id(target._storage) for target in targets}
+                operands = [x.copy() if id(getattr(x, "_storage", None)) in written else x for x in operands]
+            result = (
+                OPS[type].apply(tuple(operands), attrs) if direct else _call_by_name(type, operands, attrs)
+            )
+            results = _listed(operands[0] if result is None else result)
+            if targets:
+                _deliver(type, results, targets)
+        return {"Out": targets or results}
+
+    def py_trace(self, layer: Any, inputs: Sequence[Tensor], stop_gradient: bool = False) -> list[Tensor]:
+        """Runs a classic PyLayer on a list of tensors."""
+        if not hasattr(layer, "_run_traced"):
+            raise TypeError(f"py_trace takes an imperative.PyLayer, got {layer!r}")
+        with Scope(lambda: {_current: self, grad_enabled: grad_enabled.get() and not stop_gradient}):
+            results: list[Tensor] = layer._run_traced(_listed(inputs))
+        return results
+
+    def compute_required_grad(self, inputs: Slots, outputs: Slots, trace_backward: bool) -> bool:
+        """Whether an op on these inputs needs a gradient, in which case the outputs get that flag too."""
+        wanted = any(isinstance(each, Tensor) and history.needs_gradient(each) for each in _flatten(inputs))
+        if required := bool(trace_backward) and self.has_grad and wanted:
+            pass_stop_gradient(outputs, False)
+        return required
+
+    def generate_unique_name(self, key: str = "dygraph_tmp") -> str:
+        return self._names.generate(key)
+
+    def garbage_collector(self, place: PlaceLike) -> GarbageCollector:
+        """The place's one collector, which holds the sources of its asynchronous copies."""
+        from paddle_cy.cuda._collector import collector_for
+
+        return collector_for(place)
+
+    @property
+    def engine(self) -> Engine:
+        return self._engine
+
+    # The modes belong to the calling thread or task, whichever tracer they are set through.
+
+    @property
+    def has_grad(self) -> bool:
+        """Whether gradients are being recorded."""
+        return grad_enabled.get()
+
+    @has_grad.setter
+    def has_grad(self, enabled: bool) -> None:
+        grad_enabled.set(bool(enabled))
+
+    @property
+    def amp_level(self) -> AmpLevel:
+        """Setting it keeps the dtype and the lists of an autocast that is already on."""
+        policy = autocast_policy.get()
+        return AmpLevel.O0 if policy is None else policy.level
+
+    @amp_level.setter
+    def amp_level(self, level: AmpLevel | str) -> None:
+        old = autocast_policy.get()
+        new = Policy(level) if old is None else Policy(level, old.dtype, old.white, old.black)
+        autocast_policy.set(None if as_level(level) is AmpLevel.O0 else new)
+
+    @property
+    def expected_place(self) -> Place:
+        """Where new tensors go by default."""
+        return expected_place.get()
+
+    @expected_place.setter
+    def expected_place(self, place: PlaceLike) -> None:
+        expected_place.set(usable_place(place))
+
+
+def usable_place(place: PlaceLike | None) -> Place:
+    """Raises PlaceUnavailableError now rather than at the first tensor."""
+    backend_for(as_place(place))
+    return as_place(place)
+
+
+_current: ContextVar[Tracer] = ContextVar("current_tracer", default=Tracer())  # noqa: B039
+_BASE_TRACE = Tracer.trace
+
+
+def get_current_tracer() -> Tracer:
+    """The tracer of this thread or task."""
+    return _current.get()
+
+
+def set_current_tracer(tracer: Tracer) -> None:
+    """Makes `tracer` the one that this thread's or task's ops go through."""
+    if not isinstance(tracer, Tracer):
+        raise TypeError(f"expected a Tracer, got {type(tracer).__name__}")
+    _current.set(tracer)
+
+
+def guard(place: PlaceLike | None = None) -> Scope:
+    """A context manager and decorator that installs a fresh tracer, with fresh names, on `place`."""
+    return Scope(lambda: {_current: Tracer(), expected_place: usable_place(place)})
+
+
+def _hook(op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
+    """Slot maps cost more than a small op, so they are built only for a `trace` that is not our own."""
+    trace = _current.get().trace
+    if getattr(trace, "__func__", None) is _BASE_TRACE or _inside_trace.get():
+        return steps.apply(op, inputs, attrs)
+    slots = {"X": [inputs[0]], "Y": [inputs[1]]} if len(inputs) == 2 else {"X": list(inputs)}
+    with Scope(lambda: {_requested: op}):
+        results = trace(op.name, slots, None, attrs)["Out"]
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+set_hook(_hook)
+set_guard(steps.guard_fallback)
