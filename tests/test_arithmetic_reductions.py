@@ -87,7 +87,7 @@ def test_one_special_value_anywhere_decides_the_result(dtype, special, isa):
 def test_the_bits_depend_on_neither_isa_nor_threads(dtype, shape, threads):
     x = sample(shape, dtype)
     t, current = pc.asarray(x), _cpu.get_isa()
-    wide = np.result_type(np.float32, np.float64 if dtype == np.float64 else np.float32)
+    wide = np.float64 if dtype == np.float64 else np.float32
 
     def answers():
         return [(t.sum(axes, wide).tobytes(), t.var(axes).tobytes()) for axes in (None, 0, -1)]

@@ -108,7 +108,7 @@ static void finish(const job *work, int64_t kept_tile, pc_total *totals)
     exchange(work, OUT, at[OUT], totals, dtype, count);
 }
 
-/* Rows shorter than a block are padded to one, since a kernel reads whole blocks. */
+/* Rows shorter than a block are padded to one, since a kernel reads whole blocks. It ignores the padding. */
 static void stage_tile(const job *work, pc_fold_tile *tile, char *stage)
 {
     const axis_group *along = work->along_rows ? &work->reduced : &work->kept;

@@ -135,7 +135,8 @@ SPECIALISED pc_total fold_lanes(int fold, int format, words *lanes)
         return lane_at(format, last, 0);
     }
     pc_total totals[8];
-    UNROLLED for (int k = 0; k < 32 / lane_size(format); k++)
+    const int count = 32 / lane_size(format);
+    UNROLLED for (int k = 0; k < count; k++)
         totals[k] = lane_at(format, last, k);
     if (format == PC_INT64)
         return (pc_total){.integer = totals[0].integer + totals[1].integer + totals[2].integer + totals[3].integer};
