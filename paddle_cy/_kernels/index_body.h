@@ -215,6 +215,14 @@ static void pick_rows(char *dst, int64_t dst_pitch, const pc_cells *src, int64_t
 #define SUM(a, b) a + b
 #define EITHER(a, b) (a | b) != 0
 #define ADD(type, combine)                                                                                   \
+    if (width == sizeof(type) && dst.offsets && !src.offsets) {                                              \
+        typedef UNALIGNED(type) item;                                                                        \
+        _Pragma("GCC unroll 4") for (int64_t i = 0; i < count; i++) {                                        \
+            item *to = (item *)cell_at(dst, 1, i);                                                           \
+            *to = combine(*to, *(const item *)cell_at(src, 0, i));                                           \
+        }                                                                                                    \
+        break;                                                                                               \
+    }                                                                                                        \
     for (int64_t i = 0, items = width / (int64_t)sizeof(type); i < count; i++) {                             \
         typedef UNALIGNED(type) item;                                                                        \
         item *restrict to = (item *)cell_at(dst, dst.offsets != NULL, i);                                    \
