@@ -19,10 +19,12 @@ test-cuda: $(call installed,test) build
 
 # The [cuda] extra, for a machine that has the NVIDIA driver but no CUDA toolkit.
 install-cuda: $(call installed,build) build
-	$(PYTHON) tools/install_cuda.py
+	$(PYTHON) tools/install_cuda.py $(ARGS)
+	$(PYTHON) -m pip install --quiet --no-build-isolation --editable ".[cuda]"
 
 test-full: test
 	$(PYTHON) -m pytest -m "slow and not cuda"
+	$(PYTHON) -m tests.cuda pytest -m "slow and cuda"
 	tests/native/run_emulated.sh
 
 check: $(call installed,dev) build

@@ -13,7 +13,7 @@ from rich.markup import escape
 from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
 import paddle_cy as pc
-from bench import footprint, machine, runner, sweep
+from bench import footprint, gpu, machine, runner, sweep
 from bench.case import MIB, PEERS, Case, Target
 from bench.libraries import NUMPY, PADDLE_CY, installed_peers
 from bench.report import print_run, size_text
@@ -56,6 +56,7 @@ def _parser() -> argparse.ArgumentParser:
         help="peers, such as numpy,torch (default: all that are "
         "installed, or NumPy alone with -k, --size, --busy or --sweep)",
     )
+    add("--place", choices=("cpu", "gpu"), default="cpu", help="gpu: beside CuPy and PyTorch, with events")
     add("--full", action="store_true", help="add a plain copy, one thread, and the cache off")
     add("--busy", action="store_true", help="with another process spinning on every core")
     add("--sweep", type=int, metavar="N", help="time N random layouts instead of the suites")
@@ -82,15 +83,16 @@ def _plan(options: argparse.Namespace) -> Plan:
         drawn = options.layout or [sweep.layout(options.seed, i) for i in range(options.sweep)]
         chosen = [("Random layouts", sweep.TARGETS, drawn)]
     else:
-        suites = [SUITES[name] for name in options.suites or SUITES if name in SUITES]
+        default = gpu.SUITES if options.place == "gpu" else SUITES
+        suites = [SUITES[name] for name in options.suites or default if name in SUITES]
         chosen = [(suite.title, suite.targets, suite.cases()) for suite in suites]
-    plan = []
+    plan: Plan = []
     for title, targets, cases in chosen:
         section = Section(title, list(targets), [], sweeping)
         if options.busy:
             section = Section(f"{title}, every core busy", BUSY_TARGETS, [], sweeping)
         if wanted := [sized for sized in cases if _wanted(options, *sized)]:
-            plan.append((section, wanted))
+            plan += gpu.sections(title, wanted) if options.place == "gpu" else [(section, wanted)]
     return plan
 
 
@@ -131,9 +133,26 @@ def _run(options: argparse.Namespace, plan: Plan) -> Run:
     return Run(machine.describe(), versions, config.getvalue().strip(), sections, costs)
 
 
+def _run_on_gpu(options: argparse.Namespace, plan: Plan) -> Run:
+    peers = gpu.installed_peers(options.libs or gpu.PEERS)
+    for section, cases in plan:
+        section.rows.extend(gpu.measure(case, size, peers) for size, case in cases)
+    versions = {library.name: library.module.__version__ for library in (PADDLE_CY, *peers)}
+    return Run(gpu.describe(), versions, "", [section for section, _ in plan], [])
+
+
 def _check_options(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
     """Refuse now what would otherwise fail after a minute of timing."""
-    for given, known in ((options.suites, [*SUITES, "footprint"]), (options.libs or [], PEERS)):
+    on_gpu = options.place == "gpu"
+    if on_gpu and (options.full or options.busy or options.chart):
+        parser.error("--full, --busy and --chart are for the CPU")
+    if on_gpu and not (options.list or options.load):
+        try:
+            pc.cuda.synchronize(0)
+        except pc.PlaceUnavailableError as error:
+            parser.error(str(error))
+    suites, peers = (gpu.SUITES, gpu.PEERS) if on_gpu else ([*SUITES, "footprint"], PEERS)
+    for given, known in ((options.suites, suites), (options.libs or [], peers)):
         for name in given:
             if name not in known:
                 parser.error(f"{name!r} is not one of {', '.join(known)}")
@@ -167,7 +186,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             for size, case in (sized for _, cases in plan for sized in cases):
                 print(f"{case.family:26}{size_text(size):>5}  {case.label:40}{case.numpy}")
             return
-        run = _run(options, plan)
+        run = (_run_on_gpu if options.place == "gpu" else _run)(options, plan)
     if options.json:
         run.save(options.json)
     print_run(run, Console(width=None if sys.stdout.isatty() else 200))

@@ -18,6 +18,7 @@ NO_CACHE = "no cache"
 BARE = "1 thread, no cache"
 PLAIN_COPY = "plain copy"
 PEERS = ("numpy", "torch", "paddle")
+ALL_PEERS = (*PEERS, "cupy")  # CuPy runs only on a GPU
 FASTEST = "fastest peer"
 
 Array: TypeAlias = NDArray[Any]

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from bench.case import FASTEST, KIB, MIB, OURS, PEERS, PLAIN_COPY
+from bench.case import ALL_PEERS, FASTEST, KIB, MIB, OURS, PLAIN_COPY
 from bench.libraries import VARIANTS
 from bench.results import Row, Run, Section, geometric_mean, ranked
 
@@ -60,7 +60,7 @@ def _cases(section: Section) -> Table:
     rows, ratios = section.rows, _ratio_columns(section.rows)
     timed = [
         name
-        for name in (OURS, *PEERS, PLAIN_COPY)
+        for name in (OURS, *ALL_PEERS, PLAIN_COPY)
         if any(name in row.seconds or name in row.absent for row in rows)
     ]
     headings = ["size", *timed, *(heading for heading, _, _ in ratios)]
@@ -79,7 +79,8 @@ def _cases(section: Section) -> Table:
 
 def _means(section: Section) -> Table:
     ratios = _ratio_columns(section.rows)
-    headings = ["cases", *(heading for heading, _, _ in ratios), "worst\nvs numpy"]
+    baseline = "numpy" if ranked(section.rows) else FASTEST
+    headings = ["cases", *(heading for heading, _, _ in ratios), f"worst\nvs {baseline}"]
     table = _table(f"{section.title}: geometric means", ["family"], headings)
     sizes = sorted({row.size for row in section.rows if row.size})
     by_size = {
@@ -89,7 +90,8 @@ def _means(section: Section) -> Table:
     for groups in (section.families(), {**by_size, "all": section.rows}):
         for name, rows in groups.items():
             means = (_ratio(geometric_mean(rows, *column[1:])) for column in ratios)
-            table.add_row(Text(name), str(len(rows)), *means, _ratio(ranked(rows)[0][0]))
+            worst = next((ratio for ratio, _ in ranked(rows, baseline)), None)
+            table.add_row(Text(name), str(len(rows)), *means, _ratio(worst))
         table.add_section()
     return table
 

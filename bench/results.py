@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from bench.case import FASTEST, OURS, PEERS, Target
+from bench.case import ALL_PEERS, FASTEST, OURS, Target
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,8 @@ class Row:
         names = [baseline]
         if baseline == FASTEST:
             # With no other peer in the run this would be the NumPy figure under a bolder name.
-            joined = any(peer in self.seconds or peer in self.absent for peer in PEERS[1:])
-            names = list(PEERS) if joined else []
+            joined = any(peer in self.seconds or peer in self.absent for peer in ALL_PEERS[1:])
+            names = list(ALL_PEERS) if joined else []
         times = [self.seconds[name] for name in names if name in self.seconds]
         return min(times) / self.seconds[subject] if times and subject in self.seconds else None
 

@@ -6,10 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, is_hypothesis_test, settings
 
 import paddle_cy as pc
-from paddle_cy import _cpu
+from paddle_cy import _cpu, _place
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -33,6 +33,32 @@ def threads(request):
     pc.set_num_threads(request.param)
     yield request.param
     pc.set_num_threads(before)
+
+
+@pytest.fixture(
+    params=["cpu", *(pytest.param(name, marks=pytest.mark.cuda) for name in ("gpu_pinned", "gpu"))]
+)
+def place(request):
+    """Each kind of place. The GPU is the last one, so that nothing can get by with assuming the first."""
+    if request.param == "gpu":
+        return pc.CUDAPlace(max(pc.cuda.device_count() - 1, 0))
+    return _place.as_place(request.param)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Pinned tensors run the CPU's kernels, so repeating its random searches there is left to `test-full`."""
+    for item in items:
+        if "gpu_pinned" in item.name and is_hypothesis_test(getattr(item, "function", None)):
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture
+def default_place(place):
+    """Each kind of place, as the one where new tensors go."""
+    token = _place.expected_place.set(place)
+    yield place
+    _place.expected_place.reset(token)
 
 
 @pytest.fixture

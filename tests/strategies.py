@@ -1,5 +1,6 @@
 """Arrays in every dtype and layout for the tests, and the comparisons that they share."""
 
+import ctypes
 import warnings
 
 import hypothesis.extra.numpy as hnp
@@ -8,6 +9,7 @@ import ml_dtypes
 import numpy as np
 
 import paddle_cy as pc
+from paddle_cy.cuda._loops import view_of
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 DTYPES = [*map(np.dtype, "?bhilBHILe"), BFLOAT16, *map(np.dtype, "fdFD")]
@@ -38,6 +40,17 @@ def arrays(draw, shape=shapes, dtype=dtypes):
     base = np.empty(values.nbytes + offset, np.uint8)[offset:].view(dtype).reshape(padded)
     base[...] = values
     return base[(*(slice(None, None, step) for step in steps), ...)].transpose(np.argsort(order))
+
+
+def placed(array, place):
+    """A tensor with the array's values, strides and misalignment. On the CPU it shares the array's memory."""
+    if place.is_cpu_place():
+        return pc.from_numpy(array)
+    low, high = np.lib.array_utils.byte_bounds(array) if array.size else (0, 0)
+    low -= low % 16
+    memory = pc.asarray(np.frombuffer(ctypes.string_at(low, high - low), np.uint8), place=place)
+    start = memory.data_ptr() + (array.ctypes.data - low if array.size else 0)
+    return view_of(memory._storage, start, array.shape, array.strides, array.dtype)
 
 
 def cast(array, dtype):

@@ -11,7 +11,7 @@ import paddle_cy as pc
 from paddle_cy import _backend
 from paddle_cy._registry import OPS
 from paddle_cy.ops import indexing
-from tests.strategies import BFLOAT16, DTYPES, arrays, assert_same, cast, dtypes, sample
+from tests.strategies import BFLOAT16, DTYPES, arrays, assert_same, cast, dtypes, placed, sample
 
 INDEX_DTYPES = [dtype for dtype in DTYPES if dtype.kind in "iu"]
 S = np.s_
@@ -80,17 +80,17 @@ def selects(array, key):
 
 @settings(max_examples=max(settings().max_examples, 500))
 @given(cases())
-def test_get_matches_numpy(case):
+def test_get_matches_numpy(place, case):
     array, theirs, ours = case
-    tensor, expected = pc.from_numpy(array), selects(array, theirs)
+    tensor, expected = placed(array, place), selects(array, theirs)
     if expected is None:
         with pytest.raises(IndexError):
             tensor[ours]
         return
     for result in (tensor[ours], indexing.getitem(tensor, ours)):
         assert_same(result, expected)
-        if not any(isinstance(item, pc.Tensor) and item.ndim == 0 for item in ours):
-            assert np.shares_memory(result.numpy(), array) == np.shares_memory(expected, array)
+        if expected.size and not any(isinstance(item, pc.Tensor) and item.ndim == 0 for item in ours):
+            assert (result._storage is tensor._storage) == np.shares_memory(expected, array)
     plain, operands = indexing.split_key(ours)
     if all(operand.dtype != pc.bool for operand in operands):
         assert OPS["getitem"].infer(tensor, *operands, key=plain) == (expected.shape, expected.dtype)
@@ -103,9 +103,9 @@ def values_for(data, shape, dtype):
 
 @settings(max_examples=max(settings().max_examples, 400))
 @given(cases(), st.data())
-def test_set_matches_numpy(case, data):
+def test_set_matches_numpy(place, case, data):
     array, theirs, ours = case
-    tensor, expected, selected = pc.from_numpy(array), array.copy(), selects(array, theirs)
+    tensor, expected, selected = placed(array, place), array.copy(), selects(array, theirs)
     if selected is None:
         with pytest.raises(IndexError):
             tensor[ours] = 1
@@ -122,7 +122,7 @@ def test_set_matches_numpy(case, data):
 
 @settings(max_examples=max(settings().max_examples, 200))
 @given(cases(), st.data())
-def test_scatter_add_matches_add_at(case, data):
+def test_scatter_add_matches_add_at(place, case, data):
     array, theirs, ours = case
     selected, before = selects(array, theirs), array.copy()
     if selected is not None:
@@ -132,11 +132,12 @@ def test_scatter_add_matches_add_at(case, data):
         targets = np.asarray(np.arange(array.size).reshape(array.shape)[theirs])
         np.add.at(sums, targets.ravel(), np.broadcast_to(value.astype(wide), selected.shape).ravel())
         expected = sums.reshape(array.shape).astype(array.dtype)
-        assert_same(indexing.scatter_add(pc.from_numpy(array), ours, value), expected)
-        assert_same(pc.from_numpy(array), before)
+        tensor = placed(array, place)
+        assert_same(indexing.scatter_add(tensor, ours, value), expected)
+        assert_same(tensor, before)
 
 
-def test_scatter_add_rounds_16_bit_floats_once():
+def test_scatter_add_rounds_16_bit_floats_once(default_place):
     total = indexing.scatter_add(pc.zeros(1, "bfloat16"), np.zeros(10_000, int), 1)
     assert total.item() == 9984
 
@@ -228,13 +229,13 @@ def test_large_sums_keep_c_order(width, isa, threads):
         ((3, 4), np.zeros(0, bool), (0, 4)),
     ],
 )
-def test_axes_come_in_numpys_order(shape, key, selected):
+def test_axes_come_in_numpys_order(place, shape, key, selected):
     array = sample(shape, "float32")
     assert array[key].shape == selected
-    assert_same(pc.from_numpy(array)[key], array[key])
+    assert_same(placed(array, place)[key], array[key])
 
 
-def test_uint8_indices_are_not_a_mask():
+def test_uint8_indices_are_not_a_mask(default_place):
     assert pc.arange(10, 13)[np.array([1, 0, 1], np.uint8)].tolist() == [11, 10, 11]
 
 
@@ -243,7 +244,7 @@ def test_any_non_zero_byte_of_a_mask_is_true(isa):
     assert_same(pc.arange(3000)[flags.view(bool)], np.flatnonzero(flags))
 
 
-def test_a_0d_tensor_selects_a_view_and_a_0d_array_a_copy():
+def test_a_0d_tensor_selects_a_view_and_a_0d_array_a_copy(default_place):
     tensor = pc.zeros((2, 3))
     tensor[pc.asarray(1)][:] = 1
     tensor[np.array(0)][:] = 1
@@ -278,7 +279,9 @@ def test_a_0d_tensor_selects_a_view_and_a_0d_array_a_copy():
         ([0], 300, OverflowError, "300"),
     ],
 )
-def test_a_bad_assignment_raises_as_numpy_does_and_writes_nothing(key, value, error, message, isa):
+def test_a_bad_assignment_raises_as_numpy_does_and_writes_nothing(
+    default_place, key, value, error, message, isa
+):
     with pytest.raises(error):
         np.zeros((3, 4), np.uint8)[key] = value
     tensor = pc.zeros((3, 4), "uint8")
@@ -288,7 +291,7 @@ def test_a_bad_assignment_raises_as_numpy_does_and_writes_nothing(key, value, er
     assert tensor._storage.version == 0
 
 
-def test_assignment_checks_the_flag_and_bumps_the_version():
+def test_assignment_checks_the_flag_and_bumps_the_version(default_place):
     tensor = pc.zeros(3)
     for version, key in enumerate(([0], np.ones(3, bool), True), 1):
         tensor[key] = 1
@@ -298,7 +301,7 @@ def test_assignment_checks_the_flag_and_bumps_the_version():
 
 
 @pytest.mark.parametrize("size", [7, 50_000])
-def test_values_and_keys_may_overlap_the_destination(size, threads):
+def test_values_and_keys_may_overlap_the_destination(default_place, size, threads):
     order = np.random.default_rng(2).permutation(size)
     expected = np.empty_like(order)
     expected[order] = order[::-1]

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 
 import paddle_cy as pc
-from tests.strategies import DTYPES, arrays, assert_same, cast, dtypes, sample
+from tests.strategies import DTYPES, arrays, assert_same, cast, dtypes, placed, sample
 
 
 def keys(shape):
@@ -18,14 +18,16 @@ def keys(shape):
 
 @settings(max_examples=300)
 @given(arrays(), st.data())
-def test_a_basic_key_gives_numpys_view(array, data):
+def test_a_basic_key_gives_numpys_view(place, array, data):
     key = data.draw(keys(array.shape))
-    result, expected = pc.from_numpy(array)[key], array[key]
+    t = placed(array, place)
+    result, expected = t[key], array[key]
     assert_same(result, expected)
     if not isinstance(expected, np.ndarray):
-        assert not np.shares_memory(result.numpy(), array)
+        assert result._storage is not t._storage
     elif expected.size:
-        assert (result.data_ptr(), result.strides) == (expected.ctypes.data, expected.strides)
+        assert result.data_ptr() - t.data_ptr() == expected.ctypes.data - array.ctypes.data
+        assert result.strides == expected.strides
 
 
 bounds = (
@@ -54,7 +56,7 @@ def test_slices_take_any_bounds(start, stop, step):
     ],
     ids=repr,
 )
-def test_bad_keys_raise_what_numpy_raises(key, error):
+def test_bad_keys_raise_what_numpy_raises(default_place, key, error):
     for x in (np.zeros((3, 4)), pc.zeros((3, 4))):
         with pytest.raises(error):
             x[key]
@@ -63,7 +65,7 @@ def test_bad_keys_raise_what_numpy_raises(key, error):
         assert x.tolist() == [[0] * 4] * 3
 
 
-def test_an_element_is_a_copy_unless_the_key_has_an_ellipsis():
+def test_an_element_is_a_copy_unless_the_key_has_an_ellipsis(default_place):
     t = pc.arange(3)
     t[0], t[2] = t[2], t[0]
     assert t.tolist() == [2, 1, 0]
@@ -72,8 +74,8 @@ def test_an_element_is_a_copy_unless_the_key_has_an_ellipsis():
 
 
 @given(arrays(), st.data())
-def test_elements_by_flat_offset(array, data):
-    t, expected = pc.from_numpy(array), array.copy()
+def test_elements_by_flat_offset(place, array, data):
+    t, expected = placed(array, place), array.copy()
     assert [t.get_element(offset) for offset in range(t.size)] == expected.ravel().tolist()
     for offset in (-1, t.size, 2**80):
         with pytest.raises(IndexError):
@@ -88,7 +90,7 @@ def test_elements_by_flat_offset(array, data):
 
 
 @pytest.mark.parametrize("dtype", [dtype for dtype in DTYPES if dtype.kind != "V"], ids=str)
-def test_python_numbers_are_stored_as_numpy_stores_them(dtype):
+def test_python_numbers_are_stored_as_numpy_stores_them(default_place, dtype):
     edges = [
         sign * 2**power + shift
         for sign in (1, -1)
@@ -111,23 +113,23 @@ def test_python_numbers_are_stored_as_numpy_stores_them(dtype):
 
 @settings(max_examples=300)
 @given(arrays(), st.data())
-def test_assignment_broadcasts_and_casts(array, data):
+def test_assignment_broadcasts_and_casts(place, array, data):
     key = data.draw(keys(array.shape))
     shape = np.shape(array[key])
     kept = shape[data.draw(st.integers(0, len(shape))) :]
     value = data.draw(arrays(tuple(data.draw(st.sampled_from([n, n, 1])) for n in kept)))
-    expected = array.copy()
+    t, expected = placed(array, place), array.copy()
     expected[key] = cast(value, array.dtype)
-    forms = [value, pc.from_numpy(value)] + ([cast(value, array.dtype).tolist()] if value.size else [])
+    forms = [value, placed(value, place)] + ([cast(value, array.dtype).tolist()] if value.size else [])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", np.exceptions.ComplexWarning)
-        pc.from_numpy(array)[key] = data.draw(st.sampled_from(forms))
-    assert_same(pc.from_numpy(array), expected)
+        t[key] = data.draw(st.sampled_from(forms))
+    assert_same(t, expected)
 
 
 @settings(max_examples=600)
 @given(dtypes, hnp.array_shapes(max_dims=3, max_side=4), st.data())
-def test_assignment_is_right_under_any_overlap(dtype, shape, data):
+def test_assignment_is_right_under_any_overlap(default_place, dtype, shape, data):
     array = sample((10,) * len(shape), dtype)
 
     def window():
@@ -180,7 +182,7 @@ def test_interleaved_views_need_no_temporary(target, source):
     ],
     ids=repr,
 )
-def test_a_bad_value_leaves_the_destination_as_it_was(key, value, error):
+def test_a_bad_value_leaves_the_destination_as_it_was(default_place, key, value, error):
     with pytest.raises(error):
         np.zeros(3, "int8")[key] = value
     t = pc.zeros(3, "int8")

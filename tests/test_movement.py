@@ -12,12 +12,12 @@ import pytest
 from hypothesis import given, settings
 
 import paddle_cy as pc
-from tests.strategies import BFLOAT16, DTYPES, arrays, assert_same, cast, dtypes, sample
+from tests.strategies import BFLOAT16, DTYPES, arrays, assert_same, cast, dtypes, placed, sample
 
 
 @given(arrays())
-def test_copies_are_c_ordered(array):
-    t = pc.from_numpy(array)
+def test_copies_are_c_ordered(place, array):
+    t = placed(array, place)
     assert_same(t.copy(), array)
     assert_same(pc.ascontiguousarray(t), np.ascontiguousarray(array))
     assert t.copy().is_contiguous()
@@ -28,20 +28,20 @@ def test_copies_are_c_ordered(array):
 
 @settings(max_examples=300)
 @given(hnp.array_shapes(max_dims=4, min_side=0, max_side=4), st.booleans(), st.data())
-def test_concat_and_stack_match_numpy(shape, stacking, data):
+def test_concat_and_stack_match_numpy(place, shape, stacking, data):
     axis = data.draw(st.integers(-len(shape), len(shape) - 1))
     lengths = st.just(shape[axis]) if stacking else st.integers(0, 4)
     shapes = lengths.map(lambda n: (*shape[:axis], n, *shape[axis:][1:]))
     pieces = data.draw(st.lists(arrays(shapes, data.draw(dtypes | st.just(dtypes))), min_size=1, max_size=4))
     ours, theirs = (pc.stack, np.stack) if stacking else (pc.concat, np.concatenate)
-    result = ours([pc.from_numpy(piece) for piece in pieces], axis)
+    result = ours([placed(piece, place) for piece in pieces], axis)
     if all(piece.dtype != BFLOAT16 for piece in pieces):
         assert result.dtype == theirs(pieces, axis).dtype
     expected = theirs([cast(piece, result.dtype) for piece in pieces], axis)
     assert_same(result, expected)
     assert result.is_contiguous()
-    out = pc.from_numpy(data.draw(arrays(result.shape, result.dtype)))
-    assert ours(pieces, axis, out=out) is out
+    out = placed(data.draw(arrays(result.shape, result.dtype)), place)
+    assert ours([pc.asarray(piece, place=place) for piece in pieces], axis, out=out) is out
     assert_same(out, expected)
 
 
@@ -56,7 +56,7 @@ def test_concat_forms():
     assert_same(pc.concat([pc.arange(2)] * 100_000), np.tile(np.arange(2), 100_000))
 
 
-def test_concat_into_its_own_inputs():
+def test_concat_into_its_own_inputs(default_place):
     t = pc.arange(6)
     pc.concat([t[4:], t[:4]], out=t)
     assert t.tolist() == [4, 5, 0, 1, 2, 3]

@@ -8,15 +8,15 @@ from hypothesis import given
 
 import paddle_cy as pc
 from paddle_cy import _registry
-from tests.strategies import arrays, assert_same
+from tests.strategies import arrays, assert_same, placed
 
 small = arrays(hnp.array_shapes(min_dims=0, max_dims=3, min_side=0, max_side=4))
 counts = st.integers(0, 3)
 
 
-def check(name, array, *arguments, **keywords):
+def check(place, name, array, *arguments, **keywords):
     expected = getattr(np, name)(array, *arguments, **keywords)
-    tensor, seen = pc.from_numpy(array), []
+    tensor, seen = placed(array, place), []
 
     def hook(op, inputs, attrs):
         seen.append(op)
@@ -33,38 +33,38 @@ def check(name, array, *arguments, **keywords):
     assert not any(op.writes for op in seen)
     for result in results:
         assert_same(result, expected)
-        assert result.flags.writeable
+        assert result.flags.writeable and result.place.is_gpu_place() == place.is_gpu_place()
         assert not np.shares_memory(result.numpy(), array)
 
 
 @given(small, st.data())
-def test_roll_matches_numpy(array, data):
+def test_roll_matches_numpy(place, array, data):
     shift = st.integers(-9, 9)
-    check("roll", array, data.draw(shift))
+    check(place, "roll", array, data.draw(shift))
     if array.ndim:
         axes = data.draw(st.lists(st.integers(-array.ndim, array.ndim - 1), min_size=1, max_size=4))
-        check("roll", array, data.draw(shift | st.tuples(*[shift] * len(axes))), axis=tuple(axes))
-        check("roll", array, (1, 2), axes[0])
+        check(place, "roll", array, data.draw(shift | st.tuples(*[shift] * len(axes))), axis=tuple(axes))
+        check(place, "roll", array, (1, 2), axes[0])
 
 
 @given(small, counts | st.lists(counts, max_size=4))
-def test_tile_matches_numpy(array, reps):
-    check("tile", array, reps)
+def test_tile_matches_numpy(place, array, reps):
+    check(place, "tile", array, reps)
 
 
 @given(small, st.data())
-def test_repeat_matches_numpy(array, data):
+def test_repeat_matches_numpy(place, array, data):
     axis = data.draw(st.sampled_from([None, *range(-array.ndim, array.ndim)]))
     side = array.size if axis is None else array.shape[axis]
     each = hnp.arrays(np.uint8, st.sampled_from([(), (1,), (side,)]), elements=counts)
-    check("repeat", array, data.draw(counts | each), axis=axis)
+    check(place, "repeat", array, data.draw(counts | each), axis=axis)
 
 
 @given(arrays(hnp.array_shapes(min_dims=1, max_dims=3, min_side=0, max_side=4)), st.data())
-def test_pad_matches_numpy(array, data):
+def test_pad_matches_numpy(place, array, data):
     pair = st.tuples(counts, counts)
     forms = counts | pair | st.tuples(*[pair] * array.ndim) | st.tuples(*[st.tuples(counts)] * array.ndim)
-    check("pad", array, data.draw(forms), constant_values=data.draw(forms))
+    check(place, "pad", array, data.draw(forms), constant_values=data.draw(forms))
 
 
 def test_pad_takes_widths_by_axis():

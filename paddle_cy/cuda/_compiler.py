@@ -71,8 +71,8 @@ class Compiler:
         getattr(self._nvrtc, f"nvrtcGet{what}")(program, buffer)
         return buffer.raw
 
-    def compile(self, source: str, architecture: str) -> bytes:
-        """The cubin of a source for an architecture such as "sm_80"."""
+    def compile(self, source: str, architecture: str, output: str = "CUBIN") -> bytes:
+        """The cubin, or the "PTX", of a source for an architecture such as "sm_80"."""
         options = [*_OPTIONS, f"--gpu-architecture={architecture}", f"--include-path={self._include}"]
         if self._version >= [12, 9]:
             options.append("--no-cache")  # its own cache would double ours
@@ -85,7 +85,7 @@ class Compiler:
             if self._nvrtc.nvrtcCompileProgram(program, len(options), array):
                 log = self._read(program, "ProgramLog").rstrip(b"\0").decode(errors="replace")
                 raise RuntimeError(f"NVRTC could not compile a kernel for {architecture}:\n{log}")
-            return self._read(program, "CUBIN")
+            return self._read(program, output)
         finally:
             self._nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
 

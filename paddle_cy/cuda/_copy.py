@@ -107,7 +107,7 @@ def copy(target: Tensor, source: Tensor) -> None:
     if target.dtype != source.dtype:
         source = aligned(source) if is_aligned(target) else converted(source, target.dtype)
     loop, move, to, start = plan(target, source)
-    size, tensors = loop.size, (target, source)
+    size, tensors = max(loop.size, target.size), (target, source)
     target_width, source_width = move.width or target.itemsize, move.width or source.itemsize
     if move.width and loop.strides == [(move.width,), (move.width,)]:
         device = device_of(target.place)

@@ -83,7 +83,6 @@ class Device:
             raise PlaceUnavailableError(f"{place!r} is not available: this machine has {count} CUDA devices")
         gpu = self.driver.Device(place.get_device_id())
         limit = _cache_limit(gpu.total_memory() // 4)
-        self.name: str = gpu.name()
         self.architecture = "sm_{}{}".format(*gpu.compute_capability())
         # Several times what can be resident, to even out the tail; kernels loop over the rest.
         self.max_blocks: int = 32 * gpu.get_attribute(self.driver.device_attribute.MULTIPROCESSOR_COUNT)

@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import Any, SupportsIndex
 
 from paddle_cy import _dtype, _layout, _movement
-from paddle_cy._convert import as_tensor, as_tensors, from_numpy
+from paddle_cy._convert import as_tensor, as_tensors, convert, from_numpy
 from paddle_cy._place import Place, PlaceLike, as_place
 from paddle_cy._registry import FUNCTIONS, Op, Spec, any_traced, register
 from paddle_cy._tensor import Tensor, is_fortran, method
@@ -215,4 +215,5 @@ def clone(x: ArrayLike, /) -> Tensor:
 @method
 def numel(x: ArrayLike, /) -> Tensor:
     """The number of elements as a 0-d tensor, as in Paddle. `x.size` is the Python int."""
-    return as_tensor(as_tensor(x).size)
+    x = as_tensor(x)
+    return convert(x.size, None, x.place, None)

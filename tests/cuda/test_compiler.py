@@ -80,6 +80,24 @@ def test_every_expression_compiles_in_every_type(nvrtc, requested, architecture)
     compile_all(nvrtc, variants, architecture)
 
 
+@pytest.mark.parametrize(
+    ("work", "instructions"),
+    [
+        (lambda x: x[:, 4:-4].copy(), ["ld.global.v4", "st.global.v4"]),
+        (lambda x: x.astype("float16"), ["ld.global.v4", "st.global.v4"]),
+        (lambda x: x.view("uint8")[:, ::-1].copy(), ["st.global.v4"]),
+        (lambda x: x * x, ["ld.global.v4", "st.global.v4"]),
+        (lambda x: x.T.copy(), ["st.shared", "ld.shared"]),
+    ],
+)
+def test_large_work_gets_wide_accesses_and_stays_in_registers(nvrtc, requested, work, instructions):
+    work(pc.empty((512, 512), "float32", place="gpu"))
+    ((file, (settings,)),) = requested.items()
+    code = nvrtc.compile(_compiler.source_of(file, settings.items()), "sm_80", "PTX").decode()
+    assert [each for each in instructions if each not in code] == []
+    assert ".local" not in code and "ld.global.f64" not in code
+
+
 def test_a_kernel_is_compiled_once_and_a_damaged_entry_again(nvrtc, tmp_path, monkeypatch):
     monkeypatch.setenv("PADDLE_CY_KERNEL_CACHE", str(tmp_path / "cache"))
     compiled, real = [], nvrtc.compile

@@ -28,7 +28,7 @@ def test_intermediates_may_exceed_float16():
 
 
 @halves
-def test_a_number_stays_float32_in_arithmetic(dtype):
+def test_a_number_stays_float32_in_arithmetic(default_place, dtype):
     values = np.linspace(1, 500, 997).astype(dtype)
     expected = (values.astype(np.float32) * np.float32(0.3)).astype(dtype)
     assert (expected != (values * dtype.type(0.3))).any()
@@ -50,17 +50,17 @@ def test_a_number_is_rounded_first_in_comparisons(dtype):
 
 
 @halves
-def test_nextafter_steps_in_the_dtype_itself(dtype):
+def test_nextafter_steps_in_the_dtype_itself(default_place, dtype):
     assert pc.nextafter(pc.ones((), dtype), 2).item() == 1 + pc.finfo(dtype).eps
 
 
-def test_a_wider_result_is_rounded_once_on_its_way_into_out():
+def test_a_wider_result_is_rounded_once_on_its_way_into_out(default_place):
     tensor = pc.ones(1, "float16")
     tensor += pc.asarray([2.0**-11 + 2.0**-30])
     assert tensor.item() == 1.0009765625
 
 
-def test_the_two_halves_meet_in_float32():
+def test_the_two_halves_meet_in_float32(default_place):
     a, b = pc.asarray([1 + 2**-10], "float16"), pc.asarray([2.0**20], "bfloat16")
     for product in (a * b, (a @ b)[None]):
         assert_same(product, np.float32([2**20 + 2**10]))

@@ -43,6 +43,16 @@ def watching():
         _registry.set_hook(replaced)
 
 
+@contextmanager
+def excusing_a_gpu(row, dtype, place):
+    """Only complex arithmetic and the rows that say so may be missing there, and must name the way out."""
+    try:
+        yield
+    except NotImplementedError as error:
+        if not place.is_gpu_place() or (row.device and kind(dtype) != "c") or ".cpu()" not in str(error):
+            raise
+
+
 def check(row, found, expected):
     for tensor, array in zip(results(found), expected, strict=True):
         assert_close(
@@ -56,17 +66,29 @@ def test_every_registered_op_has_a_row():
     assert set(_registry.OPS) - {row.op_name for row in ROWS} == set()
 
 
+def test_only_the_promised_families_are_missing_on_a_gpu():
+    families = ("ops.sorting", "ops.scans", "linalg", "fft")
+    for row in ROWS:
+        assert row.device or row.function.__module__.removeprefix("paddle_cy.").startswith(families), row
+
+
 @over(ROWS)
-def test_matches_numpy_in_every_dtype_and_layout(row):
-    for dtype in row.dtypes:
+def test_matches_numpy_in_every_dtype_and_layout(row, place):
+    # Pinned tensors run the CPU's kernels, so there the dtypes at each end stand for all.
+    for dtype in row.dtypes[:: len(row.dtypes) - 1 if place.is_cuda_pinned_place() else 1]:
         for call in row.calls:
             with noting(call, dtype):
                 expected = row.expected(call, dtype)
             for layout in LAYOUTS:
                 with noting(call, dtype, layout):
-                    tensors = call.tensors(dtype, layout)
+                    tensors = call.tensors(dtype, layout, place)
                     before = [each.tobytes() for each in tensors.find(pc.Tensor)]
-                    check(row, tensors.on(row.function), expected)
+                    with excusing_a_gpu(row, dtype, place):
+                        found = tensors.on(row.function, **({} if before else {"place": place}))
+                        check(row, found, expected)
+                        assert {each.place.is_gpu_place() for each in results(found)} == {
+                            place.is_gpu_place()
+                        }
                     assert [each.tobytes() for each in tensors.find(pc.Tensor)] == before
 
 
@@ -111,14 +133,14 @@ def check_record(row, op, inputs, attrs, found):
 
 
 @over(row for row in ROWS if row.out)
-def test_fills_and_returns_out(row):
+def test_fills_and_returns_out(row, place):
     for dtype in {row.dtypes[0], row.dtypes[-1], BFLOAT16} & set(row.dtypes):
         for call in row.calls:
             (expected,) = row.expected(call, dtype)
-            with noting(call, dtype):
-                out = laid_out(np.zeros_like(expected), "stepped")
+            with noting(call, dtype), excusing_a_gpu(row, dtype, place):
+                out = laid_out(np.zeros_like(expected), "stepped", place)
                 version = out._storage.version
-                assert call.tensors(dtype).on(row.function, out=out) is out
+                assert call.tensors(dtype, place=place).on(row.function, out=out) is out
                 assert_close(out, expected, row.exact)
                 assert out._storage.version > version or not out.size
 
@@ -128,7 +150,7 @@ def test_fills_and_returns_out(row):
 
                 out = pc.zeros_like(out)
                 with watching() as seen:
-                    assert call.tensors(dtype).on(row.function, out=out) is out
+                    assert call.tensors(dtype, place=place).on(row.function, out=out) is out
                 assert seen[-1][0].writes
                 assert_close(out, expected, row.exact)
 
@@ -149,10 +171,10 @@ def test_leaves_an_unfit_out_as_it_was(row):
 
 
 @over(row for row in ROWS if row.bad)
-def test_refuses_bad_arguments(row):
+def test_refuses_bad_arguments(row, place):
     for call, error in row.bad:
-        with noting(call), pytest.raises(error):
-            call.tensors(row.dtypes[-1]).on(row.function)
+        with noting(call), excusing_a_gpu(row, row.dtypes[-1], place), pytest.raises(error):
+            call.tensors(row.dtypes[-1], place=place).on(row.function)
 
 
 def refused_by_numpy(row):

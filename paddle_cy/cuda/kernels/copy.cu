@@ -23,9 +23,11 @@ extern "C" __global__ void __launch_bounds__(THREADS) copy(const Copy arguments)
             if (PACKED_SOURCE)
                 loaded = at<decltype(loaded)>(source);
 #pragma unroll
-            for (int lane = 0; lane < LANES; lane++)
+            for (int lane = 0; lane < LANES; lane++) {
+                char *packed = (char *)&loaded + lane * SOURCE_WIDTH;
                 move((char *)&moved + lane * TARGET_WIDTH,
-                     PACKED_SOURCE ? (char *)&loaded + lane * SOURCE_WIDTH : source + lane * arguments.source_step);
+                     PACKED_SOURCE ? packed : source + lane * arguments.source_step);
+            }
             at<decltype(moved)>(target) = moved;
         }
     }
@@ -60,7 +62,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) transpose(const Transpose 
 #pragma unroll
         for (int step = 0, row = first_row; step < TILE / ROWS; step++, row += ROWS)
             if (i + column < read.length && j + row < written.length)
-                move_word(&tile[row][column], source + column * read.source_stride + row * written.source_stride, width);
+                move_word(&tile[row][column],
+                          source + column * read.source_stride + row * written.source_stride, width);
         __syncthreads();
 #pragma unroll
         for (int step = 0, row = first_row; step < TILE / ROWS; step++, row += ROWS)

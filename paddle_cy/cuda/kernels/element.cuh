@@ -44,7 +44,9 @@ INLINE float round_to_odd(u64 value) {
     // The bits that a double has no room for fold into one.
     return round_to_odd(double(value >> 53 ? (value | (value & 0x7ff ? 0x800 : 0)) & ~0x7ffULL : value));
 }
-INLINE float round_to_odd(i64 value) { return value < 0 ? -round_to_odd(0 - u64(value)) : round_to_odd(u64(value)); }
+INLINE float round_to_odd(i64 value) {
+    return value < 0 ? -round_to_odd(0 - u64(value)) : round_to_odd(u64(value));
+}
 
 INLINE unsigned short bfloat16_bits(float value) {
     unsigned bits = __float_as_uint(value);

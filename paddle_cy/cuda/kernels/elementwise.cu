@@ -1,6 +1,6 @@
 // One op on each element.
-// Settings: EXPRESSION, in the operands a, b and c; INPUTS and TYPES, their number and compute types; RESULT, the
-// result's type; DTYPES, a constant list or the argument; LANES, the elements of each access.
+// Settings: EXPRESSION, in the operands a, b and c; INPUTS and TYPES, their number and compute types;
+// RESULT, the result's type; DTYPES, a constant list or the argument; LANES, the elements of each access.
 #include "arithmetic.cuh"
 
 struct Elementwise {

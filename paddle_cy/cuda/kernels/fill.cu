@@ -9,7 +9,8 @@ struct Fill {
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS) fill(const Fill arguments) {
-    const Word<16> pattern = {arguments.pattern[0], arguments.pattern[1], arguments.pattern[2], arguments.pattern[3]};
+    const Word<16> pattern = {arguments.pattern[0], arguments.pattern[1], arguments.pattern[2],
+                              arguments.pattern[3]};
     FOR_EACH_THREAD(item, arguments.loop.size)
         move_word(arguments.target + arguments.loop.locate(item).of[0], &pattern, arguments.width);
 }

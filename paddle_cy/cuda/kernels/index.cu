@@ -18,7 +18,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) locate(const Locate argume
         if (index < -arguments.length || index >= arguments.length)
             *arguments.failed = 1;
         else
-            offset = (arguments.is_first ? 0 : offset) + (index < 0 ? index + arguments.length : index) * arguments.stride;
+            offset = (arguments.is_first ? 0 : offset) +
+                     (index < 0 ? index + arguments.length : index) * arguments.stride;
     }
 }
 

@@ -7,8 +7,9 @@ typedef COUNT Count;
 #define THREADS 256
 
 // The grid is bounded, so threads and blocks take turns over what there is to do.
-#define FOR_EACH_THREAD(item, size) \
-    for (Count item = Count(blockIdx.x) * THREADS + threadIdx.x; item < Count(size); item += gridDim.x * THREADS)
+#define FOR_EACH_THREAD(item, size)                                                                          \
+    for (Count item = Count(blockIdx.x) * THREADS + threadIdx.x; item < Count(size);                         \
+         item += gridDim.x * THREADS)
 #define FOR_EACH_BLOCK(item, size) for (Count item = blockIdx.x; item < Count(size); item += gridDim.x)
 
 template <int OPERANDS> struct Offsets {

@@ -26,7 +26,8 @@ INLINE void stage(T (*tile)[TILE + 1], const Panel &panel, int dtype, i64 offset
 #pragma unroll
     for (int step = 0, item = threadIdx.x; step < TILE * DEPTH / THREADS; step++, item += THREADS) {
         int across = deep ? item / DEPTH : item % TILE, down = deep ? item % DEPTH : item / TILE;
-        const char *source = panel.data + offset + (first + across) * panel.stride + (k + down) * panel.depth_stride;
+        const char *source =
+            panel.data + offset + (first + across) * panel.stride + (k + down) * panel.depth_stride;
         tile[down][across] = first + across < panel.length && k + down < end ? load<T>(source, dtype) : T(0);
     }
 }
@@ -41,7 +42,8 @@ template <class Number> INLINE Number multiply_add(Number a, Number b, Number su
 extern "C" __global__ void __launch_bounds__(THREADS) matmul(const Matmul arguments) {
     __shared__ T left[DEPTH][TILE + 1], right[DEPTH][TILE + 1];
     const i64 rows = arguments.left.length, columns = arguments.right.length;
-    const Count down = (rows + TILE - 1) / TILE, across = (columns + TILE - 1) / TILE, spans = arguments.spans;
+    const Count down = (rows + TILE - 1) / TILE, across = (columns + TILE - 1) / TILE;
+    const Count spans = arguments.spans;
     const int y = threadIdx.x / SIDE, x = threadIdx.x % SIDE;
     FOR_EACH_BLOCK(number, arguments.batch.size * spans * down * across) {
         i64 column = i64(number % across) * TILE, row = i64(number / across % down) * TILE;
@@ -61,7 +63,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) matmul(const Matmul argume
                     for (int i = 0; i < EACH; i++)
 #pragma unroll
                         for (int j = 0; j < EACH; j++)
-                            sums[i][j] = multiply_add(left[step][y + i * SIDE], right[step][x + j * SIDE], sums[i][j]);
+                            sums[i][j] =
+                                multiply_add(left[step][y + i * SIDE], right[step][x + j * SIDE], sums[i][j]);
             }
             __syncthreads();
         }
@@ -72,7 +75,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) matmul(const Matmul argume
             for (int j = 0; j < EACH; j++) {
                 i64 r = row + y + i * SIDE, c = column + x + j * SIDE;
                 if (r < rows && c < columns)
-                    store(target + (r * columns + c) * itemsize_of(arguments.target_dtype), arguments.target_dtype, sums[i][j]);
+                    store(target + (r * columns + c) * itemsize_of(arguments.target_dtype),
+                          arguments.target_dtype, sums[i][j]);
             }
     }
 }

@@ -9,7 +9,7 @@ struct Reduce {
     Loop<2> outer;  // the source, then the target
     Loop<1> inner;
     char *source, *target;
-    // The positions that go with an earlier pass's values and with this one's, laid out as those are; or null.
+    // The positions of an earlier pass's values and of this one's, laid out as those are; or null.
     char *source_positions, *target_positions;
     i64 source_dtype, target_dtype;
     i64 lanes, lanes_adjoin;  // whether neighbouring threads share a span, rather than take neighbouring ones
@@ -35,7 +35,8 @@ INLINE State combine(State x, State y) {
 INLINE State read(const Reduce &arguments, i64 offset, Count item) {
     offset += arguments.inner.locate(item).of[0];
     bool positioned = LOCATES && arguments.source_positions;
-    return {load<T>(arguments.source + offset, DTYPE), positioned ? at<i64>(arguments.source_positions + offset) : i64(item)};
+    return {load<T>(arguments.source + offset, DTYPE),
+            positioned ? at<i64>(arguments.source_positions + offset) : i64(item)};
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) reduce(const Reduce arguments) {

@@ -1,4 +1,4 @@
-// A stand-in for libcuda.so.1 with two devices. It puts off all asynchronous work until something waits for it.
+// A stand-in for libcuda.so.1 with two devices. Asynchronous work is put off until something waits for it.
 #include <cuda.h>
 #include <dlfcn.h>
 #include <stdio.h>
@@ -147,17 +147,22 @@ CUresult cuInit(unsigned) {
 
 CUresult cuGetErrorString(CUresult error, const char **text) {
     static const std::map<int, const char *> texts = {
-        {CUDA_ERROR_OUT_OF_MEMORY, "out of memory"},     {CUDA_ERROR_NO_DEVICE, "no CUDA-capable device is detected"},
-        {CUDA_ERROR_INVALID_VALUE, "invalid argument"},  {CUDA_ERROR_INVALID_CONTEXT, "invalid device context"},
-        {CUDA_ERROR_INVALID_HANDLE, "invalid handle"},   {CUDA_ERROR_NOT_INITIALIZED, "initialization error"},
-        {CUDA_ERROR_LAUNCH_FAILED, "launch failure"},    {CUDA_ERROR_NOT_SUPPORTED, "not in the stand-in"},
+        {CUDA_ERROR_OUT_OF_MEMORY, "out of memory"},
+        {CUDA_ERROR_NO_DEVICE, "no CUDA-capable device is detected"},
+        {CUDA_ERROR_INVALID_VALUE, "invalid argument"},
+        {CUDA_ERROR_INVALID_CONTEXT, "invalid device context"},
+        {CUDA_ERROR_INVALID_HANDLE, "invalid handle"},
+        {CUDA_ERROR_NOT_INITIALIZED, "initialization error"},
+        {CUDA_ERROR_LAUNCH_FAILED, "launch failure"},
+        {CUDA_ERROR_NOT_SUPPORTED, "not in the stand-in"},
     };
     ANSWER(*text = texts.count(error) ? texts.at(error) : "other error")
 }
 
 CUresult cuDriverGetVersion(int *version) ANSWER(*version = 13000)
 CUresult cuDeviceGetCount(int *count) ANSWER(STARTED; *count = DEVICES)
-CUresult cuDeviceGet(CUdevice *device, int n) ANSWER(REQUIRE(0 <= n && n < DEVICES, INVALID_DEVICE); *device = n)
+CUresult cuDeviceGet(CUdevice *device, int n)
+    ANSWER(REQUIRE(0 <= n && n < DEVICES, INVALID_DEVICE); *device = n)
 CUresult cuDeviceGetName(char *name, int size, CUdevice) ANSWER(snprintf(name, size, "stand-in"))
 CUresult cuDeviceTotalMem(size_t *size, CUdevice) ANSWER(*size = Arena::CAPACITY)
 
@@ -165,7 +170,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: ANSWER(*value = 8)
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: ANSWER(*value = 0)
-    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: ANSWER(*value = 1)  // so that small tests loop over the grid
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: ANSWER(*value = 1)  // makes small grids loop
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK: ANSWER(*value = 1024)
     case CU_DEVICE_ATTRIBUTE_WARP_SIZE: ANSWER(*value = 32)
     case CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK: ANSWER(*value = 65536)
@@ -234,27 +239,27 @@ CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdev
 
 // Copies. As on a GPU, those with pageable memory block whatever their name says.
 
-#define TO_DEVICE IN_CONTEXT; REQUIRE(on_device(target, size), INVALID_VALUE); counters.bytes_to_device += size
-#define TO_HOST IN_CONTEXT; REQUIRE(on_device(source, size), INVALID_VALUE); counters.bytes_to_host += size
+#define COUNTED(address, counter) \
+    IN_CONTEXT; REQUIRE(on_device(address, size), INVALID_VALUE); counters.counter += size
 
 CUresult cuMemcpyHtoD(CUdeviceptr target, const void *source, size_t size) {
-    TO_DEVICE;
+    COUNTED(target, bytes_to_device);
     return blocking(copying(target, (uintptr_t)source, size));
 }
 
 CUresult cuMemcpyDtoH(void *target, CUdeviceptr source, size_t size) {
-    TO_HOST;
+    COUNTED(source, bytes_to_host);
     return blocking(copying((uintptr_t)target, source, size));
 }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr target, const void *source, size_t size, CUstream stream) {
-    TO_DEVICE;
+    COUNTED(target, bytes_to_device);
     auto work = copying(target, (uintptr_t)source, size);
     return is_pinned(source, size) ? enqueue(stream, work) : blocking(work);
 }
 
 CUresult cuMemcpyDtoHAsync(void *target, CUdeviceptr source, size_t size, CUstream stream) {
-    TO_HOST;
+    COUNTED(source, bytes_to_host);
     auto work = copying((uintptr_t)target, source, size);
     return is_pinned(target, size) ? enqueue(stream, work) : blocking(work);
 }
@@ -284,7 +289,8 @@ CUresult cuMemsetD8Async(CUdeviceptr target, unsigned char value, size_t size, C
 CUresult cuStreamCreate(CUstream *stream, unsigned)
     ANSWER(IN_CONTEXT; current()->streams.push_back(*stream = new CUstream_st{current(), {}}))
 CUresult cuStreamDestroy(CUstream) ANSWER(IN_CONTEXT)
-CUresult cuStreamSynchronize(CUstream stream) { IN_CONTEXT; advance(resolve(stream)); return waited(current()); }
+CUresult cuStreamSynchronize(CUstream stream)
+    { IN_CONTEXT; advance(resolve(stream)); return waited(current()); }
 CUresult cuEventCreate(CUevent *event, unsigned) ANSWER(IN_CONTEXT; *event = new CUevent_st{current()})
 CUresult cuEventDestroy(CUevent) ANSWER(IN_CONTEXT)  // a queue may still refer to it
 
@@ -320,13 +326,15 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
 
 // Kernels
 
-CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count, CUjit_option *, void **values) {
+CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count, CUjit_option *,
+                            void **values) {
     IN_CONTEXT;
     for (unsigned option = 1; option < count; option += 2)
         values[option] = nullptr;  // the lengths of the logs
     // The loader knows a library by its path, so no path may come twice.
     static int loaded;
-    std::string path = std::filesystem::temp_directory_path() / ("stand-in-" + std::to_string(loaded++) + "-XXXXXX");
+    std::string path =
+        std::filesystem::temp_directory_path() / ("stand-in-" + std::to_string(loaded++) + "-XXXXXX");
     size_t length = *(const size_t *)image;
     int file = mkstemp(path.data());
     bool written = write(file, (const size_t *)image + 1, length) == ssize_t(length);

@@ -19,7 +19,8 @@ struct Allocations : std::map<uintptr_t, size_t> {
         if (next == begin())
             return {};
         --next;
-        return address < next->first + next->second ? Range{next->first, next->first + next->second} : Range{};
+        return address < next->first + next->second ? Range{next->first, next->first + next->second}
+                                                    : Range{};
     }
 };
 

@@ -54,7 +54,8 @@ void resume(size_t thread) {
 }
 
 Coordinates coordinates_of(size_t number, const Coordinates &size) {
-    return {unsigned(number % size.x), unsigned(number / size.x % size.y), unsigned(number / size.x / size.y)};
+    return {unsigned(number % size.x), unsigned(number / size.x % size.y),
+            unsigned(number / size.x / size.y)};
 }
 
 // Alternating the order of the threads exposes a missing barrier whichever way the data flows.
@@ -80,7 +81,8 @@ void fail(const char *reason) {
 }
 
 inline void check(uintptr_t address, size_t size, size_t alignment) {
-    if (address - (uintptr_t)stacks < sizeof stacks || address - (uintptr_t)&stand_in_thread < sizeof(ThreadState))
+    if (address - (uintptr_t)stacks < sizeof stacks ||
+        address - (uintptr_t)&stand_in_thread < sizeof(ThreadState))
         return;
     if (Range{(uintptr_t)kernel->image_begin, (uintptr_t)kernel->image_end}.holds(address, size))
         return;
