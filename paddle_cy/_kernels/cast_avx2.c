@@ -28,10 +28,12 @@ static void FLOAT32_to_FLOAT16(char *restrict dst, const char *restrict src, int
 /* Rounds on the 16-bit halves of the floats, sixteen to an instruction: three times the compiler's speed. */
 static void FLOAT32_to_BFLOAT16(char *restrict dst, const char *restrict src, int64_t count)
 {
-    const __m256i split = _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15));
+    const __m256i split =
+        _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15));
     int64_t i = 0;
     for (; i + 16 <= count; i += 16) {
-        __m256 a = _mm256_loadu_ps((const float *)(src + 4 * i)), b = _mm256_loadu_ps((const float *)(src + 4 * i + 32));
+        __m256 a = _mm256_loadu_ps((const float *)(src + 4 * i)),
+               b = _mm256_loadu_ps((const float *)(src + 4 * i + 32));
         __m256i first = _mm256_shuffle_epi8((__m256i)a, split), second = _mm256_shuffle_epi8((__m256i)b, split);
         __m256i low = _mm256_unpacklo_epi64(first, second), high = _mm256_unpackhi_epi64(first, second);
         /* The top bit of the average is the carry out of low + 0x7fff + the last bit of high. */
@@ -99,7 +101,8 @@ INLINE void saturate(char *dst, const char *src, int64_t count, int size, int ds
         for (int k = 0; k < step / 8; k++)
             v[k] = truncate_eight(src + (i + 8 * k) * size, size, min, max);
         if (dst_size == 2) {
-            v[0] = _mm256_permute4x64_epi64(min ? _mm256_packs_epi32(v[0], v[1]) : _mm256_packus_epi32(v[0], v[1]), 0xd8);
+            v[0] = _mm256_permute4x64_epi64(min ? _mm256_packs_epi32(v[0], v[1]) : _mm256_packus_epi32(v[0], v[1]),
+                                            0xd8);
         } else if (dst_size == 1) {
             __m256i low = _mm256_packs_epi32(v[0], v[1]), high = _mm256_packs_epi32(v[2], v[3]);
             v[0] = _mm256_permutevar8x32_epi32(min ? _mm256_packs_epi16(low, high) : _mm256_packus_epi16(low, high),
@@ -124,7 +127,8 @@ INLINE void saturate_wide(char *dst, const char *src, int64_t count, int size, i
         /* As unsigned numbers, the bits of NaNs and of negative floats lie above all others. */
         __m256i bits = (__m256i)floats & _mm256_set1_epi32(is_signed ? INT32_MAX : -1);
 #define ALL_BELOW(limit)                                                                                     \
-    (_mm256_movemask_epi8(_mm256_cmpeq_epi32(bits, _mm256_min_epu32(bits, _mm256_set1_epi32((int)pc_float_bits(limit) - 1)))) == -1)
+    (_mm256_movemask_epi8(_mm256_cmpeq_epi32(                                                                \
+         bits, _mm256_min_epu32(bits, _mm256_set1_epi32((int)pc_float_bits(limit) - 1)))) == -1)
         if (ALL_BELOW(0x1p31f)) {
             __m128i halves[2];
             for (int k = 0; k < 2; k++) {
@@ -137,7 +141,8 @@ INLINE void saturate_wide(char *dst, const char *src, int64_t count, int size, i
             }
         } else if (dst_size == 8 && ALL_BELOW(0x1p63f)) {
             for (int k = 0; k < 8; k++)
-                ((INT64_item *)out)[k] = size == 4 ? (int64_t)((const FLOAT32_item *)in)[k] : (int64_t)((const FLOAT64_item *)in)[k];
+                ((INT64_item *)out)[k] =
+                    size == 4 ? (int64_t)((const FLOAT32_item *)in)[k] : (int64_t)((const FLOAT64_item *)in)[k];
         } else {
             each(out, in, 8);
         }

@@ -108,7 +108,10 @@ static __attribute__((noinline)) int try_weave(const concat *c)
     }
     if (!pc_compile_shuffle(&w.shuffle, &pixel, columns, c->rows, 2.0 * (double)c->count))
         return 0;
-    w.block = (w.shuffle.mix_size ? 4 * PC_ROW_STAGE : c->distance == PC_IN_MEMORY ? PC_STREAM_TILE : PC_ROW_STAGE) / w.pixel_bytes / 32 * 32;
+    w.block = (w.shuffle.mix_size            ? 4 * PC_ROW_STAGE
+               : c->distance == PC_IN_MEMORY ? PC_STREAM_TILE
+                                             : PC_ROW_STAGE) /
+              w.pixel_bytes / 32 * 32;
     w.blocks = pc_divide_up(columns, w.block);
     w.tiles = c->rows / columns * w.blocks;
     w.per_chunk = pc_divide_up(w.tiles, pc_chunks_for(2 * c->bytes));
@@ -241,7 +244,10 @@ static __attribute__((noinline)) void run_grid(const concat *c)
 {
     grid g;
     g.c = c;
-    int64_t rows = pc_max(1, MIN_PART * c->count / (c->bytes / c->rows));
+    int64_t row_bytes = c->bytes / c->rows;
+    /* Only narrow pieces need the block to stay in L1 until their neighbours complete its lines. */
+    int64_t part = row_bytes >= 8 * PC_LINE * c->count ? 4 * MIN_PART : MIN_PART;
+    int64_t rows = pc_max(1, part * c->count / row_bytes);
     /* A transposed piece needs enough rows to use the source's cache lines whole. */
     for (int64_t k = 0; k < pc_min(c->count, 16); k++)
         if (!is_c_ordered(&c->pieces[k]) && pc_magnitude(c->pieces[k].strides[c->dst->ndim - 1]) > PC_LINE)

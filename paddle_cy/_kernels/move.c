@@ -20,7 +20,8 @@ static inline void move_rows(const pc_plan *plan, pc_tile *tile)
         tile->columns = bytes, tile->width = 1;
         plan->kernels->stream(tile);
     } else {
-        plan->kernels->strided(&(pc_tile){tile->dst, tile->src, 1, tile->rows, bytes, 0, tile->dst_pitch, 0, tile->src_pitch});
+        plan->kernels->strided(
+            &(pc_tile){tile->dst, tile->src, 1, tile->rows, bytes, 0, tile->dst_pitch, 0, tile->src_pitch});
     }
 }
 
@@ -209,8 +210,14 @@ static __attribute__((noinline)) void run_crossed_tiles(const pc_plan *plan, cur
         load_offsets(&rows, plan, &plan->rows, PC_DST, at->row);
         load_offsets(&columns, plan, &plan->columns, PC_SRC, at->column);
         pc_crossed_tile tile = {at->dst + at->column * plan->columns.strides[PC_DST],
-                                at->src + at->row * plan->rows.strides[PC_SRC], rows.values, columns.values,
-                                rows.count, columns.count, plan->widths[PC_SRC], plan->rows.strides[PC_SRC], plan->prefetches};
+                                at->src + at->row * plan->rows.strides[PC_SRC],
+                                rows.values,
+                                columns.values,
+                                rows.count,
+                                columns.count,
+                                plan->widths[PC_SRC],
+                                plan->rows.strides[PC_SRC],
+                                plan->prefetches};
         if (plan->staged)
             stage_crossed(plan, &tile, at->row);
         else
@@ -240,7 +247,8 @@ static void run_chunk(void *context, int64_t chunk)
 
 void pc_run_plan(pc_plan *plan, int64_t chunks)
 {
-    int64_t tiles = pc_divide_up(plan->rows.count, plan->rows.block) * pc_divide_up(plan->columns.count, plan->columns.block);
+    int64_t tiles =
+        pc_divide_up(plan->rows.count, plan->rows.block) * pc_divide_up(plan->columns.count, plan->columns.block);
     for (int axis = 0; axis < plan->ndim; axis++)
         tiles *= plan->shape[axis];
     if (tiles == 1 && plan->layers == 1 && plan->kind != PC_TRANSPOSE) {

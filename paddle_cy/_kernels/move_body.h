@@ -183,8 +183,8 @@ INLINE void transpose_bands(const pc_crossed_tile *tile, int width, int parts)
                     __builtin_prefetch(t.dst + t.dst_rows[row + k] + column * width + 2 * PC_LINE, 0, 2);
                 }
             vector v[PC_LINE / VECTOR][PC_LANE];
-            UNROLL for (int part = 0; part < parts; part++)
-                transpose_squares(v[part], t.src + row * width, t.src_columns + column + part * span, span - side, width);
+            UNROLL for (int part = 0; part < parts; part++) transpose_squares(
+                v[part], t.src + row * width, t.src_columns + column + part * span, span - side, width);
             UNROLL for (int top = 0; top < side; top += height) {
                 char *to[PC_LANE];
                 find_rows(to, &t, row + top, height, column * width);

@@ -117,7 +117,8 @@ static int64_t estimate_traffic(const pc_plan *plan, int64_t elements)
                 nearest = stride, side = plan->shape[axis];
         }
         if (side)
-            bytes += pc_max(plan->widths[operand], pc_min(nearest, PC_LINE)) + (side < PC_LINE ? PC_LINE / (int)side : 0);
+            bytes += pc_max(plan->widths[operand], pc_min(nearest, PC_LINE)) +
+                     (side < PC_LINE ? PC_LINE / (int)side : 0);
     }
     return bytes * elements;
 }
@@ -247,7 +248,8 @@ static int grow_group(const pc_plan *plan, axis_group *group, uint64_t *taken)
     if (group->count >= PC_MAX_SIDE)
         return 0;
     for (int axis = 0; axis < plan->ndim; axis++) {
-        if (!(*taken >> axis & 1) && pc_magnitude(strides[axis]) == pc_magnitude(strides[group->axes[0]]) * group->count) {
+        if (!(*taken >> axis & 1) &&
+            pc_magnitude(strides[axis]) == pc_magnitude(strides[group->axes[0]]) * group->count) {
             add_axis(plan, group, axis, taken);
             return 1;
         }
@@ -265,7 +267,10 @@ static void group_axes(const pc_plan *plan, axis_group *rows, axis_group *column
     rows->count = columns->count = 1;
     add_axis(plan, columns, plan->ndim - 1, &taken);
     while (columns->count < min_columns && columns->ndim < plan->ndim - 1 && grow_group(plan, columns, &taken)) {}
-    add_axis(plan, rows, min_columns ? 63 - __builtin_clzll(~taken & (((uint64_t)1 << plan->ndim) - 1)) : nearest_source_axis(plan, taken), &taken);
+    add_axis(plan, rows,
+             min_columns ? 63 - __builtin_clzll(~taken & (((uint64_t)1 << plan->ndim) - 1))
+                         : nearest_source_axis(plan, taken),
+             &taken);
     for (int grew = 1; grew;) {
         axis_group *small = rows->count < columns->count ? rows : columns, *large = small == rows ? columns : rows;
         grew = grow_group(plan, small, &taken) || grow_group(plan, large, &taken);
@@ -339,7 +344,8 @@ static void take_layers(pc_plan *plan)
 /* Completes a plan of any kind but a transpose. */
 static void plan_rows(pc_plan *plan, pc_distance distance)
 {
-    int inner = plan->ndim - 1, crossing = crossing_axis(plan), casts = plan->cast.first && plan->kind != PC_STEPPED_CAST;
+    int inner = plan->ndim - 1, crossing = crossing_axis(plan),
+        casts = plan->cast.first && plan->kind != PC_STEPPED_CAST;
     int64_t width = plan->widths[PC_SRC], step = pc_magnitude(plan->strides[PC_SRC][inner]);
     int shuffles = plan->kind == PC_SHUFFLE, runs = plan->kind == PC_STRIDED && is_dense(plan, PC_SRC, inner);
     /* Streaming through a buffer loses when there is more to read than to write. */
@@ -374,7 +380,8 @@ static int choose_kernel(pc_plan *plan, axis_group *rows, axis_group *columns, i
         plan->kind = PC_STRIDED;
         return plan->cast.first ? IN_VECTORS : 0;
     }
-    if (dense && plan->strides[PC_SRC][inner] == 0 && width <= PC_LANE && side * width >= (PC_LANE % width ? PC_LINE : 2 * PC_LANE)) {
+    if (dense && plan->strides[PC_SRC][inner] == 0 && width <= PC_LANE &&
+        side * width >= (PC_LANE % width ? PC_LINE : 2 * PC_LANE)) {
         plan->kind = PC_FILL;
         return 0;
     }

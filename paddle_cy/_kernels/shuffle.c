@@ -75,7 +75,8 @@ static int compile_mix(pc_shuffle *shuffle, const pc_pixel *pixel, int64_t *ends
     slot_list slots;
     slots.open = 0;
     for (int k = 0; k < size; k++)
-        list_items(&slots, k * per_vector, per_vector, pixel, by_rows ? 0 : k * per_vector, by_rows ? k * pixel->row_pitch : 0);
+        list_items(&slots, k * per_vector, per_vector, pixel, by_rows ? 0 : k * per_vector,
+                   by_rows ? k * pixel->row_pitch : 0);
     if (by_rows)
         ends[0] += pc_max(0, (size - 1) * pixel->row_pitch);
     for (int load = 0; load < size; load++) {

@@ -98,7 +98,9 @@ static void shuffle(const pc_shuffle *plan, const pc_tile *tile, const char *con
     int by_rows = plan->vectors == 1;
     if (plan->mix_size && (!by_rows || tile->rows == plan->mix_size)) {
         switch (by_rows ? -plan->mix_size : plan->mix_size) {
-#define SIZE(size) case size: mix_by(plan, size, 0, tile, sources); return; case -size: mix_by(plan, size, 1, tile, sources); return;
+#define SIZE(size)                                                                                           \
+    case size: mix_by(plan, size, 0, tile, sources); return;                                                 \
+    case -size: mix_by(plan, size, 1, tile, sources); return;
             SIZE(2) SIZE(3) SIZE(4)
         }
     }

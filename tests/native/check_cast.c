@@ -28,8 +28,9 @@ static long double decode(int dtype, const char *part)
         return dtype <= PC_INT64 && bits >> (width - 1) ? bits - ldexpl(1, width) : bits;
     int top = (1 << formats[dtype].exponent_bits) - 1, exponent = (int)(bits >> fraction_bits) & top;
     uint64_t one = 1ULL << fraction_bits, fraction = bits & (one - 1);
-    long double value = exponent == top ? (fraction ? NAN : INFINITY)
-                                        : ldexpl(exponent ? one + fraction : 2 * fraction, exponent - top / 2 - fraction_bits);
+    long double value = exponent == top
+                            ? (fraction ? NAN : INFINITY)
+                            : ldexpl(exponent ? one + fraction : 2 * fraction, exponent - top / 2 - fraction_bits);
     return bits >> (width - 1) ? -value : value;
 }
 
@@ -92,7 +93,8 @@ static void check_pair(int to, const array *src)
     pc_set_isa(PC_ISA_PORTABLE);
     pc_copy(&portable.layout, &src->layout);
     pc_set_isa(isa);
-    REQUIRE(!memcmp(dst.buffer.bytes, portable.buffer.bytes, (size_t)dst.buffer.size), "ISAs differ, %d to %d", from, to);
+    REQUIRE(!memcmp(dst.buffer.bytes, portable.buffer.bytes, (size_t)dst.buffer.size), "ISAs differ, %d to %d",
+            from, to);
     for (int64_t i = 0; i < src->shape[0]; i++) {
         char wanted[16], *got = element_at(&dst.layout, i), *input = element_at(&src->layout, i);
         reference_cast(to, wanted, from, input);
