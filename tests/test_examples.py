@@ -68,3 +68,10 @@ def test_each_image_of_the_batch_is_a_crop_in_bgr_planes(tmp_path, run_example):
         np.testing.assert_array_equal(planes, np.moveaxis(np.fliplr(crop) if flip else crop, 2, 0)[::-1])
         flips.add(flip)
     assert flips == {True, False}
+
+
+def test_every_step_on_the_dask_cluster_gives_tensors(run_example):
+    lines = run_example("dask_cluster.py", "--rows", 64, "--dtype", "bfloat16").stdout.splitlines()
+    assert len(lines) == 7
+    assert all("chunks of Tensor in" in line and "-> Tensor bfloat16" in line for line in lines)
+    assert lines[4].endswith("(64, 8)")

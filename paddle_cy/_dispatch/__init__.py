@@ -19,3 +19,7 @@ def __array_function__(self: Tensor, function: Any, types: Any, arguments: Any, 
 
     attach("__array_function__", array_function)
     return array_function(self, function, types, arguments, keywords)
+
+
+# Dask reads this to choose among chunk types: above a plain array, and below a matrix or a masked array.
+attach("__array_priority__", 1.0)

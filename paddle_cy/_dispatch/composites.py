@@ -185,8 +185,10 @@ def kron(x1: Any, x2: Any) -> Tensor:
     x1, x2 = as_tensor(x1), as_tensor(x2)
     rank = max(x1.ndim, x2.ndim)
     left, right = ((1,) * (rank - x.ndim) + x.shape for x in (x1, x2))
-    blocks: Tensor = x1.reshape([n for side in left for n in (side, 1)])
-    blocks = blocks * x2.reshape([n for side in right for n in (1, side)])
+    blocks = elementwise.multiply(
+        x1.reshape([n for side in left for n in (side, 1)]),
+        x2.reshape([n for side in right for n in (1, side)]),
+    )
     return blocks.reshape([a * b for a, b in zip(left, right, strict=True)])
 
 
