@@ -1,8 +1,14 @@
 from typing import Any
 
+from typing_extensions import disjoint_base
+
+from paddle_cy._storage import Storage
 from paddle_cy._strided import Strided
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, DTypeLike
+
+@disjoint_base
+class ElementStorage(Storage): ...
 
 def get_item(x: Strided, key: Any) -> Tensor: ...
 def set_item(x: Strided, value: ArrayLike, key: Any) -> None: ...

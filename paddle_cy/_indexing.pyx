@@ -1,5 +1,6 @@
 """Indexing. Keys of integers, slices, `...` and None are served here, and arrays are handed down."""
 
+cimport cython
 cimport numpy as cnp
 from cpython.number cimport PyNumber_AsSsize_t
 from cpython.object cimport PyObject
@@ -13,7 +14,7 @@ from paddle_cy._element cimport is_python_number, move_element, write_element
 from paddle_cy._layout cimport MAX_RANK, Scratch, append_axis, multiply_overflows, start_layout
 from paddle_cy._movement cimport assign, copy_as
 from paddle_cy._selection cimport gather, gather_leading, scatter, scatter_leading, selected_shape
-from paddle_cy._storage cimport Storage, allocate_cpu, settle
+from paddle_cy._storage cimport Storage, settle
 from paddle_cy._strided cimport check_writable, make, make_view
 
 from paddle_cy._place import CPU as _CPU
@@ -194,6 +195,26 @@ cdef set_advanced(Strided x, object value, object key):
         scatter(x, &view.layout, advanced, source, False)
 
 
+@cython.no_gc
+cdef class ElementStorage(Storage):
+    """The copy of one element that `x[i, j]` gives, held inside the object itself."""
+
+    cdef double element[2]
+
+
+cdef ElementStorage last_element = None
+
+
+cdef inline Storage element_storage():
+    """Most elements are dropped before the next is read, so the last one's storage is usually free."""
+    global last_element
+    if last_element is None or (<PyObject *>last_element).ob_refcnt > 1 or last_element.borrowed:
+        last_element = ElementStorage.__new__(ElementStorage)
+        last_element.data, last_element.nbytes = <char *>last_element.element, sizeof(last_element.element)
+        last_element.place, last_element.on_host = CPU, True
+    return last_element
+
+
 cpdef Strided get_item(Strided x, object key):
     """x[key]: a view, but a copy for a single element or an advanced key."""
     cdef Scratch scratch
@@ -205,7 +226,7 @@ cpdef Strided get_item(Strided x, object key):
         return get_advanced(x, key)
     if x.storage.place is not CPU:
         return copy_as(make(x.storage, layout), layout.dtype, x.storage.place)
-    cdef Storage storage = allocate_cpu(itemsize_of(layout.dtype), False)
+    cdef Storage storage = element_storage()
     move_element(storage.data, layout.data, itemsize_of(layout.dtype))
     layout.data = storage.data
     return make(storage, layout)

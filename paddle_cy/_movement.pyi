@@ -10,9 +10,8 @@ def copy(source: Strided, dtype: DTypeLike = None, place: Place | None = None) -
 def assign(target: Strided, source: Strided) -> None: ...
 def common_place(operands: tuple[Any, ...]) -> Place: ...
 def concat(
-    *pieces: Strided,
-    axis: SupportsIndex,
-    out: Strided | None = None,
-    dtype: DTypeLike = None,
-    casting: str = "same_kind",
+    *pieces: Strided, axis: SupportsIndex, dtype: DTypeLike = None, casting: str = "same_kind"
+) -> Tensor: ...
+def join(
+    pieces: tuple[Strided, ...], axis: SupportsIndex, out: Strided | None, dtype: DTypeLike, casting: str, /
 ) -> Tensor: ...

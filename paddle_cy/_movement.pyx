@@ -126,7 +126,12 @@ cdef unsigned int join_shapes(Layout *joined, tuple pieces, int axis) except 0:
     return dtypes
 
 
-def concat(*pieces, axis, Strided out=None, dtype=None, casting="same_kind"):
+def concat(*pieces, axis, dtype=None, casting="same_kind"):
+    """`join`, called as an op's kernel is."""
+    return join(pieces, axis, None, dtype, casting)
+
+
+def join(tuple pieces not None, axis, Strided out, dtype, casting, /):
     """Joins tensors along an axis, into `out` or into a new C-ordered tensor."""
     if not pieces:
         raise ValueError("need at least one tensor to concatenate")

@@ -122,9 +122,12 @@ def concat(
     """
     pieces = as_tensors(arrays)
     if axis is None:
-        pieces, axis = tuple(piece.reshape(-1) for piece in pieces), 0
+        pieces, axis = tuple(map(ravel, pieces)), 0
+    if out is None and not any_traced(pieces):
+        return _movement.join(pieces, axis, None, dtype, casting)
+    axis, dtype = operator.index(axis), dtype if dtype is None else _dtype.as_dtype(dtype)
     if out is None:
-        return _CONCAT.apply(pieces, {"axis": axis, "dtype": dtype, "casting": casting})
+        return _CONCAT(*pieces, axis=axis, dtype=dtype, casting=casting)
     if dtype is not None:
         raise TypeError("give `out` or `dtype`, not both")
     target = out if isinstance(out, Tensor) else from_numpy(out)
@@ -134,7 +137,7 @@ def concat(
             raise ValueError(f"`out` has shape {target.shape}, not the result's {joined.shape}")
         target[...] = joined
     else:
-        _movement.concat(*pieces, axis=axis, out=target, casting=casting)
+        _movement.join(pieces, axis, target, None, casting)
     return out  # type: ignore[no-any-return]
 
 
