@@ -190,7 +190,7 @@ cdef Strided build(object data, int dtype):
 
 cdef Strided to_strided(object data, int dtype):
     """`data` as a tensor, shared if possible. Only Python values take `dtype`; the caller casts the rest."""
-    cdef Strided tensor = share(data)
+    cdef Strided tensor = None if is_python_number(data) else share(data)
     return build(data, dtype) if tensor is None else tensor
 
 

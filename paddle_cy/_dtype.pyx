@@ -6,6 +6,11 @@ import numpy as np
 
 cnp.import_array()
 
+
+cdef extern from *:
+    int lowest_bit "__builtin_ctz"(unsigned int bits)
+
+
 NAMES = (
     "bool",
     "int8", "int16", "int32", "int64",
@@ -80,9 +85,7 @@ cdef object stand_in(int code):
 cdef int promote_codes(unsigned int codes) except -1:
     """The common dtype of a set of codes, given as bits. Folding pairs would depend on their order."""
     if codes and not codes & (codes - 1):
-        for code in range(<int>DTYPE_COUNT):
-            if codes == 1u << code:
-                return code
+        return lowest_bit(codes)
     common = promotions.get(codes)
     if common is None:
         members = [stand_in(member) for member in range(<int>DTYPE_COUNT) if codes >> member & 1]

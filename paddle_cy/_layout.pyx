@@ -1,5 +1,6 @@
 """Shape, stride and offset arithmetic. Nothing here touches memory."""
 
+from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.number cimport PyNumber_AsSsize_t
 from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
@@ -9,9 +10,16 @@ from libc.stdlib cimport llabs
 from numpy.exceptions import AxisError
 
 
+cdef inline int64_t as_index(object value, object too_large) except? -1:
+    cdef int overflow = 1
+    cdef int64_t index = PyLong_AsLongLongAndOverflow(value, &overflow) if type(value) is int else 0
+    return PyNumber_AsSsize_t(value, too_large) if overflow else index
+
+
 cdef tuple as_tuple(const int64_t *values, int count):
     cdef tuple result = PyTuple_New(count)
     cdef object value
+    cdef int position
     for position in range(count):
         value = values[position]
         Py_INCREF(value)
@@ -45,7 +53,7 @@ cdef tuple as_items(object integers):
 
 cpdef int normalize_axis(object axis, int ndim) except -1:
     """`axis` counted from the front. Raises AxisError outside the rank."""
-    cdef Py_ssize_t index = PyNumber_AsSsize_t(axis, OverflowError)
+    cdef Py_ssize_t index = as_index(axis, OverflowError)
     if not -ndim <= index < ndim:
         raise AxisError(index, ndim)
     return index + ndim if index < 0 else index
@@ -73,7 +81,7 @@ cdef int read_shape(object shape, Layout *layout) except -1:
     for length in lengths:
         if type(length) is bool:
             raise TypeError(f"a shape holds integers, got {shape}")
-        append_axis(layout, PyNumber_AsSsize_t(length, ValueError), 0)
+        append_axis(layout, as_index(length, ValueError), 0)
     return 0
 
 
@@ -193,7 +201,7 @@ cdef bint may_overlap(const Layout *a, const Layout *b) noexcept:
 
 cdef int locate(Layout *element, const Layout *layout, object offset) except -1:
     """The 0-d layout of the element at a flat C-order offset."""
-    cdef int64_t rest = PyNumber_AsSsize_t(offset, IndexError)
+    cdef int64_t rest = as_index(offset, IndexError)
     cdef int axis
     if not 0 <= rest < size_of(layout):
         raise IndexError(f"offset {rest} is out of bounds for a tensor of size {size_of(layout)}")

@@ -16,7 +16,9 @@ import warnings
 
 from numpy.exceptions import ComplexWarning
 
-from paddle_cy._place import CPU
+from paddle_cy._place import CPU as _CPU
+
+cdef object CPU = _CPU
 
 
 cdef Strided allocate(Layout *layout, object place, bint zeroed):

@@ -57,7 +57,12 @@ cpdef Strided transpose(Strided x, object axes):
         if order.layout.ndim != ndim:
             raise ValueError(f"axes {axes} don't match a tensor of shape {shape_of(&x.layout)}")
     for position in range(ndim):
-        axis = ndim - 1 - position if axes is None else normalize_axis(order.shape[position], ndim)
+        if axes is None:
+            axis = ndim - 1 - position
+        elif 0 <= order.shape[position] < ndim:
+            axis = order.shape[position]
+        else:
+            axis = normalize_axis(order.shape[position], ndim)
         if seen >> axis & 1:
             raise ValueError(f"repeated axis in {axes}")
         seen |= <uint64_t>1 << axis
