@@ -101,6 +101,9 @@ cdef inline int select(Layout *layout, const Layout *source, object key) except 
     cdef Py_ssize_t position, count = 1, integers = 0, slices = 0, ellipses = 0
     cdef int64_t index
     cdef int axis = 0
+    if source.ndim == 1 and read_small_int(single, &index) and 0 <= index < source.shape[0]:
+        layout.data += index * source.strides[0]
+        return ELEMENT
     if isinstance(key, tuple):
         items, count = tuple_items(key), len(<tuple>key)
 

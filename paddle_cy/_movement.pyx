@@ -148,7 +148,8 @@ def join(tuple pieces not None, axis, Strided out, dtype, casting, /):
         joined.dtype = out.layout.dtype
     else:
         joined.dtype = promote_codes(dtypes) if dtype is None else code_of(dtype)
-    if dtypes != 1u << joined.dtype or casting != "same_kind":
+    # Every piece can be cast to the pieces' own common dtype.
+    if casting != "same_kind" or (dtypes != 1u << joined.dtype and (out is not None or dtype is not None)):
         for code in range(32):
             if dtypes >> code & 1:
                 check_cast(code, joined.dtype, casting)

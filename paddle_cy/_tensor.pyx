@@ -12,6 +12,7 @@ from paddle_cy cimport _dlpack, _export, _indexing, _views
 from paddle_cy._arithmetic cimport try_operator, try_reduction, try_unary
 from paddle_cy._convert cimport holds_tensors
 from paddle_cy._dtype cimport code_of, is_integer
+from paddle_cy._element cimport is_python_number
 from paddle_cy._layout cimport Layout, is_contiguous, locate, size_of
 from paddle_cy._movement cimport copy_as
 from paddle_cy._registry cimport functions, is_traced
@@ -33,6 +34,8 @@ cdef inline object one_or_many(tuple arguments):
 
 
 cdef inline bint carries_trace(object value) except -1:
+    if is_python_number(value):
+        return False
     if isinstance(value, Strided):
         return has_grad_state(<Strided>value)
     return isinstance(value, (list, tuple)) and holds_tensors(value)
@@ -100,7 +103,6 @@ cdef class Tensor(Strided):
     def flags(self):
         """Contiguity, ownership, alignment and the write flag."""
         return Flags(self)
-
 
     # Elements and indexing
 
