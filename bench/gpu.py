@@ -19,6 +19,7 @@ from bench.check import WrongResultError, evaluate, verify
 from bench.libraries import NUMPY, Library
 from bench.results import Row, Section
 from bench.runner import QUIET, make_data
+from paddle_cy.cuda._driver import device_of
 
 PEERS = ("cupy", "torch")
 SUITES = ("copy", "indexing", "large_math", "half_math")
@@ -53,15 +54,9 @@ def sections(title: str, cases: list[tuple[int, Case]]) -> list[tuple[Section, l
 
 @contextmanager
 def _driver() -> Iterator[Any]:
-    pc.cuda.synchronize(0)
-    from pycuda import driver
-
-    context = driver.Device(0).retain_primary_context()
-    context.push()
-    try:
-        yield driver
-    finally:
-        context.pop()
+    device = device_of(pc.CUDAPlace(0))
+    with device.context:
+        yield device.driver
 
 
 def describe() -> str:

@@ -1,6 +1,7 @@
 """Installs the `[cuda]` extra with no CUDA toolkit, by building PyCUDA against NVIDIA's header wheels."""
 
 import argparse
+import os
 import subprocess
 import sys
 import tarfile
@@ -13,7 +14,8 @@ HEADER_WHEELS = ["nvidia-cuda-runtime>=13,<14", "nvidia-cuda-profiler-api>=13,<1
 
 
 def pip(*arguments: str | Path) -> None:
-    subprocess.run([sys.executable, "-m", "pip", "--quiet", *map(str, arguments)], check=True)
+    silent = {**os.environ, "PYTHONWARNINGS": "ignore"}  # PyCUDA's setup.py draws pages of them
+    subprocess.run([sys.executable, "-m", "pip", "--quiet", *map(str, arguments)], env=silent, check=True)
 
 
 def build_pycuda(requirement: str, work: Path, optimize: bool) -> Path:

@@ -30,7 +30,7 @@ def is_available() -> bool:
 
 
 def _cuda_place(place: PlaceLike | int) -> Place:
-    found = CUDAPlace(place) if isinstance(place, int) else as_place(place)
+    found = as_place(place) if isinstance(place, Place | str) else CUDAPlace(place)
     if not isinstance(found, CUDAPlace | CUDAPinnedPlace):
         raise ValueError(f"expected a CUDA device or the pinned place, got {found!r}")
     return found

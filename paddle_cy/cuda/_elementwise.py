@@ -41,7 +41,7 @@ def _number_bits(number: Any, dtype: DType) -> int:
     """A Python number as kernels/arithmetic.cuh's `from_bits` reads it. Integers overflow as in NumPy."""
     kind = kind_of(dtype)
     if kind == "f":
-        return int(struct.unpack("q", struct.pack("d", number))[0])
+        return int(struct.unpack("q", struct.pack("d", float(number)))[0])
     return int(np.array(number, dtype).astype(np.int64))
 
 

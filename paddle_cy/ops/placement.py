@@ -13,13 +13,15 @@ from paddle_cy.ops.movement import astype
 
 
 @method
-def to(self: Tensor, place: PlaceLike, blocking: bool = True, *, dtype: DTypeLike = None) -> Tensor:
+def to(
+    self: Tensor, place: PlaceLike | None = None, blocking: bool = True, *, dtype: DTypeLike = None
+) -> Tensor:
     """The tensor on a place: itself if nothing has to change, and otherwise a C-ordered copy.
 
     With `blocking=False`, a copy to a device, or from one to pinned memory, is only queued. The result can be
     used at once, since whatever reads or writes either side through paddle_cy comes after the copy.
     """
-    place, dtype = as_place(place), self.dtype if dtype is None else dtype
+    place, dtype = self.place if place is None else as_place(place), self.dtype if dtype is None else dtype
     if blocking not in (True, False):
         raise TypeError(f"`blocking` must be True or False, got {blocking!r}")
     if blocking or not (place.is_gpu_place() or self.place.is_gpu_place()):

@@ -6,6 +6,7 @@ import types
 import pytest
 
 import paddle_cy as pc
+from paddle_cy.cuda._driver import device_of
 from tests.cuda.stand_in import live_counters
 
 
@@ -45,10 +46,6 @@ def second_gpu():
 @pytest.fixture
 def driver():
     """PyCUDA's driver module, with the first device's primary context current."""
-    from pycuda import driver
-
-    pc.cuda.synchronize(0)
-    context = driver.Device(0).retain_primary_context()
-    context.push()
-    yield driver
-    context.pop()
+    device = device_of(pc.CUDAPlace(0))
+    with device.context:
+        yield device.driver

@@ -154,6 +154,8 @@ def test_integers_beyond_the_dtype_compare_but_do_not_add():
     ]
     with pytest.raises(OverflowError, match="300"):
         x + 300
+    with pytest.raises(OverflowError):
+        x.astype("float32") + 10**400
     with pytest.raises(ValueError, match="negative power -2"):
         on_gpu([1, 2]) ** on_gpu([1, -2])
 

@@ -37,7 +37,7 @@ def test_the_methods_name_their_places_and_move_only_when_they_must():
     device, pinned = x.cuda(), x.pin_memory()
     assert (device.place, pinned.place, device.cpu().place) == (GPU, PINNED, pc.CPUPlace())
     assert x.cpu() is x and device.cuda() is device and device.to("cuda:0") is device
-    assert pinned.pin_memory() is pinned
+    assert pinned.pin_memory() is pinned and device.to(dtype="int8").place is GPU
     with pytest.raises(TypeError, match="float32"):
         x.to("gpu", "float32")
     with pytest.raises(pc.PlaceUnavailableError, match=r"gpu:99.* has \d+ CUDA devices"):
