@@ -51,11 +51,11 @@ complex64, complex128 = map(_dtype.as_dtype, ("complex64", "complex128"))
 newaxis = None
 __array_api_version__ = _API_VERSIONS[-1]
 
-_LAZY_MODULES = ("fft", "imperative", "io", "linalg")
+_LAZY_MODULES = ("fft", "imperative", "io", "linalg", "nn")
 _LAZY_FUNCTIONS = {"load": "io", "save": "io"}
 
 if _TYPE_CHECKING:
-    from paddle_cy import fft, imperative, io, linalg
+    from paddle_cy import fft, imperative, io, linalg, nn
     from paddle_cy.io import load, save
 
     bfloat16 = _dtype.as_dtype("bfloat16")
@@ -104,6 +104,7 @@ __all__ = [
     "memory_stats",
     "nan",
     "newaxis",
+    "nn",
     "pi",
     "save",
     "set_cache_limit",

@@ -131,6 +131,17 @@ cdef class Strided:
         """Makes a view its own root, as a leaf must be."""
         self.root = None
 
+    def _rebind(self, Strided other not None):
+        """Takes the memory of a tensor of the same shape. Views and exports keep the old memory alive."""
+        if other.shape != self.shape:
+            raise ValueError(f"cannot rebind a tensor of shape {self.shape} to one of {other.shape}")
+        cdef int axis
+        for axis in range(self.layout.ndim):
+            self.layout.strides[axis] = other.layout.strides[axis]
+        self.layout.data, self.layout.dtype = other.layout.data, other.layout.dtype
+        self.readonly = self.readonly or other.readonly
+        self.storage = other.storage
+
 
 cdef inline void track(Strided tensor) noexcept:
     """Tensors stay hidden from the cycle collector until gradient state can tie them into a cycle."""

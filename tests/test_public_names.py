@@ -39,19 +39,19 @@ def describe(path, value, seen):
         for base in filter(is_ours, value.__mro__):
             if base not in seen:
                 seen.add(base)
-                yield from describe_members(path, base, seen)
+                yield from describe_members(path, value, base, seen)
     else:
         yield path + (signature_of(value) if callable(value) else "")
 
 
-def describe_members(path, cls, seen):
+def describe_members(path, public, cls, seen):
     for name in cls.__members__ if issubclass(cls, enum.Enum) else vars(cls):
         if not name.startswith("_") or PADDLE_MEMBERS.fullmatch(name) or PROTOCOLS.fullmatch(name):
-            yield from describe(f"{path}.{name}", getattr(cls, name), seen)
+            yield from describe(f"{path}.{name}", getattr(public, name), seen)
 
 
 def listing():
-    return sorted(describe("pc", pc, set()))
+    return sorted(set(describe("pc", pc, set())))
 
 
 def test_public_names_and_signatures_are_the_listed_ones():

@@ -1,12 +1,14 @@
 """Paddle's imperative mode by its own names: the tracer, Layer and the classic PyLayer."""
 
 from paddle_cy.imperative.py_layer import PyLayer, to_variable
+from paddle_cy.nn import Layer
 from paddle_cy.tracer.autocast import AmpLevel
 from paddle_cy.tracer.names import UniqueNameGenerator
 from paddle_cy.tracer.tracer import Tracer, get_current_tracer, guard, pass_stop_gradient, set_current_tracer
 
 __all__ = [
     "AmpLevel",
+    "Layer",
     "PyLayer",
     "Tracer",
     "UniqueNameGenerator",

@@ -13,6 +13,7 @@ from paddle_cy._registry import FUNCTIONS, OPS, Mode, Op, set_guard, set_hook
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer import history, steps
 from paddle_cy.tracer.autocast import AmpLevel, Policy, as_level, autocast_policy
+from paddle_cy.tracer.catalog import is_registered
 from paddle_cy.tracer.engine import Engine
 from paddle_cy.tracer.names import NameScope, UniqueNameGenerator
 from paddle_cy.tracer.scope import Scope, Values
@@ -56,6 +57,8 @@ def pass_stop_gradient(outputs: Slots, stop_gradient: bool) -> None:
 
 def _call_by_name(name: str, operands: list[Any], attrs: dict[str, Any]) -> Any:
     """The public function fills in the default attributes. Where it cannot take these, the record does."""
+    if not is_registered(name):
+        raise ValueError(f"there is no op named {name!r}")
     if name in FUNCTIONS:
         signature = inspect.signature(FUNCTIONS[name])
         first = next(iter(signature.parameters.values()))
@@ -67,8 +70,6 @@ def _call_by_name(name: str, operands: list[Any], attrs: dict[str, Any]) -> Any:
                 raise TypeError(f"{name}: {error}") from None
         else:
             return FUNCTIONS[name](*arguments, **attrs)
-    if name not in OPS:
-        raise ValueError(f"there is no op named {name!r}")
     return OPS[name](*operands, **attrs)
 
 

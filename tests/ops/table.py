@@ -7,6 +7,7 @@ import numpy as np
 
 import paddle_cy as pc
 from paddle_cy.ops.indexing import scatter, scatter_add
+from tests.ops.layer_rows import LAYER_ROWS
 from tests.ops.rows import Call, DType, Row, T
 
 POSITIVE, UNIT = {"low": 0.5, "high": 3}, {"low": -0.9, "high": 0.9}
@@ -538,4 +539,4 @@ LINALG = [
     *each(Row, "fft.fftfreq fft.rfftfreq", [Call(5), Call(4, 0.25)], "f", [(Call(4, dtype=int), TypeError)]),
 ]
 
-ROWS = [*ELEMENTWISE, *REDUCTIONS, *PRODUCTS, *MOVEMENT, *INDEXING, *CREATION, *SORTING, *LINALG]
+ROWS = [*ELEMENTWISE, *REDUCTIONS, *PRODUCTS, *MOVEMENT, *INDEXING, *CREATION, *SORTING, *LINALG, *LAYER_ROWS]

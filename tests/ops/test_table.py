@@ -127,7 +127,7 @@ def check_record(row, op, inputs, attrs, found):
     specs = op.infer(*inputs, **attrs)
     specs = [specs] if isinstance(specs, _registry.Spec) else list(specs)
     assert specs == [(each.shape, each.dtype) for each in found]
-    if op.decompose:
+    if op.decompose and not row.random:
         for decomposed, direct in zip(results(op.decompose(*inputs, **attrs)), found, strict=True):
             assert_close(decomposed, direct.numpy(), row.exact)
 

@@ -1,0 +1,70 @@
+"""Layers, with Paddle's names, arguments and parameter layouts."""
+
+from paddle_cy.nn import functional, initializer
+from paddle_cy.nn._containers import LayerList, Sequential
+from paddle_cy.nn._layer import Layer
+from paddle_cy.nn._learned import (
+    BatchNorm1D,
+    BatchNorm2D,
+    Conv2D,
+    Embedding,
+    GroupNorm,
+    InstanceNorm2D,
+    LayerNorm,
+    Linear,
+)
+from paddle_cy.nn._parameter import ParamAttr, Parameter
+from paddle_cy.nn._stateless import (
+    GELU,
+    AvgPool2D,
+    BCEWithLogitsLoss,
+    CrossEntropyLoss,
+    Dropout,
+    Flatten,
+    Hardswish,
+    LeakyReLU,
+    LogSoftmax,
+    MaxPool2D,
+    MSELoss,
+    ReLU,
+    Sigmoid,
+    Silu,
+    Softmax,
+    Softplus,
+    Tanh,
+)
+
+__all__ = [
+    "GELU",
+    "AvgPool2D",
+    "BCEWithLogitsLoss",
+    "BatchNorm1D",
+    "BatchNorm2D",
+    "Conv2D",
+    "CrossEntropyLoss",
+    "Dropout",
+    "Embedding",
+    "Flatten",
+    "GroupNorm",
+    "Hardswish",
+    "InstanceNorm2D",
+    "Layer",
+    "LayerList",
+    "LayerNorm",
+    "LeakyReLU",
+    "Linear",
+    "LogSoftmax",
+    "MSELoss",
+    "MaxPool2D",
+    "ParamAttr",
+    "Parameter",
+    "ReLU",
+    "Sequential",
+    "Sigmoid",
+    "Silu",
+    "Softmax",
+    "Softplus",
+    "Tanh",
+    "functional",
+    "initializer",
+]

@@ -1,0 +1,118 @@
+"""Linear maps, embeddings and dropout."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from paddle_cy._convert import as_tensor
+from paddle_cy._registry import register
+from paddle_cy._tensor import Tensor
+from paddle_cy._typing import ArrayLike, Axes
+from paddle_cy.nn.functional._composite import (
+    Composite,
+    Shape,
+    any_real,
+    check_choice,
+    check_indices,
+    check_shape,
+    is_given,
+    pick,
+    refuse,
+)
+from paddle_cy.ops.operands import sorted_axes
+from paddle_cy.ops.random import rand
+from paddle_cy.ops.selection import where
+
+
+def _linear_shape(x: Tensor, weight: Tensor, bias: Any = 0) -> Shape:
+    if weight.ndim != 2 or x.shape[-1:] != weight.shape[:1]:
+        raise ValueError(f"an input of shape {x.shape} does not fit a weight [in, out] of {weight.shape}")
+    check_shape("the bias", bias, weight.shape[1:])
+    return x.shape[:-1] + weight.shape[1:]
+
+
+def _linear(x: Tensor, weight: Tensor, bias: Any = 0) -> Tensor:
+    return x @ weight + bias if is_given(bias) else x @ weight
+
+
+def _embedding_shape(x: Tensor, weight: Tensor, padding_idx: int | None) -> Shape:
+    check_indices("ids", x)
+    return (*x.shape, weight.shape[1])
+
+
+def _embedding(x: Tensor, weight: Tensor, padding_idx: int | None) -> Tensor:
+    rows = pick("ids", weight, indices=x.reshape(x.size)).reshape(*x.shape, weight.shape[1])
+    return rows if padding_idx is None else where((x == padding_idx).expand_dims(-1), 0, rows)
+
+
+def _dropout(x: Tensor, p: float, axis: tuple[int, ...], upscale: bool) -> Tensor:
+    draws = rand([n if each in axis else 1 for each, n in enumerate(x.shape)], place=x.place)
+    return where(draws < p, 0, x / (1 - p) if upscale and p < 1 else x)
+
+
+_LINEAR = Composite("linear", _linear, _linear_shape, autocast="white")
+_EMBEDDING = Composite("embedding", _embedding, _embedding_shape, fits=any_real, leader=1, widens=False)
+_DROPOUT = Composite("dropout", _dropout)
+
+
+@register
+def linear(x: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, name: str | None = None) -> Tensor:
+    """x @ weight + bias, with a weight of shape [in, out]."""
+    if bias is None:
+        return _LINEAR(as_tensor(x), as_tensor(weight))
+    return _LINEAR(as_tensor(x), as_tensor(weight), as_tensor(bias))
+
+
+def padding_row(padding_idx: int | None, rows: int) -> int | None:
+    if padding_idx is not None and not -rows <= operator.index(padding_idx) < rows:
+        raise ValueError(f"padding_idx must be from {-rows} to {rows - 1}, got {padding_idx}")
+    return None if padding_idx is None else operator.index(padding_idx) % rows
+
+
+@register
+def embedding(
+    x: ArrayLike,
+    weight: ArrayLike,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    *,
+    sparse: bool = False,
+    scale_grad_by_freq: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """The rows of `weight` at the ids `x`. The row at `padding_idx` reads as zeros and gets no gradient."""
+    refuse(max_norm=max_norm, sparse=sparse, scale_grad_by_freq=scale_grad_by_freq)
+    table = as_tensor(weight)
+    if table.ndim != 2:
+        raise ValueError(f"an embedding's weight must have two axes, got shape {table.shape}")
+    return _EMBEDDING(as_tensor(x), table, padding_idx=padding_row(padding_idx, table.shape[0]))
+
+
+def check_dropout(p: float, mode: str, inplace: bool) -> None:
+    refuse(inplace=inplace)
+    check_choice("mode", mode, "upscale_in_train", "downscale_in_infer")
+    if not 0 <= p <= 1:
+        raise ValueError(f"p must be from 0 to 1, got {p}")
+
+
+@register
+def dropout(
+    x: ArrayLike,
+    p: float = 0.5,
+    axis: Axes | None = None,
+    training: bool = True,
+    inplace: bool = False,
+    mode: str = "upscale_in_train",
+    name: str | None = None,
+) -> Tensor:
+    """Zeroes elements with probability `p`, drawing along `axis` only if that is given.
+
+    The rest are divided by 1 - p. With "downscale_in_infer", results outside training are multiplied instead.
+    """
+    check_dropout(p, mode, inplace)
+    source, upscale = as_tensor(x), mode == "upscale_in_train"
+    axes = sorted_axes(axis, source.ndim)
+    if training and p:
+        return _DROPOUT(source, p=float(p), axis=axes, upscale=upscale)
+    return source if upscale or not p else source * (1 - float(p))
