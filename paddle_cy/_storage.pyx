@@ -22,7 +22,12 @@ cdef extern from "_kernels/memory.h":
     void pc_set_cache_limit(int64_t nbytes)
 
 
+cdef enum:
+    MAX_RELEASE_DEPTH = 16
+
 cdef object CPU = _CPU
+cdef list postponed_owners = []
+cdef int release_depth = 0
 
 
 @cython.freelist(64)
@@ -43,6 +48,18 @@ cdef class CpuStorage(Storage):
 @cython.no_gc
 cdef class BorrowedStorage(Storage):
     """Memory that lives as long as its `owner`, an object of another library."""
+
+    def __dealloc__(self):
+        # `t = from_numpy(t.numpy())` in a loop chains owners; freeing them by recursion overflows the stack.
+        global release_depth
+        if release_depth == MAX_RELEASE_DEPTH:
+            postponed_owners.append(self.owner)
+            return
+        release_depth += 1
+        self.owner = None
+        while postponed_owners:
+            postponed_owners.pop()
+        release_depth -= 1
 
 
 cdef CpuStorage allocate_cpu(int64_t nbytes, bint zeroed):

@@ -125,3 +125,22 @@ def test_a_copy_allocates_only_its_result():
         before = pc.memory_stats()["allocations"]
         copy()
         assert pc.memory_stats()["allocations"] == before + 1
+
+
+def test_a_long_chain_of_round_trips_is_freed(run_python):
+    code = """
+import threading, numpy as np, paddle_cy as pc
+
+def free_chains():
+    for trip in (lambda t: pc.from_numpy(t.numpy()), lambda t: pc.asarray(np.asarray(t)), pc.from_dlpack):
+        t = pc.empty(1000)
+        for _ in range(20_000):
+            t = trip(t)
+        held = pc.memory_stats()["allocated_bytes"]
+        del t
+        print(held - pc.memory_stats()["allocated_bytes"])
+
+threading.stack_size(256 * 1024)
+threading.Thread(target=free_chains).start()
+"""
+    assert run_python(code).stdout.split() == ["8000"] * 3
