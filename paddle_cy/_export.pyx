@@ -43,6 +43,10 @@ cdef class Export:
         if self.writable:
             self.storage.exports -= 1
 
+    def __getbuffer__(self, Py_buffer *buffer, int flags):
+        # NumPy sets an array's write flag again only if its base grants a writable buffer; an empty one does.
+        protocol.PyBuffer_FillInfo(buffer, self, <void *>self, 0, not self.writable, flags)
+
 
 cpdef Export begin_export(Strided tensor):
     """Every export starts here. It is read-only where a write from outside could corrupt a gradient."""

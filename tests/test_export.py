@@ -139,3 +139,14 @@ def test_repr_summarises_without_reading_everything():
         "dtype=bfloat16)"
     )
     assert repr(pc.zeros((0, 3))) == "Tensor([], shape=(0, 3), dtype=float64)"
+
+
+def test_an_exported_array_can_be_made_writeable_again_only_if_it_was():
+    t = pc.zeros(2)
+    array = t.numpy()
+    array.flags.writeable = False
+    array.flags.writeable = True
+    array[0] = 7
+    assert t.tolist() == [7, 0]
+    with pytest.raises(ValueError, match="WRITEABLE"):
+        t.broadcast_to((2, 2)).numpy().flags.writeable = True
