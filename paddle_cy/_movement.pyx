@@ -107,6 +107,13 @@ cpdef object common_place(tuple operands):
     return CPU if mixed or first is None else first.place
 
 
+cdef inline const Layout *layout_of(object piece) except NULL:
+    """A checked cast would let None through, and a subclass's methods can return anything."""
+    if not isinstance(piece, Strided):
+        raise TypeError(f"only tensors can be concatenated, got {type(piece).__name__}")
+    return &(<Strided>piece).layout
+
+
 cdef unsigned int join_shapes(Layout *joined, tuple pieces, int axis) except 0:
     """Sums the pieces' lengths along `axis` into the first one's layout. Returns the set of their dtypes."""
     cdef const Layout *piece
@@ -114,7 +121,7 @@ cdef unsigned int join_shapes(Layout *joined, tuple pieces, int axis) except 0:
     cdef int64_t total = 0
     cdef Py_ssize_t position
     for position in range(len(pieces)):
-        piece = &(<Strided?>pieces[position]).layout
+        piece = layout_of(pieces[position])
         if piece.ndim == joined.ndim:
             joined.shape[axis] = piece.shape[axis]
         if not same_shape(joined, piece):
@@ -138,7 +145,7 @@ def join(tuple pieces not None, axis, Strided out, dtype, casting, /):
     if not pieces:
         raise ValueError("need at least one tensor to concatenate")
     cdef Scratch scratch
-    cdef Layout *joined = copy_layout(&scratch, &(<Strided?>pieces[0]).layout)
+    cdef Layout *joined = copy_layout(&scratch, layout_of(pieces[0]))
     if joined.ndim == 0:
         raise ValueError("zero-dimensional tensors cannot be concatenated")
     cdef int code, along = normalize_axis(axis, joined.ndim)

@@ -181,3 +181,12 @@ def test_a_tensor_past_2_31_elements():
     pc.concat([t[2**31 :], t[: 2**31]], out=flipped)
     assert (flipped[0].item(), flipped[4095].item(), np.count_nonzero(flipped.numpy())) == (5, 7, 2)
     assert t.reshape(-1, 4096)[::-1, ::4095].T.copy()[:, 0].tolist() == [5, 7]
+
+
+def test_a_subclass_that_yields_no_tensor_cannot_be_joined():
+    class Broken(pc.Tensor):
+        def reshape(self, *shape):
+            return None
+
+    with pytest.raises(TypeError, match="NoneType"):
+        pc.concat([Broken([1])], None)
