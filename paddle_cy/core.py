@@ -224,7 +224,7 @@ class LoDTensor:
     def _slice(self, begin: SupportsIndex, end: SupportsIndex) -> LoDTensor:
         """Rows `begin` to `end`, sharing memory."""
         data = self._as_tensor()
-        if not 0 <= operator.index(begin) < operator.index(end) <= len(data):
+        if not 0 <= operator.index(begin) <= operator.index(end) <= len(data):
             raise IndexError(f"rows {begin} to {end} are not within a LoDTensor of shape {self.shape()}")
         return self._holding(data[begin:end])
 

@@ -151,6 +151,7 @@ def test_sharing_slicing_copying_and_clearing():
     holder._slice(1, 3)._set_float_element(1, 5)
     with pytest.raises(IndexError):
         holder._slice(2, 5)
+    assert holder._slice(2, 2).shape() == [0, 1]
     holder._clear()
     assert not holder._is_initialized()
     assert np.asarray(other).ravel().tolist() == [0, 0, 5, 0]
