@@ -16,6 +16,8 @@ from paddle_cy._strided cimport make, make_view
 from paddle_cy._storage cimport borrow
 from paddle_cy._views cimport expand_dims
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from paddle_cy._movement import concat
@@ -28,7 +30,7 @@ cdef object CPU = _CPU
 cdef object cuda_importer = None
 
 cdef enum:  # what a nested list holds besides Python numbers
-    HOLDS_ARRAYS = 1
+    HOLDS_OBJECTS = 1  # arrays, and whatever else runs code of its own when it is read
     HOLDS_TENSORS = 2
 
 
@@ -80,6 +82,15 @@ cdef Strided from_number(object value, int dtype):
     return tensor
 
 
+cdef inline bint is_nested(object data) except -1:
+    """Whether `data` is a sequence of items with no dtype of its own, such as a list or a deque."""
+    if isinstance(data, (list, tuple)):
+        return True
+    if is_python_number(data) or PyObject_CheckBuffer(data) or isinstance(data, (str, range)):
+        return False
+    return isinstance(data, Sequence)
+
+
 cdef int scan(object items, int depth) except -1:
     """What a nested list holds. Going depth first also stops a list that contains itself at once."""
     cdef int found = 0
@@ -88,23 +99,28 @@ cdef int scan(object items, int depth) except -1:
     for item in items:
         if is_python_number(item):
             continue
-        if isinstance(item, (list, tuple)):
+        if type(item) is list or type(item) is tuple:
             found |= scan(item, depth + 1)
         elif isinstance(item, Strided):
             found |= HOLDS_TENSORS
-        elif cnp.PyArray_Check(item):
-            found |= HOLDS_ARRAYS
+        elif is_nested(item):
+            found |= HOLDS_OBJECTS | scan(item, depth + 1)
+        elif not (item is None or isinstance(item, (cnp.generic, str, bytes, range))):
+            found |= HOLDS_OBJECTS
     return found
 
 
 cdef bint holds_tensors(object items) except -1:
-    return scan(items, 0) & HOLDS_TENSORS != 0
+    return is_nested(items) and scan(items, 0) & HOLDS_TENSORS != 0
 
 
 cdef Strided from_nested(object items, int dtype):
+    if type(items) is not list:
+        items = tuple(items)
     if not scan(items, 0):
         return from_values(items, dtype)
-    # Stacking them ourselves gives the arrays inside our casts and our promotion.
+    # Stacking them ourselves gives the arrays inside our casts and our promotion. It also works from a
+    # snapshot, where NumPy crashes if an item's `__array__` shortens the list.
     rows = tuple([to_strided(item, dtype) for item in tuple(items)])
     target = None if dtype == ANY_DTYPE else dtype_of(dtype)
     if any_traced(rows):
@@ -117,7 +133,7 @@ cdef Strided from_values(object values, int dtype):
     """Python values, read by NumPy straight into `dtype` so that integers stay exact or overflow loudly."""
     if dtype == ANY_DTYPE:
         array = np.array(values)
-        if array.dtype == object and all([type(value) is int for value in array.flat]):
+        if array.dtype == object and any([type(n) is int and n.bit_length() >= 64 for n in array.flat]):
             raise OverflowError("a Python integer is too large for 64 bits; give a float dtype")
         return adopt(array)
     if is_half(dtype):
@@ -143,6 +159,14 @@ def set_cuda_importer(function):
     """A higher floor's `function(owner)` makes a tensor from a `__cuda_array_interface__`."""
     global cuda_importer
     cuda_importer = function
+
+
+cdef inline bint needs_numpy(object array) noexcept:
+    """Objects, text, times and long doubles, which only NumPy can cast to one of our dtypes."""
+    return cnp.PyArray_TYPE(array) in (
+        cnp.NPY_OBJECT, cnp.NPY_STRING, cnp.NPY_UNICODE, cnp.NPY_DATETIME, cnp.NPY_TIMEDELTA,
+        cnp.NPY_LONGDOUBLE, cnp.NPY_CLONGDOUBLE,
+    )
 
 
 cdef Strided share(object data):
@@ -171,7 +195,7 @@ cdef Strided share(object data):
             data = np.asarray(data)
         else:
             return None
-    if cnp.PyArray_ISNOTSWAPPED(data) and cnp.PyArray_TYPE(data) != cnp.NPY_OBJECT:
+    if cnp.PyArray_ISNOTSWAPPED(data) and not needs_numpy(data):
         return from_numpy(data)
     return None
 
@@ -180,10 +204,10 @@ cdef Strided build(object data, int dtype):
     """A new CPU tensor from what `share` turned down. Typed data keeps its dtype; values take `dtype`."""
     if is_python_number(data):
         return from_number(data, dtype)
-    if isinstance(data, (list, tuple)):
+    if is_nested(data):
         return from_nested(data, dtype)
     array = np.asanyarray(data)
-    if array.dtype.kind in "OSU" or isinstance(data, range):
+    if needs_numpy(array) or (isinstance(data, (int, float, range)) and not isinstance(data, cnp.generic)):
         return from_values(data, dtype)
     return adopt(array.astype(array.dtype.newbyteorder("="), order="C"))
 
@@ -237,7 +261,7 @@ def convert_like_paddle(data, place):
     cdef Strided tensor = convert(data, None, place, True)
     cdef int code = tensor.layout.dtype
     if (code == FLOAT64 or code == COMPLEX128) and (
-        is_python_number(data) or (isinstance(data, (list, tuple)) and not holds_tensors(data))
+        is_python_number(data) or (is_nested(data) and not holds_tensors(data))
     ):
         return copy_as(tensor, FLOAT32 if code == FLOAT64 else COMPLEX64, tensor.storage.place)
     return tensor

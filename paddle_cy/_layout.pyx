@@ -3,6 +3,7 @@
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.number cimport PyNumber_AsSsize_t
 from cpython.ref cimport Py_INCREF
+from cpython.sequence cimport PySequence_Check
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport llabs
@@ -47,6 +48,8 @@ cdef tuple as_items(object integers):
         count = len(integers)
     except TypeError:
         return (integers,)
+    if not PySequence_Check(integers):
+        raise TypeError(f"expected an integer or a sequence of them, got {integers!r}")
     check_rank(count)
     return tuple(integers)
 

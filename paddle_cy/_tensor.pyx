@@ -38,7 +38,13 @@ cdef inline bint carries_trace(object value) except -1:
         return False
     if isinstance(value, Strided):
         return has_grad_state(<Strided>value)
-    return isinstance(value, (list, tuple)) and holds_tensors(value)
+    return holds_tensors(value)
+
+
+cdef bint is_byte_swapped(object dtype) except -1:
+    if isinstance(dtype, str):
+        return (<str>dtype).startswith(">") and not np.dtype(dtype).isnative
+    return not isinstance(dtype, type) and not getattr(dtype, "isnative", True)
 
 
 cdef object number_in(Strided tensor):
@@ -201,6 +207,8 @@ cdef class Tensor(Strided):
     def view(self, dtype=None):
         """A view of the same bytes as another dtype."""
         dtype = self.dtype if dtype is None else dtype
+        if is_byte_swapped(dtype):
+            raise ValueError(f"cannot view a tensor as the byte-swapped dtype {dtype}; view its .numpy()")
         return functions["view"](self, dtype) if is_traced(self) else _views.view(self, dtype)
 
     # Copies

@@ -1,6 +1,8 @@
 """The way in, and the creation functions."""
 
 import array as std_array
+from collections import deque
+from http import HTTPStatus
 
 import numpy as np
 import pytest
@@ -96,6 +98,11 @@ def test_lists_may_hold_tensors():
         (None, None, TypeError),
         ({1: 2}, None, TypeError),
         ([300], "uint8", OverflowError),
+        (deque([300]), "uint8", OverflowError),
+        ([deque([300])], "uint8", OverflowError),
+        (HTTPStatus.NOT_FOUND, "uint8", OverflowError),
+        (np.array([2], object), None, TypeError),
+        (np.ones(1, "M8[s]"), None, TypeError),
         (-1, "uint64", OverflowError),
         (2**64, None, OverflowError),
         ([2**64], None, OverflowError),
@@ -103,9 +110,53 @@ def test_lists_may_hold_tensors():
     ],
     ids=repr,
 )
-def test_bad_data_raises(data, dtype, error):
+@pytest.mark.parametrize("door", [pc.to_tensor, pc.ascontiguousarray])
+def test_bad_data_raises(door, data, dtype, error):
     with pytest.raises(error):
-        pc.to_tensor(data, dtype)
+        door(data, dtype)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        deque([2**53 + 1, 0.5]),
+        [2**53 + 1, 0.5],
+        [range(2), deque([HTTPStatus.OK, 3])],
+        np.array([1.5, 2], np.longdouble),
+        np.array(["1", "2"]),
+        np.array([1, 2], "M8[s]"),
+    ],
+    ids=repr,
+)
+def test_what_has_no_dtype_of_ours_is_read_into_the_one_given(data):
+    expected = np.array(data, "int64")
+    assert_same(pc.array(data, "int64"), expected)
+    assert_same(pc.ascontiguousarray(data, "int64"), expected)
+    t = pc.empty(expected.shape, "int64")
+    t[...] = data
+    assert_same(t, expected)
+
+
+def test_a_list_of_lod_tensors_keeps_bfloat16():
+    holder = pc.to_tensor([2.5], "bfloat16").get_tensor()
+    assert_same(pc.array([holder, holder]), np.full((2, 1), 2.5, BFLOAT16))
+
+
+def test_a_gradient_passes_through_any_sequence():
+    x, t = pc.to_tensor(1.0, stop_gradient=False), pc.zeros(2)
+    t[:] = deque([x, x])
+    t.sum().backward()
+    assert x.grad.item() == 2
+
+
+def test_an_item_may_empty_the_list_that_is_being_read():
+    class Emptying:
+        def __array__(self, dtype=None, copy=None):
+            items.clear()
+            return np.ones(2)
+
+    items = [Emptying() for _ in range(3)]
+    assert_same(pc.array([items]), np.ones((1, 3, 2)))
 
 
 def test_a_list_that_contains_itself_raises():
@@ -162,6 +213,7 @@ def test_arange_rounds_each_16_bit_value_once():
         (2**47, MemoryError),
         (1.5, TypeError),
         (True, TypeError),
+        ({2, 3}, TypeError),
         (None, TypeError),
     ],
     ids=repr,
@@ -169,3 +221,28 @@ def test_arange_rounds_each_16_bit_value_once():
 def test_bad_shapes_raise(shape, error):
     with pytest.raises(error):
         pc.empty(shape)
+
+
+@pytest.mark.parametrize("order", ["C", "F", None])
+def test_creation_takes_numpys_order(order):
+    source = np.arange(12.0).reshape(3, 4)
+    for make in (
+        lambda m: m.zeros((2, 3), "f4", order),
+        lambda m: m.ones((2, 3), order=order),
+        lambda m: m.full((2, 3), [1, 2, 3], order=order),
+        lambda m: m.array(source, order=order),
+        lambda m: m.asarray(source.T, order=order),
+        lambda m: m.asarray(source[:, ::2], None, order),
+        lambda m: m.arange(start=1, stop=4),
+    ):
+        t, expected = make(pc), make(np)
+        assert_same(t, expected)
+        assert t.strides == expected.strides
+        assert np.shares_memory(t.numpy(), source) == np.shares_memory(expected, source)
+
+
+def test_an_order_that_cannot_be_met_raises():
+    with pytest.raises(ValueError, match="without a copy"):
+        pc.asarray(pc.ones((2, 2)), order="F", copy=False)
+    with pytest.raises(ValueError, match="'K'"):
+        pc.empty(2, order="K")

@@ -92,3 +92,11 @@ def test_rank_goes_up_to_64():
         t.expand_dims(0)
     with pytest.raises(IndexError, match="64"):
         t[None]
+
+
+def test_a_view_in_the_other_byte_order_is_refused():
+    t = pc.arange(2, dtype="int32")
+    for dtype in (">i4", np.dtype(">u2")):
+        with pytest.raises(ValueError, match="byte-swapped"):
+            t.view(dtype)
+    assert_same(t.view(">u1"), t.numpy().view(">u1"))

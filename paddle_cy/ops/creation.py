@@ -7,10 +7,11 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from paddle_cy import _convert, _dtype, _movement
+from paddle_cy import _convert, _dtype, _layout, _movement
 from paddle_cy._place import Place, PlaceLike, as_place, either_place
 from paddle_cy._registry import register
-from paddle_cy._tensor import Tensor
+from paddle_cy._strided import alias
+from paddle_cy._tensor import Tensor, is_fortran
 from paddle_cy._typing import ArrayLike, DType, DTypeLike, ShapeLike
 from paddle_cy.ops.host import quietly
 from paddle_cy.ops.movement import astype, concat
@@ -71,18 +72,31 @@ def asarray(
     obj: ArrayLike,
     /,
     dtype: DTypeLike = None,
+    order: str | None = None,
     *,
     place: PlaceLike | None = None,
     device: PlaceLike | None = None,
     copy: bool | None = None,
 ) -> Tensor:
     """`obj` as a tensor, sharing its memory where it can. `copy=False` shares or raises ValueError."""
+    if order is not None:
+        return _in_order(asarray(obj, dtype, place=place, device=device, copy=copy), order, copy)
     if dtype is None and place is None and device is None and not copy and isinstance(obj, Tensor):
         return obj
     place = either_place(place, device)
     if isinstance(obj, Tensor) and copy is not False:
         return astype(obj, obj.dtype if dtype is None else dtype, copy=bool(copy), device=place)
     return _convert.convert(obj, dtype, place, copy)
+
+
+def _in_order(x: Tensor, order: str, copy: bool | None) -> Tensor:
+    """`x`, or a copy if it is not contiguous in the order "C" or "F"."""
+    walked = x.T if is_fortran(x, order) else x
+    if order in ("A", "K") or walked.is_contiguous():
+        return x
+    if copy is False:
+        raise ValueError(f"a tensor with strides {x.strides} cannot take order {order!r} without a copy")
+    return x.copy(order)
 
 
 @register
@@ -94,47 +108,59 @@ def array(
     place: PlaceLike | None = None,
     device: PlaceLike | None = None,
     copy: bool | None = True,
+    order: str | None = None,
     ndmin: int = 0,
 ) -> Tensor:
     """`asarray` that copies by default, with leading unit axes up to `ndmin`."""
-    tensor = asarray(obj, dtype, place=place, device=device, copy=copy)
+    tensor = asarray(obj, dtype, order, place=place, device=device, copy=copy)
     return tensor.expand_dims(tuple(range(ndmin - tensor.ndim))) if ndmin > tensor.ndim else tensor
+
+
+def _allocate(shape: ShapeLike, dtype: DTypeLike, order: str | None, place: Place, zeroed: bool) -> Tensor:
+    if order == "C" or order is None:
+        return _movement.empty(shape, dtype, place, zeroed)
+    if order != "F":
+        raise ValueError(f"order must be 'C' or 'F', got {order!r}")
+    return alias(_movement.empty(_layout.as_shape(shape)[::-1], dtype, place, zeroed).T)
 
 
 @register
 def empty(
     shape: ShapeLike,
     dtype: DTypeLike = None,
+    order: str | None = "C",
     *,
     place: PlaceLike | None = None,
     device: PlaceLike | None = None,
 ) -> Tensor:
     """A tensor whose values are not set; float64 by default."""
-    return _movement.empty(shape, dtype, as_place(either_place(place, device)))
+    return _allocate(shape, dtype, order, as_place(either_place(place, device)), False)
 
 
 @register
 def zeros(
     shape: ShapeLike,
     dtype: DTypeLike = None,
+    order: str | None = "C",
     *,
     place: PlaceLike | None = None,
     device: PlaceLike | None = None,
 ) -> Tensor:
     """A tensor of zeros; float64 by default."""
-    return _movement.empty(shape, dtype, as_place(either_place(place, device)), True)
+    return _allocate(shape, dtype, order, as_place(either_place(place, device)), True)
 
 
 @register
 def ones(
     shape: ShapeLike,
     dtype: DTypeLike = None,
+    order: str | None = "C",
     *,
     place: PlaceLike | None = None,
     device: PlaceLike | None = None,
 ) -> Tensor:
     """A tensor of ones; float64 by default."""
-    return full(shape, 1.0, dtype, place=place, device=device)
+    return full(shape, 1.0, dtype, order, place=place, device=device)
 
 
 @register
@@ -142,6 +168,7 @@ def full(
     shape: ShapeLike,
     fill_value: ArrayLike,
     dtype: DTypeLike = None,
+    order: str | None = "C",
     *,
     place: PlaceLike | None = None,
     device: PlaceLike | None = None,
@@ -150,7 +177,7 @@ def full(
     if dtype is None:
         fill_value = _convert.as_tensor(fill_value)
         dtype = fill_value.dtype
-    result = empty(shape, dtype, place=place, device=device)
+    result = empty(shape, dtype, order, place=place, device=device)
     result[...] = fill_value
     return result
 
@@ -158,7 +185,6 @@ def full(
 @register
 def arange(
     start: Any = None,
-    /,
     stop: Any = None,
     step: Any = 1,
     dtype: DTypeLike = None,

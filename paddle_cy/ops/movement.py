@@ -99,7 +99,7 @@ def astype(
 @register
 def ascontiguousarray(x: ArrayLike, /, dtype: DTypeLike = None) -> Tensor:
     """`x` as a C-contiguous tensor of at least one axis, copied only if it has to be."""
-    tensor = as_tensor(x) if dtype is None else astype(x, dtype, copy=False)
+    tensor = as_tensor(x) if dtype is None else FUNCTIONS["asarray"](x, dtype)
     return tensor.contiguous() if tensor.ndim else tensor[None]
 
 
