@@ -15,7 +15,7 @@ test: $(call installed,test) build
 
 # Uses a GPU if there is one, and otherwise a stand-in driver. PyCUDA goes under build/cuda.
 test-cuda: $(call installed,test) build
-	$(PYTHON) -m tests.cuda pytest -m "cuda and not slow" $(ARGS)
+	$(PYTHON) -m tests.cuda $(if $(ARGS),pytest -m "cuda and not slow" $(ARGS))
 
 # The [cuda] extra, for a machine that has the NVIDIA driver but no CUDA toolkit.
 install-cuda: $(call installed,build) build

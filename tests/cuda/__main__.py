@@ -1,12 +1,13 @@
-"""`python -m tests.cuda MODULE [ARGUMENTS]` runs a module with PyCUDA and a GPU, or else the stand-in.
+"""`python -m tests.cuda [MODULE ...]` runs a module with PyCUDA and a GPU, or else the stand-in.
 
-All that it installs and builds goes under build/cuda.
+With no module it runs all the CUDA tests. All that it installs and builds goes under build/cuda.
 """
 
 import ctypes
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from tests.cuda import stand_in
@@ -35,6 +36,17 @@ def install_packages():
     (PACKAGES / "installed").touch()
 
 
+def run_all_tests():
+    """In two halves at once, since most of the time goes to compiling one kernel after another."""
+    pytest = [sys.executable, "-m", "pytest", "-m", "cuda and not slow", "-p", "no:cacheprovider"]
+    with tempfile.TemporaryFile() as output:
+        with subprocess.Popen([*pytest, "--ignore=tests/cuda"], stdout=output, cwd=PROJECT) as others:
+            status = subprocess.run([*pytest, "tests/cuda"], cwd=PROJECT).returncode
+        output.seek(0)
+        sys.stdout.buffer.write(output.read())
+    return status or others.returncode
+
+
 def prepend(variable, folder):
     os.environ[variable] = os.pathsep.join(filter(None, [str(folder), os.environ.get(variable)]))
 
@@ -48,4 +60,6 @@ if not has_gpu():
     os.environ["PADDLE_CY_NVRTC"] = str(folder / "libnvrtc.so")
     os.environ.pop("CUDA_VISIBLE_DEVICES", None)
     print("There is no GPU, so this runs on the stand-in driver.", flush=True)
+if not sys.argv[1:]:
+    sys.exit(run_all_tests())
 os.execv(sys.executable, [sys.executable, "-m", *sys.argv[1:]])
