@@ -118,6 +118,17 @@ def test_asarray_shares_pytorchs_bfloat16():
     assert theirs.tolist() == [2.5, 7]
 
 
+@pytest.mark.parametrize("wrap", [torch.from_dlpack, pc.Tensor.get_tensor])
+def test_bfloat16_arrays_within_a_list_keep_their_values(wrap):
+    values = np.array([1, 2.5], BFLOAT16)
+    row = wrap(pc.from_numpy(values))
+    for convert in pc.asarray, pc.to_tensor:
+        assert_same(convert([(row, row)]), np.array([(values, values)]))
+    target = pc.zeros((3, 2))
+    target[[2, 0]] = [row, row]
+    assert target.tolist() == [[1, 2.5], [0, 0], [1, 2.5]]
+
+
 @pytest.mark.parametrize("offset, step", [(0, -1), (1, 1)], ids=["reversed", "unaligned"])
 def test_awkward_layouts_leave_as_a_flagged_copy_unless_sharing_is_demanded(offset, step):
     tensor = pc.from_numpy(np.zeros(12 + offset, np.uint8)[offset:].view(np.float32)[::step])
