@@ -17,9 +17,18 @@ LONE = "__tensor__"
 CHUNK_BYTES = 1 << 23
 
 
+def _is_whole(value: Any) -> bool:
+    return hasattr(value, "__array__") or hasattr(value, "__dlpack__")
+
+
+def _is_described(value: Any) -> bool:
+    return isinstance(getattr(value, "dtype", None), np.dtype) and hasattr(value, "shape")
+
+
 def is_array(value: Any) -> bool:
+    """Whether it gives its elements, all at once or block by block."""
     return not isinstance(value, str | bytes) and (
-        hasattr(value, "__array__") or hasattr(value, "__dlpack__")
+        _is_whole(value) or (_is_described(value) and isinstance(value, Iterable))
     )
 
 
@@ -34,22 +43,38 @@ class Entry:
                 "use .pdparams for nested checkpoints and plain values"
             )
         try:
-            if not (isinstance(getattr(value, "dtype", None), np.dtype) and hasattr(value, "shape")):
-                value = _convert.as_tensor(value)
+            if not _is_described(value):
+                # PyTorch and Paddle export a parameter only once it is detached.
+                value = _convert.as_tensor(value.detach() if hasattr(value, "detach") else value)
             self.dtype, self.shape = _dtype.as_dtype(value.dtype), _layout.as_shape(value.shape)
-        except TypeError as error:
+        except (TypeError, BufferError) as error:
             raise TypeError(f"{self.label}: {error}") from None
         self.nbytes = math.prod(self.shape) * self.dtype.itemsize
         self._value = value
 
     def write(self, file: IO[bytes]) -> None:
         """The elements in C order, little-endian."""
+        if not _is_whole(self._value):
+            self._write_blocks(file)
+            return
         tensor = _convert.as_tensor(self._value)
         if (tensor.shape, tensor.dtype) != (self.shape, self.dtype):
             raise ValueError(
                 f"{self.label} promised {self.dtype} {self.shape}, but gave {tensor.dtype} {tensor.shape}"
             )
         _write_chunks(file, tensor)
+
+    def _write_blocks(self, file: IO[bytes]) -> None:
+        promise, left = f"{self.label} promised {self.dtype} {self.shape}", self.nbytes
+        for block in map(_convert.as_tensor, self._value):
+            if block.dtype != self.dtype:
+                raise ValueError(f"{promise}, but gave a block of {block.dtype}")
+            left -= block.nbytes
+            if left < 0:
+                break
+            _write_chunks(file, block)
+        if left:
+            raise ValueError(f"{promise}, but gave too {'few' if left > 0 else 'many'} elements")
 
 
 def _write_chunks(file: IO[bytes], tensor: Tensor) -> None:

@@ -11,7 +11,7 @@ from paddle_cy._tensor import Tensor
 from paddle_cy.io import _npy
 from paddle_cy.io._atomic import atomic_write
 from paddle_cy.io._entries import CHUNK_BYTES, as_saved, named_entries, write_pieces
-from paddle_cy.io._source import Source
+from paddle_cy.io._source import PYTORCH_CHECKPOINT, Source
 
 # A member that claims to expand by more is unpacked once without being kept, to see that it does.
 _TRUSTED_EXPANSION = 2
@@ -33,7 +33,7 @@ def save(obj: Any, path: str) -> None:
 def _check_directory(members: list[zipfile.ZipInfo], source: Source) -> None:
     names = [member.filename for member in members]
     if any(name.endswith("/data.pkl") for name in names):
-        raise ValueError("it is a PyTorch checkpoint; load it with PyTorch and pass tensors to from_dlpack")
+        raise ValueError(PYTORCH_CHECKPOINT)
     if len({name.removesuffix(".npy") for name in names}) < len(names):
         raise ValueError("it holds two arrays of the same name")
     if sum(member.compress_size for member in members) > source.size:

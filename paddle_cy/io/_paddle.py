@@ -56,13 +56,15 @@ def _pieces(value: Any, name: str) -> Iterator[bytes | Entry]:
     prefix = "" if name == LONE else f"{name}."
     if type(value) in _PLAIN:
         yield _fragment(value)
+    elif isinstance(value, str):
+        yield _fragment(str.__str__(value))  # np.str_ and string enums, whose classes a file may not name
     elif _is_number(value):
         yield _SCALAR + _fragment((value.dtype, value.tobytes())) + pickle.REDUCE
     elif isinstance(value, Mapping):
         yield pickle.EMPTY_DICT
         for key, item in value.items():
             parts = key if type(key) is tuple and len(key) <= 64 else (key,)
-            if not all(type(part) in _PLAIN or _is_number(part) for part in parts):
+            if not all(type(part) in _PLAIN or isinstance(part, str) or _is_number(part) for part in parts):
                 raise TypeError(f"a key must be a string, a number or a short tuple of them, got {key!r}")
             yield from _pieces(key, name)
             yield from _pieces(item, f"{prefix}{key}")
@@ -85,16 +87,18 @@ def _pieces(value: Any, name: str) -> Iterator[bytes | Entry]:
 
 def _is_state_dict(obj: Any) -> bool:
     return isinstance(obj, Mapping) and all(
-        type(key) is str and is_array(value) and not _is_number(value) for key, value in obj.items()
+        isinstance(key, str) and is_array(value) and not _is_number(value) for key, value in obj.items()
     )
 
 
 def _state_dict_pieces(state: Mapping[str, Any]) -> Iterator[bytes | Entry]:
     yield pickle.EMPTY_DICT + pickle.MARK
     for name, value in state.items():
-        yield _fragment(name)
+        yield from _pieces(name, LONE)
         yield from _array_pieces(Entry(name, value))
-    yield _fragment(_NAME_TABLE) + _fragment({name: name for name in state}) + pickle.SETITEMS
+    yield (
+        _fragment(_NAME_TABLE) + _fragment({name: name for name in map(str.__str__, state)}) + pickle.SETITEMS
+    )
 
 
 def save(obj: Any, path: str) -> None:

@@ -21,6 +21,7 @@ from paddle_cy._typing import DType
 # Without it Linux refuses a private mapping that is larger than memory. Python names it from 3.13 on.
 _NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" else 0)
 _READ_BYTES = 1 << 22
+PYTORCH_CHECKPOINT = "it is a PyTorch checkpoint; load it with PyTorch and pass tensors to from_dlpack"
 
 
 class Stored:

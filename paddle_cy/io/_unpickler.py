@@ -18,7 +18,7 @@ import numpy as np
 
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import DType
-from paddle_cy.io._source import Source, Stored
+from paddle_cy.io._source import PYTORCH_CHECKPOINT, Source, Stored
 
 _OPCODES = {opcode.code.encode("latin1"): opcode for opcode in pickletools.opcodes}
 _LITERALS = {
@@ -46,6 +46,7 @@ _FILLERS = {
 }
 _MODULE_ALIASES = {"__builtin__": "builtins", "numpy.core.multiarray": "numpy._core.multiarray"}
 _KEY_TYPES = (str, int, float, complex, bytes, type(None), np.generic)
+_PYTORCH_MAGIC = 0x1950A86A20F9469CFC6C  # the first of the pickles in a file from before PyTorch 1.6
 
 
 @dataclass
@@ -248,13 +249,21 @@ class Unpickler:
         source.file.seek(span.offset + length)
         return opcode.name, span
 
+    def _finish(self) -> Any:
+        result, left = self._stack.pop(), self._source.size - self._source.file.tell()
+        if left and type(result) is int and result == _PYTORCH_MAGIC:
+            raise ValueError(PYTORCH_CHECKPOINT)
+        if left:
+            raise ValueError(f"it is inconsistent: {left:,} bytes follow the end of its pickle")
+        return result
+
     def load(self) -> Any:
         """The pickled object, with an Array for each array and a Span for long bytes."""
         try:
             while True:
                 name, argument = self._next()
                 if name == "STOP":
-                    return self._stack.pop()
+                    return self._finish()
                 if name == "MARK":
                     self._outer_stacks.append(self._stack)
                     self._stack = []

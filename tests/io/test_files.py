@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 
 import paddle_cy as pc
@@ -32,6 +33,16 @@ class Lazy:
 
     def __array__(self, dtype=None, copy=None):
         return self.make()
+
+
+class Blocks:
+    shape, dtype = (2, 3), np.dtype("int64")
+
+    def __init__(self, *blocks):
+        self.blocks = blocks
+
+    def __iter__(self):
+        return iter(self.blocks)
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
@@ -63,6 +74,8 @@ def test_a_dict_keeps_its_names_and_order_and_takes_every_kind_of_array(tmp_path
         "file": values.astype(">f8"),
         "": pc.from_numpy(values).get_tensor(),
         "leaf": pc.to_tensor(values, stop_gradient=False),
+        "parameter": torch.nn.Parameter(torch.tensor(values)),
+        np.str_("label"): values,
     }
     path = str(tmp_path / "new" / f"file.{suffix}")
     for saved in state, {"only": values}, {}:
@@ -129,6 +142,15 @@ import paddle_cy as pc
 pc.save(pc.ones(1).broadcast_to((2, 2**21)), {str(path)!r})
 assert pc.memory_stats()["peak_allocated_bytes"] < 10 * 2**20
 """)
+
+
+def test_a_value_may_come_in_blocks_that_add_up_to_its_shape(path):
+    values = np.arange(6).reshape(2, 3)
+    pc.save(Blocks(pc.from_numpy(values)[:1], values[1, :1], values[1, 1:]), path)
+    for wrong, cause in ([values[0]], "too few"), ([values, values], "too many"), ([values / 1], "float64"):
+        with pytest.raises(ValueError, match=cause):
+            pc.save(Blocks(*wrong), path)
+    assert_same(pc.load(path), values)
 
 
 def test_a_failed_save_leaves_the_old_file_and_no_other(path):
@@ -199,6 +221,7 @@ def test_only_regular_files_are_read_or_replaced(tmp_path):
         ({"__tensor__": np.ones(1)}, "a.npz", None, ValueError, "reserved"),
         ({"UnpackBigParamInfor@@": 1}, "a.pdopt", None, ValueError, "reserved"),
         ({"a": [print]}, "a.pdopt", None, TypeError, "'a.0'"),
+        ({"a": torch.eye(2).to_sparse()}, "a.npz", None, TypeError, "a.npz.*'a'.*layout"),
         ({frozenset(): 1}, "a.pdopt", None, TypeError, "key"),
     ],
 )
@@ -246,6 +269,22 @@ def test_a_stand_in_for_the_data_is_named(tmp_path, content, cause):
     for read in pc.load, pc.io.load_metadata:
         with pytest.raises(ValueError, match=f"model.safetensors.*{cause}"):
             read(tmp_path / "model.safetensors")
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+def test_a_pytorch_checkpoint_is_named(tmp_path, zipped):
+    torch.save({"a": torch.ones(2)}, tmp_path / "model.bin", _use_new_zipfile_serialization=zipped)
+    with pytest.raises(ValueError, match=r"model\.bin.*PyTorch checkpoint"):
+        pc.load(tmp_path / "model.bin")
+
+
+@pytest.mark.parametrize("suffix", ["safetensors", "npy", "pdparams"])
+def test_bytes_after_the_end_are_refused(tmp_path, suffix):
+    path = tmp_path / f"a.{suffix}"
+    pc.save(np.arange(2), path)
+    path.write_bytes(path.read_bytes() + bytes(8))
+    with pytest.raises(ValueError, match=f"{path.name}.*consistent"):
+        pc.load(path)
 
 
 def test_every_bit_pattern_of_bfloat16_survives(tmp_path):

@@ -1,6 +1,7 @@
 """Paddle's formats: files that Paddle 3.3.1 wrote, files for Paddle to read, and hostile pickles."""
 
 import collections
+import enum
 import importlib.util
 import os
 import pickle
@@ -70,6 +71,12 @@ def test_paddles_files_load(name):
 def test_a_nested_checkpoint_comes_back(tmp_path):
     pc.save(NESTED, tmp_path / "a.pdopt")
     assert_tree(pc.load(tmp_path / "a.pdopt"), NESTED)
+
+
+def test_strings_of_other_classes_are_stored_as_plain_ones(tmp_path):
+    mode = enum.StrEnum("Mode", ["train"]).train
+    pc.save({np.str_("best"): [mode, np.str_("cat")], mode: 1}, tmp_path / "a.pdopt")
+    assert repr(pc.load(tmp_path / "a.pdopt")) == "{'best': ['train', 'cat'], 'train': 1}"
 
 
 def test_a_state_dict_is_stored_as_paddle_stores_it(tmp_path):
