@@ -3,8 +3,8 @@
     python examples/reshard_checkpoint.py split model.safetensors shards --shards 4
     python examples/reshard_checkpoint.py merge shards merged.safetensors
 
-Each tensor is cut along its last axis, and 0-d tensors go whole into every shard. Memory stays near the size
-of one tensor: inputs are mapped, and `pc.save` asks for each output tensor only when it comes to write it.
+Each tensor is cut along its last axis, and 0-d tensors go whole into every shard. Memory stays below about
+one shard: inputs are mapped, and `pc.save` asks for each output tensor a few rows at a time as it writes.
 """
 
 from __future__ import annotations
@@ -12,29 +12,41 @@ from __future__ import annotations
 import argparse
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from rich.progress import Progress
 
 import paddle_cy as pc
 
 SHARD_NAME = "shard-{:05d}-of-{:05d}.safetensors"
-REMAP_BYTES = 1 << 22
+BLOCK_BYTES = 1 << 21
+
+
+def as_matrix(shape: tuple[int, ...]) -> tuple[int, int]:
+    return math.prod(shape[:-1]), math.prod(shape[-1:])
+
+
+def row_blocks(shape: tuple[int, ...], dtype: np.dtype[Any]) -> list[slice]:
+    rows, width = as_matrix(shape)
+    step = max(BLOCK_BYTES // max(width * dtype.itemsize, 1), 1)
+    return [slice(start, start + step) for start in range(0, rows if width else 0, step)]
 
 
 class Checkpoint:
     """A mapped checkpoint. Pages stay resident while they are mapped, so it is mapped anew now and then."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, shard_count: int) -> None:
         self.path, self.touched = path, 0
         self.tensors = self.map()
         self.layouts = {name: (tensor.shape, tensor.dtype) for name, tensor in self.tensors.items()}
+        self.nbytes = sum(tensor.nbytes for tensor in self.tensors.values())
+        # A quarter of a shard, whether that is one whole checkpoint's or the sum over all of the shards.
+        self.allowance = max(self.nbytes // (4 * shard_count), BLOCK_BYTES // 2)
 
     def map(self) -> dict[str, pc.Tensor]:
         tensors = pc.load(self.path, mmap=True)
@@ -42,37 +54,29 @@ class Checkpoint:
             raise ValueError(f"{self.path} is not a flat dict of tensors")
         return tensors
 
-    def take(self, name: str) -> pc.Tensor:
-        """A tensor whose pages are let go of soon after the caller drops it."""
+    def take(self, name: str, rows: slice) -> pc.Tensor:
+        """Rows of a tensor, whose pages are let go of soon after the caller drops them."""
         tensor = self.tensors[name]
-        self.touched += tensor.nbytes
-        if self.touched > REMAP_BYTES:
+        block = tensor.reshape(as_matrix(tensor.shape))[rows]
+        self.touched += block.nbytes
+        if self.touched > self.allowance:
             self.tensors, self.touched = self.map(), 0
-        return tensor
+        return block
 
 
 @dataclass
-class Deferred:
-    """Stands for a tensor in `pc.save` until its turn comes."""
+class Streamed:
+    """Stands for a tensor in `pc.save`, which takes its elements block by block when its turn comes."""
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
-    make: Callable[[], pc.Tensor]
+    blocks: Iterator[pc.Tensor]
     advance: Callable[[int], None]
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        tensor = self.make()
-        self.advance(tensor.nbytes)
-        return tensor.numpy()
-
-
-def columns(shape: tuple[int, ...], shard: int, count: int) -> tuple[Any, ...]:
-    """The key of one shard's part. Widths differ by at most one column."""
-    return (..., slice(shape[-1] * shard // count, shape[-1] * (shard + 1) // count)) if shape else (...,)
-
-
-def total_bytes(checkpoint: Checkpoint) -> int:
-    return sum(math.prod(shape) * dtype.itemsize for shape, dtype in checkpoint.layouts.values())
+    def __iter__(self) -> Iterator[pc.Tensor]:
+        for block in self.blocks:
+            yield block
+            self.advance(block.nbytes)
 
 
 def split(source: Path, folder: Path, count: int, progress: Progress) -> None:
@@ -81,21 +85,19 @@ def split(source: Path, folder: Path, count: int, progress: Progress) -> None:
     paths = [folder / SHARD_NAME.format(shard + 1, count) for shard in range(count)]
     if others := set(folder.glob("shard-*-of-*.safetensors")) - set(paths):
         raise ValueError(f"{min(others)} is from another split; remove it or choose another folder")
-    checkpoint = Checkpoint(source)
+    checkpoint = Checkpoint(source, count)
     metadata = {key: str(value) for key, value in pc.io.load_metadata(source).items()}
-    advance = partial(progress.advance, progress.add_task("Splitting", total=total_bytes(checkpoint)))
+    advance = partial(progress.advance, progress.add_task("Splitting", total=checkpoint.nbytes))
 
-    def cut(name: str, key: tuple[Any, ...]) -> pc.Tensor:
-        return checkpoint.take(name)[key]
+    def cut(name: str, shard: int) -> Streamed:
+        """One shard's part. Widths differ by at most one column."""
+        shape, dtype = checkpoint.layouts[name]
+        start, stop = (shape[-1] * shard // count, shape[-1] * (shard + 1) // count) if shape else (0, 1)
+        blocks = (checkpoint.take(name, rows)[:, start:stop] for rows in row_blocks(shape, dtype))
+        return Streamed((*shape[:-1], stop - start) if shape else (), dtype, blocks, advance)
 
     for shard, path in enumerate(paths):
-        parts = {}
-        for name, (shape, dtype) in checkpoint.layouts.items():
-            key = columns(shape, shard, count)
-            parts[name] = Deferred(
-                checkpoint.tensors[name][key].shape, dtype, partial(cut, name, key), advance
-            )
-        pc.save(parts, path, metadata or None)
+        pc.save({name: cut(name, shard) for name in checkpoint.layouts}, path, metadata or None)
 
 
 def open_shards(folder: Path) -> list[Checkpoint]:
@@ -103,7 +105,7 @@ def open_shards(folder: Path) -> list[Checkpoint]:
     names = [path.name for path in paths]
     if not paths or names != [SHARD_NAME.format(shard + 1, len(paths)) for shard in range(len(paths))]:
         raise ValueError(f"{folder} does not hold one complete set of shards; found {names}")
-    shards = [Checkpoint(path) for path in paths]
+    shards = [Checkpoint(path, len(paths)) for path in paths]
     outlines = [
         {name: (len(shape), shape[:-1], dtype) for name, (shape, dtype) in shard.layouts.items()}
         for shard in shards
@@ -116,23 +118,22 @@ def open_shards(folder: Path) -> list[Checkpoint]:
 
 def merge(folder: Path, target: Path, progress: Progress) -> None:
     shards = open_shards(folder)
-    advance = partial(progress.advance, progress.add_task("Merging", total=sum(map(total_bytes, shards))))
+    total = sum(shard.nbytes for shard in shards)
+    advance = partial(progress.advance, progress.add_task("Merging", total=total))
 
-    def join(name: str, shape: tuple[int, ...]) -> pc.Tensor:
-        if not shape:
-            return shards[0].take(name)
-        whole, start = pc.empty(shape, shards[0].layouts[name][1]), 0
-        for shard in shards:
-            part = shard.take(name)
-            whole[..., start : start + part.shape[-1]] = part
-            start += part.shape[-1]
-        return whole
+    def join(name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Iterator[pc.Tensor]:
+        for rows in row_blocks(shape, dtype):
+            parts = (shard.take(name, rows) for shard in (shards if shape else shards[:1]))
+            if rows.stop - rows.start == 1:  # a long row, whose parts simply follow one another
+                yield from parts
+            else:
+                yield pc.concat(list(parts), axis=1)
 
     tensors = {}
     for name, (shape, dtype) in shards[0].layouts.items():
         if shape:
             shape = (*shape[:-1], sum(shard.layouts[name][0][-1] for shard in shards))
-        tensors[name] = Deferred(shape, dtype, partial(join, name, shape), advance)
+        tensors[name] = Streamed(shape, dtype, join(name, shape, dtype), advance)
     pc.save(tensors, target, pc.io.load_metadata(shards[0].path) or None)
 
 

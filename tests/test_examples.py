@@ -1,5 +1,6 @@
 """The examples, run as a user runs them."""
 
+import filecmp
 import sys
 from pathlib import Path
 
@@ -43,16 +44,19 @@ def test_resharding_gives_back_the_same_file(tmp_path, run_example):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_resharding_holds_about_one_shard(tmp_path, run_example):
-    def peak_megabytes(layers):
-        source, folder = tmp_path / f"{layers}.safetensors", tmp_path / str(layers)
-        save_file({str(layer): random_bits(1024, 1024) for layer in range(layers)}, source)
+def test_resharding_holds_about_one_shard_however_large_a_tensor_is(tmp_path, run_example):
+    def peak_megabytes(shapes):
+        source, folder = tmp_path / "model.safetensors", tmp_path / "shards"
+        save_file({str(layer): random_bits(*shape) for layer, shape in enumerate(shapes)}, source)
         report = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
-        commands = ("split", source, folder, "-n", 2), ("merge", folder, source)
+        commands = ("split", source, folder, "-n", 4), ("merge", folder, tmp_path / "m.safetensors")
         results = [run_example("reshard_checkpoint.py", *command, then=report) for command in commands]
+        assert filecmp.cmp(source, tmp_path / "m.safetensors", shallow=False)
         return max(int(result.stdout.split()[-1]) for result in results) / 1024
 
-    assert peak_megabytes(32) - peak_megabytes(1) < 32
+    # 128 MiB, so shards of 32 MiB.
+    shapes = [(2, 8192, 2048), (2**24,), *[(1024, 1024)] * 16]
+    assert peak_megabytes(shapes) - peak_megabytes([(4, 4)]) < 36
 
 
 def test_each_image_of_the_batch_is_a_crop_in_bgr_planes(tmp_path, run_example):
