@@ -1,16 +1,19 @@
 """A small tensor library that shares memory with NumPy and slices faster than it."""
 
 from importlib import import_module as _import_module
-from importlib.util import find_spec as _find_spec
 from types import ModuleType as _Module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
-if _find_spec("paddle_cy._tensor") is None:
+try:
+    from paddle_cy._tensor import Tensor
+except ModuleNotFoundError as _error:
+    if _error.name != "paddle_cy._tensor":
+        raise
     raise ImportError(
         f"paddle_cy at {__path__[0]} has not been built. Run `make build` in its source folder, "
         "or run `pip install .` there and import it from another folder."
-    )
+    ) from None
 
 from math import e, inf, nan, pi
 
@@ -21,7 +24,6 @@ from paddle_cy._cpu import get_num_threads, set_num_threads
 from paddle_cy._dlpack import from_dlpack
 from paddle_cy._place import CPUPlace, CUDAPinnedPlace, CUDAPlace, Place, PlaceUnavailableError, XPUPlace
 from paddle_cy._storage import empty_cache, memory_stats, set_cache_limit
-from paddle_cy._tensor import Tensor
 from paddle_cy.autograd import enable_grad, grad, is_grad_enabled, no_grad
 from paddle_cy.ops import placement as _placement
 from paddle_cy.ops.creation import *

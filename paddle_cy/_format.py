@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from paddle_cy import _export, _indexing, _movement
 from paddle_cy._place import CPU
 from paddle_cy._strided import Strided, alias
+from paddle_cy._typing import Array
 
 
 def _is_summarised(tensor: Strided) -> bool:
     return tensor.size > np.get_printoptions()["threshold"]
 
 
-def _shown_values(tensor: Strided) -> NDArray[Any]:
+def _shown_values(tensor: Strided) -> Array:
     """What will be printed, on the host. Of a large tensor that is its corners, and a row for the dots."""
     tensor = alias(tensor)
     if _is_summarised(tensor):

@@ -5,6 +5,7 @@ from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 DType: TypeAlias = np.dtype[Any]
 Number: TypeAlias = bool | int | float | complex
 ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]

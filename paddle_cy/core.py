@@ -10,13 +10,12 @@ from collections.abc import Iterable
 from typing import Any, SupportsIndex
 
 import numpy as np
-from numpy.typing import NDArray
 
 from paddle_cy import _convert, _dtype, _export, _layout, _movement
 from paddle_cy._place import CPU, CPUPlace, CUDAPinnedPlace, CUDAPlace, Place, PlaceLike, XPUPlace, as_place
 from paddle_cy._strided import alias
 from paddle_cy._tensor import Tensor, method
-from paddle_cy._typing import ArrayLike, DType, DTypeLike, ShapeLike
+from paddle_cy._typing import Array, ArrayLike, DType, DTypeLike, ShapeLike
 
 __all__ = [
     "CPUPlace",
@@ -81,7 +80,7 @@ def dtype_to_py_dtype_str(dtype: DTypeLike) -> str:
     return _wire_dtype(_dtype.as_dtype(dtype)).char
 
 
-def tensor_to_py_array(tensor: Tensor | LoDTensor, need_deep_copy: bool = False) -> NDArray[Any]:
+def tensor_to_py_array(tensor: Tensor | LoDTensor, need_deep_copy: bool = False) -> Array:
     """Paddle's TensorToPyArray: a view of host memory unless a deep copy is asked for, a copy of a device's.
 
     bfloat16 leaves as uint16, and an uninitialised LoDTensor as an empty array.
@@ -169,7 +168,7 @@ class LoDTensor:
     def _is_initialized(self) -> bool:
         return self._data is not None
 
-    def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> NDArray[Any]:
+    def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> Array:
         if copy is False and self._data is not None and self._data.place.is_gpu_place():
             raise ValueError(f"a LoDTensor on {self._place()!r} cannot reach NumPy without a copy")
         values = tensor_to_py_array(self, bool(copy))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-import threading
+from _thread import RLock  # `threading` would add a millisecond to every import
 from collections import deque
 from collections.abc import Collection, Sequence
 
@@ -15,12 +15,12 @@ from paddle_cy.tracer.autocast import autocast_policy
 from paddle_cy.tracer.tape import Node, State, grad_enabled
 
 # Backward passes on several threads may end at the same leaf, and `+=` releases the GIL.
-_accumulating = threading.RLock()
+_accumulating = RLock()
 
 
 def _renew_lock() -> None:
     global _accumulating
-    _accumulating = threading.RLock()
+    _accumulating = RLock()
 
 
 os.register_at_fork(after_in_child=_renew_lock)
