@@ -190,3 +190,8 @@ def test_a_subclass_that_yields_no_tensor_cannot_be_joined():
 
     with pytest.raises(TypeError, match="NoneType"):
         pc.concat([Broken([1])], None)
+
+
+def test_stack_names_the_shapes_that_it_was_given():
+    with pytest.raises(ValueError, match=r"\(2, 3\) and \(1, 3\)"):
+        pc.stack([pc.ones((2, 3)), pc.ones((1, 3))])

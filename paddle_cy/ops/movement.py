@@ -155,10 +155,14 @@ def stack(
     casting: str = "same_kind",
 ) -> Tensor:
     """Joins tensors of one shape along a new axis. The other arguments are `concat`'s."""
-    # Pieces of different shapes still differ off the new axis, so concat's check is enough.
-    axis = operator.index(axis)
-    pieces = [piece.expand_dims(axis) for piece in as_tensors(arrays)]
-    return concat(pieces, axis, out, dtype=dtype, casting=casting)
+    axis, pieces = operator.index(axis), as_tensors(arrays)
+    try:
+        return concat([piece.expand_dims(axis) for piece in pieces], axis, out, dtype=dtype, casting=casting)
+    except ValueError:
+        # concat's check catches unequal shapes at no extra cost, but names them with the new axis.
+        if other := [piece.shape for piece in pieces if piece.shape != pieces[0].shape]:
+            raise ValueError(f"cannot stack the unequal shapes {pieces[0].shape} and {other[0]}") from None
+        raise
 
 
 @register
