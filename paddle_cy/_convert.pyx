@@ -26,6 +26,12 @@ from paddle_cy._place import expected_place
 
 cnp.import_array()
 
+
+cdef extern from "numpy/arrayobject.h":
+    enum:
+        NPY_USERDEF
+
+
 cdef object CPU = _CPU
 cdef object cuda_importer = None
 
@@ -149,8 +155,8 @@ cdef Strided from_wide_integers(object values, object doubles):
     cdef Strided tensor = copy_as(from_numpy(doubles), BFLOAT16, CPU)
     cdef int64_t position = 0
     for value in values.flat:
-        if type(value) is int:
-            write_element(tensor.layout.data + 2 * position, BFLOAT16, value)
+        if isinstance(value, (int, cnp.integer)):
+            write_element(tensor.layout.data + 2 * position, BFLOAT16, int(value))
         position += 1
     return tensor
 
@@ -161,8 +167,10 @@ def set_cuda_importer(function):
     cuda_importer = function
 
 
-cdef inline bint needs_numpy(object array) noexcept:
-    """Objects, text, times and long doubles, which only NumPy can cast to one of our dtypes."""
+cdef inline bint needs_numpy(object array) except -1:
+    """Objects, text, times, long doubles and add-on dtypes, which only NumPy can cast to one of ours."""
+    if cnp.PyArray_TYPE(array) >= NPY_USERDEF:
+        return array.dtype.type is not dtype_of(BFLOAT16).type
     return cnp.PyArray_TYPE(array) in (
         cnp.NPY_OBJECT, cnp.NPY_STRING, cnp.NPY_UNICODE, cnp.NPY_DATETIME, cnp.NPY_TIMEDELTA,
         cnp.NPY_LONGDOUBLE, cnp.NPY_CLONGDOUBLE,

@@ -4,6 +4,7 @@ import array as std_array
 from collections import deque
 from http import HTTPStatus
 
+import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import given
@@ -124,6 +125,8 @@ def test_bad_data_raises(door, data, dtype, error):
         [range(2), deque([HTTPStatus.OK, 3])],
         np.array([1.5, 2], np.longdouble),
         np.array(["1", "2"]),
+        np.array(["1", "2"], "T"),
+        np.array([1.5, 2], ml_dtypes.float8_e4m3fn),
         np.array([1, 2], "M8[s]"),
     ],
     ids=repr,
@@ -135,6 +138,10 @@ def test_what_has_no_dtype_of_ours_is_read_into_the_one_given(data):
     t = pc.empty(expected.shape, "int64")
     t[...] = data
     assert_same(t, expected)
+
+
+def test_numpys_integers_in_a_list_are_rounded_to_bfloat16_once():
+    assert pc.array([np.int64(2**62 + 2**54 + 1)], "bfloat16").item() == 2**62 + 2**55
 
 
 def test_a_list_of_lod_tensors_keeps_bfloat16():
