@@ -53,11 +53,11 @@ complex64, complex128 = map(_dtype.as_dtype, ("complex64", "complex128"))
 newaxis = None
 __array_api_version__ = _API_VERSIONS[-1]
 
-_LAZY_MODULES = ("fft", "imperative", "io", "linalg", "nn")
+_LAZY_MODULES = ("amp", "fft", "imperative", "io", "linalg", "nn", "optimizer")
 _LAZY_FUNCTIONS = {"load": "io", "save": "io"}
 
 if _TYPE_CHECKING:
-    from paddle_cy import fft, imperative, io, linalg, nn
+    from paddle_cy import amp, fft, imperative, io, linalg, nn, optimizer
     from paddle_cy.io import load, save
 
     bfloat16 = _dtype.as_dtype("bfloat16")
@@ -88,6 +88,7 @@ __all__ = [
     "__array_api_version__",
     "__array_namespace_info__",
     "__version__",
+    "amp",
     "autograd",
     "bfloat16",
     "broadcast_shapes",
@@ -107,6 +108,7 @@ __all__ = [
     "nan",
     "newaxis",
     "nn",
+    "optimizer",
     "pi",
     "save",
     "set_cache_limit",

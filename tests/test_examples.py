@@ -79,3 +79,14 @@ def test_every_step_on_the_dask_cluster_gives_tensors(run_example):
     assert len(lines) == 7
     assert all("chunks of Tensor in" in line and "-> Tensor bfloat16" in line for line in lines)
     assert lines[4].endswith("(64, 8)")
+
+
+@pytest.mark.parametrize(("epochs", "least"), [(1, 85), pytest.param(12, 97, marks=pytest.mark.slow)])
+def test_the_digits_are_learned_in_both_precisions(tmp_path, run_example, epochs, least):
+    output = run_example("train_digits.py", "--epochs", epochs, "--plot", tmp_path / "loss.png").stdout
+    found = {line.split(":")[0]: line.split()[1] for line in output.splitlines() if "accuracy" in line}
+    assert list(found) == ["float32", "bfloat16"]
+    assert all(float(share.rstrip("%")) >= least for share in found.values())
+    assert "100%" in output
+    with Image.open(tmp_path / "loss.png") as image:
+        assert image.format == "PNG"

@@ -11,5 +11,7 @@ NAMES = [
     "small_math",
     "large_math",
     "half_math",
+    "training",
+    "training_cnn",
 ]
 SUITES: dict[str, Suite] = {name: import_module(f"{__name__}.{name}").SUITE for name in NAMES}

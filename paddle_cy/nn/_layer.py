@@ -10,8 +10,8 @@ from paddle_cy import _dtype, _movement
 from paddle_cy._place import Place, PlaceLike
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, DType, DTypeLike, ShapeLike
+from paddle_cy.nn._modes import bookkeeping
 from paddle_cy.nn._parameter import AttrLike, Fill, Parameter, as_attr, fitted
-from paddle_cy.nn.functional._normalization import bookkeeping
 from paddle_cy.nn.initializer import Constant, XavierUniform
 from paddle_cy.ops.creation import zeros
 from paddle_cy.tracer.tracer import get_current_tracer, usable_place
@@ -286,12 +286,15 @@ class Layer:
         return f"{type(self).__name__}({self.extra_repr()}{body})"
 
 
-def convert(layers: list[Layer], dtype: DType | None, place: Place | None) -> None:
-    """Casts and moves these layers' own tensors. All are copied first, so an error changes nothing."""
+def convert(layers: list[Layer], dtype: DType | None, place: Place | None, widest: int = 8) -> None:
+    """Casts and moves these layers' own tensors. All are copied first, so an error changes nothing.
+
+    Floats of more than `widest` bytes keep their dtype.
+    """
     copies: dict[int, tuple[Tensor, Tensor, Tensor | None]] = {}
     for layer in layers:
         for _, old in (*layer._own(Parameter), *layer._own_buffers()):
-            casts = dtype is not None and _dtype.kind_of(old.dtype) == "f"
+            casts = dtype is not None and _dtype.kind_of(old.dtype) == "f" and old.itemsize <= widest
             target = dtype if casts else old.dtype, place or old.place
             if target != (old.dtype, old.place) and id(old) not in copies:
                 grad = None if old.grad is None else _movement.copy(old.grad, *target)
@@ -302,7 +305,7 @@ def convert(layers: list[Layer], dtype: DType | None, place: Place | None) -> No
         else:
             new.name, new.stop_gradient, new.grad = old.name, old.stop_gradient, grad
     for layer in layers:
-        layer._dtype = layer._dtype if dtype is None else dtype
+        layer._dtype = layer._dtype if dtype is None or layer._dtype.itemsize > widest else dtype
         for name, old in layer._own_buffers():
             if id(old) in copies:
                 setattr(layer, name, copies[id(old)][1])

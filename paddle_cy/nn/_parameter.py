@@ -12,7 +12,7 @@ from paddle_cy._convert import as_tensor
 from paddle_cy._place import PlaceLike
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, DTypeLike
-from paddle_cy.nn.functional._normalization import bookkeeping
+from paddle_cy.nn._modes import bookkeeping
 from paddle_cy.ops.creation import to_tensor
 from paddle_cy.tracer import history
 from paddle_cy.tracer.tape import State

@@ -6,7 +6,7 @@ import math
 
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, DType
-from paddle_cy.nn.functional._normalization import bookkeeping
+from paddle_cy.nn._modes import bookkeeping
 from paddle_cy.ops.creation import array, full
 from paddle_cy.ops.operands import compute_dtype
 from paddle_cy.ops.random import rand, randn

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Container, Sequence
+from typing import Any
 
 from paddle_cy import _layout
 from paddle_cy._convert import as_tensor
-from paddle_cy._registry import register
+from paddle_cy._registry import Op, register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, DTypeLike
-from paddle_cy.nn.functional._composite import Composite, Shape, refuse
+from paddle_cy.nn.functional._composite import Composite, Shape, refuse, widened
 from paddle_cy.ops import elementwise
+from paddle_cy.ops.derivatives import Partials, convert_like
 from paddle_cy.ops.elementwise import erf, exp, log, log1p
 from paddle_cy.ops.selection import where
+from paddle_cy.tracer.tape import RESULT
 
 
 def _sigmoid(x: Tensor) -> Tensor:
@@ -53,27 +57,55 @@ def _shifted(x: Tensor, axis: int | None) -> Tensor:
     return x - x.detach().max(axis, keepdims=True) if x.size else x
 
 
-def normalized_exp(x: Tensor, axis: int) -> Tensor:
+def _softmax(x: Tensor, axis: int) -> Tensor:
     along = axis if x.ndim else None
     powers = exp(_shifted(x, along))
     return powers / powers.sum(along, keepdims=True)
 
 
-def log_normalized_exp(x: Tensor, axis: int) -> Tensor:
+def _log_softmax(x: Tensor, axis: int) -> Tensor:
     along = axis if x.ndim else None
     shifted = _shifted(x, along)
     return shifted - log(exp(shifted).sum(along, keepdims=True))
 
 
-_RELU = Composite("relu", lambda x: where(x <= 0, 0, x), widens=False)
+class _LogSoftmaxDerivative:
+    """One step on the tape in place of five, for the sake of every cross entropy."""
+
+    def reads(self, wanted: Sequence[int], count: int) -> Container[int]:
+        return (RESULT,)
+
+    def vjp(
+        self, grad: Tensor, wanted: Sequence[int], operands: Sequence[Any], result: Any, attrs: dict[str, Any]
+    ) -> list[Tensor]:
+        wide = widened(grad)
+        total = wide.sum(attrs["axis"] if grad.ndim else None, keepdims=True)
+        return [convert_like(wide - exp(widened(result)) * total, grad)]
+
+    def jvp(
+        self, op: Op, tangents: Sequence[Any], operands: Sequence[Any], result: Any, attrs: dict[str, Any]
+    ) -> Tensor:
+        wide = widened(tangents[0])
+        mean = (exp(widened(result)) * wide).sum(attrs["axis"] if wide.ndim else None, keepdims=True)
+        return convert_like(wide - mean, result)
+
+
+_RELU = Composite(
+    "relu",
+    lambda x: where(x <= 0, 0, x),
+    widens=False,
+    derivative=Partials(lambda t, out: where(out <= 0, 0, t)),
+)
 _LEAKY_RELU = Composite("leaky_relu", lambda x, negative_slope: where(x > 0, x, x * negative_slope))
 _GELU = Composite("gelu", _gelu)
 _SIGMOID = Composite("sigmoid", _sigmoid)
 _SILU = Composite("silu", lambda x: x * _sigmoid(x))
 _HARDSWISH = Composite("hardswish", _hardswish)
 _SOFTPLUS = Composite("softplus", _softplus, autocast="black")
-_SOFTMAX = Composite("softmax", normalized_exp, _shape_along, autocast="black")
-_LOG_SOFTMAX = Composite("log_softmax", log_normalized_exp, _shape_along, autocast="black")
+_SOFTMAX = Composite("softmax", _softmax, _shape_along, autocast="black")
+LOG_SOFTMAX = Composite(
+    "log_softmax", _log_softmax, _shape_along, autocast="black", derivative=_LogSoftmaxDerivative()
+)
 
 
 @register
@@ -143,4 +175,4 @@ def softmax(x: ArrayLike, axis: int = -1, dtype: DTypeLike = None, name: str | N
 @register
 def log_softmax(x: ArrayLike, axis: int = -1, dtype: DTypeLike = None, name: str | None = None) -> Tensor:
     """The logarithm of `softmax`, which stays finite where that rounds to 0."""
-    return _LOG_SOFTMAX(_cast(x, dtype), axis=operator.index(axis))
+    return LOG_SOFTMAX(_cast(x, dtype), axis=operator.index(axis))

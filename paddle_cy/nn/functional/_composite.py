@@ -39,10 +39,11 @@ class Composite(Op):
         widens: bool = True,
         **fields: Any,
     ) -> None:
-        super().__init__(name, infer=self._infer, cpu=self._decompose, decompose=self._decompose, **fields)
+        kernel = self._fused if "derivative" in fields else self._decompose
+        super().__init__(
+            name, infer=self._infer, cpu=kernel, cuda=kernel, decompose=self._decompose, **fields
+        )
         self.body, self.shape, self.fits, self.leader, self.widens = body, shape, fits, leader, widens
-        if self.derivative is not None:
-            self.cpu = self.cuda = self._fused
 
     def _dtype(self, operands: tuple[Any, ...]) -> DType:
         dtype: DType = operands[self.leader].dtype

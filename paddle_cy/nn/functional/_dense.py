@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import operator
+from collections.abc import Container, Sequence
 from typing import Any
 
 from paddle_cy._convert import as_tensor
-from paddle_cy._registry import register
+from paddle_cy._registry import Op, register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, Axes
 from paddle_cy.nn.functional._composite import (
@@ -20,6 +22,7 @@ from paddle_cy.nn.functional._composite import (
     pick,
     refuse,
 )
+from paddle_cy.ops.derivatives import convert_like, spread_like, zeros_for
 from paddle_cy.ops.operands import sorted_axes
 from paddle_cy.ops.random import rand
 from paddle_cy.ops.selection import where
@@ -32,8 +35,14 @@ def _linear_shape(x: Tensor, weight: Tensor, bias: Any = 0) -> Shape:
     return x.shape[:-1] + weight.shape[1:]
 
 
+def _as_rows(x: Tensor) -> Tensor:
+    """One large product is quicker than a stack of small ones."""
+    return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+
+
 def _linear(x: Tensor, weight: Tensor, bias: Any = 0) -> Tensor:
-    return x @ weight + bias if is_given(bias) else x @ weight
+    product = x @ weight if x.ndim <= 2 else (_as_rows(x) @ weight).reshape(*x.shape[:-1], weight.shape[1])
+    return product + bias if is_given(bias) else product
 
 
 def _embedding_shape(x: Tensor, weight: Tensor, padding_idx: int | None) -> Shape:
@@ -51,7 +60,28 @@ def _dropout(x: Tensor, p: float, axis: tuple[int, ...], upscale: bool) -> Tenso
     return where(draws < p, 0, x / (1 - p) if upscale and p < 1 else x)
 
 
-_LINEAR = Composite("linear", _linear, _linear_shape, autocast="white")
+class _LinearDerivative:
+    """Half the steps on the tape of a product and a sum, and none of their broadcasting."""
+
+    def reads(self, wanted: Sequence[int], count: int) -> Container[int]:
+        return [1 - position for position in wanted if position < 2]
+
+    def vjp(
+        self, grad: Tensor, wanted: Sequence[int], operands: Sequence[Any], result: Any, attrs: dict[str, Any]
+    ) -> list[Tensor]:
+        x, weight, rows = operands[0], operands[1], _as_rows(grad)
+        rules = lambda: grad @ weight.T, lambda: _as_rows(x).T @ rows, lambda: rows.sum(0)
+        return [convert_like(rules[position](), operands[position]) for position in wanted]
+
+    def jvp(
+        self, op: Op, tangents: Sequence[Any], operands: Sequence[Any], result: Any, attrs: dict[str, Any]
+    ) -> Tensor:
+        rules = lambda t: t @ operands[1], lambda t: operands[0] @ t, lambda t: t
+        terms = [rule(t) for rule, t in zip(rules, tangents, strict=False) if t is not None]
+        return spread_like(sum(terms[1:], terms[0]), result) if terms else zeros_for(result)
+
+
+_LINEAR = Composite("linear", _linear, _linear_shape, autocast="white", derivative=_LinearDerivative())
 _EMBEDDING = Composite("embedding", _embedding, _embedding_shape, fits=any_real, leader=1, widens=False)
 _DROPOUT = Composite("dropout", _dropout)
 

@@ -11,7 +11,7 @@ from paddle_cy._convert import as_tensor
 from paddle_cy._registry import register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike
-from paddle_cy.nn.functional._activations import log_normalized_exp, log_one_plus_exp
+from paddle_cy.nn.functional._activations import LOG_SOFTMAX, log_one_plus_exp
 from paddle_cy.nn.functional._composite import (
     Composite,
     Shape,
@@ -126,7 +126,7 @@ def _cross_entropy(
     label_smoothing: float,
 ) -> Tensor:
     scores, weight = (
-        log_normalized_exp(_rows(x, axis), 1) if use_softmax else _rows(x, axis),
+        LOG_SOFTMAX(_rows(x, axis), axis=1) if use_softmax else _rows(x, axis),
         _like(weight, x),
     )
     if soft_label:

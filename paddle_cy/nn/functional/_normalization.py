@@ -11,6 +11,7 @@ from paddle_cy._convert import as_tensor
 from paddle_cy._registry import register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, DType, ShapeLike
+from paddle_cy.nn._modes import bookkeeping, uncast
 from paddle_cy.nn.functional._composite import (
     Composite,
     Shape,
@@ -24,13 +25,6 @@ from paddle_cy.nn.functional._composite import (
 from paddle_cy.ops.elementwise import rsqrt
 from paddle_cy.ops.operands import compute_dtype
 from paddle_cy.ops.views import moveaxis
-from paddle_cy.tracer.autocast import autocast_policy
-from paddle_cy.tracer.scope import Scope
-from paddle_cy.tracer.tape import grad_enabled
-
-# For updates of state, which get no history and keep their dtype.
-bookkeeping = Scope(lambda: {grad_enabled: False, autocast_policy: None})
-_uncast = Scope(lambda: {autocast_policy: None})
 
 
 def _moments(x: Tensor, axes: tuple[int, ...]) -> tuple[Tensor, Tensor, Tensor]:
@@ -161,7 +155,7 @@ def batch_norm(
     _channels_shape(source, *running, epsilon=epsilon)
     if not source.size:
         raise ValueError(f"a batch of shape {source.shape} has no statistics")
-    with _uncast:
+    with uncast:
         mean, _, variance = _moments(widened(source), (0, *range(2, source.ndim)))
     found = mean.reshape(source.shape[1]), variance.reshape(source.shape[1])
     result = _BATCH_NORM(source, *found, *affine, epsilon=epsilon)

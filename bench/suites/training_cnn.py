@@ -1,0 +1,24 @@
+"""A training step of the network in examples/train_digits.py. It is reported, and has no target."""
+
+from collections.abc import Iterator
+
+from bench.case import Case, Suite
+from bench.networks import adam_case
+
+DIGITS = [
+    ("conv", 1, 16),
+    ("relu",),
+    ("conv", 16, 32),
+    ("relu",),
+    ("pool",),
+    ("flatten",),
+    ("linear", 512, 10),
+]
+
+
+def build(nbytes: int, turn: int) -> Iterator[Case]:
+    """The case, which has fixed shapes."""
+    yield adam_case("digits CNN, batch 32", DIGITS, (32, 1, 8, 8))
+
+
+SUITE = Suite("Training a CNN", build, ())
