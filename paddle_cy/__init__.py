@@ -53,11 +53,11 @@ complex64, complex128 = map(_dtype.as_dtype, ("complex64", "complex128"))
 newaxis = None
 __array_api_version__ = _API_VERSIONS[-1]
 
-_LAZY_MODULES = ("amp", "fft", "imperative", "io", "linalg", "nn", "optimizer")
+_LAZY_MODULES = ("amp", "fft", "imperative", "io", "jit", "linalg", "nn", "optimizer", "prim", "static")
 _LAZY_FUNCTIONS = {"load": "io", "save": "io"}
 
 if _TYPE_CHECKING:
-    from paddle_cy import amp, fft, imperative, io, linalg, nn, optimizer
+    from paddle_cy import amp, fft, imperative, io, jit, linalg, nn, optimizer, prim, static
     from paddle_cy.io import load, save
 
     bfloat16 = _dtype.as_dtype("bfloat16")
@@ -102,6 +102,7 @@ __all__ = [
     "imperative",
     "inf",
     "io",
+    "jit",
     "linalg",
     "load",
     "memory_stats",
@@ -110,10 +111,12 @@ __all__ = [
     "nn",
     "optimizer",
     "pi",
+    "prim",
     "save",
     "set_cache_limit",
     "set_num_threads",
     "show_config",
+    "static",
 ]
 # The dtypes above, and the names that each family of ops lists for itself.
 __all__ += sorted(

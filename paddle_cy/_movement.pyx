@@ -9,7 +9,7 @@ from paddle_cy._layout cimport (
     Scratch, broadcast_strides, copy_layout, may_overlap, normalize_axis, pack_strides, read_shape,
     same_shape, shape_of, start_layout,
 )
-from paddle_cy._storage cimport Storage
+from paddle_cy._storage cimport Storage, settle
 from paddle_cy._strided cimport check_writable, make
 
 import warnings
@@ -43,6 +43,8 @@ cdef inline int warn_if_discarding(int source, int target) except -1:
 
 cdef inline int transfer(Strided target, Strided source) except -1:
     warn_if_discarding(source.layout.dtype, target.layout.dtype)
+    if not source.storage.on_host:
+        settle(source.storage)  # a trace refuses reads this way on every place
     backend_for(target.storage.place if source.storage.on_host else source.storage.place).copy(target, source)
     return 0
 

@@ -228,3 +228,12 @@ def alias(Strided tensor not None):
     cdef Strided result = make(tensor.storage, &tensor.layout)
     result.readonly = tensor.readonly
     return result
+
+
+def recast(Strided tensor not None, type cls not None):
+    """The same memory as an instance of a subclass, whose constructor does not run. It is its own root."""
+    if not issubclass(cls, <type>result_type):
+        raise TypeError(f"expected a subclass of Tensor, got {cls.__name__}")
+    cdef Strided result = <Strided>new_instance(<PyTypeObject *>Strided, <PyTypeObject *>cls, ())
+    bind(result, tensor.storage, &tensor.layout)
+    return result

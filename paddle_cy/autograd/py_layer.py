@@ -11,7 +11,7 @@ from paddle_cy._tensor import Tensor
 from paddle_cy.autograd.gradients import grad_mode
 from paddle_cy.ops.derivatives import convert_like, zeros_for
 from paddle_cy.ops.operands import is_inexact
-from paddle_cy.tracer import history
+from paddle_cy.tracer import history, steps
 from paddle_cy.tracer.tape import Node, Outline, Saved, State, grad_enabled, outline_of
 
 
@@ -149,6 +149,7 @@ class PyLayer:
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Runs `forward` with gradients off, and records `backward` if an input needs a gradient."""
         inputs, context = _tensors_in((*args, *kwargs.values())), PyLayerContext()
+        steps.check_opaque(f"the PyLayer {cls.__name__}", inputs, True)
         sources = [history.source_of(each) for each in inputs] if grad_enabled.get() else []
         versions = [each._storage.version for each in inputs]
         with grad_mode(False):

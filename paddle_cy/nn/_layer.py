@@ -14,6 +14,8 @@ from paddle_cy.nn._modes import bookkeeping
 from paddle_cy.nn._parameter import AttrLike, Fill, Parameter, as_attr, fitted
 from paddle_cy.nn.initializer import Constant, XavierUniform
 from paddle_cy.ops.creation import zeros
+from paddle_cy.tracer.history import mark_persistent
+from paddle_cy.tracer.observers import unobserved
 from paddle_cy.tracer.tracer import get_current_tracer, usable_place
 
 _Member = TypeVar("_Member")
@@ -79,6 +81,8 @@ class Layer:
                 raise TypeError(f"{name} must stay a {each.__name__} or be None, got {type(value).__name__}")
         if kind and value is not None and not isinstance(value, kind):
             raise TypeError(f"the buffer {name} must be a tensor or None, got {type(value).__name__}")
+        if kind and value is not None:
+            mark_persistent(value)
         object.__setattr__(self, name, value)
 
     def __delattr__(self, name: str) -> None:
@@ -90,7 +94,8 @@ class Layer:
     def __call__(self, *inputs: Any, **keywords: Any) -> Any:
         if self._built:
             return self.forward(*inputs, **keywords)
-        self._build_once(*inputs)
+        with unobserved():
+            self._build_once(*inputs)
         outputs = self.forward(*inputs, **keywords)
         self._built = True
         return outputs
@@ -127,7 +132,7 @@ class Layer:
         given, values = as_attr(attr), zeros(shape, self._dtype if dtype is None else dtype)
         floating = _dtype.kind_of(values.dtype) == "f"
         standard = XavierUniform() if floating and not is_bias else Constant()
-        with bookkeeping:
+        with bookkeeping, unobserved():
             (given.initializer or default_initializer or standard)(values)
         name = given.name or unique_name(f"{self._full_name}.{'b' if is_bias else 'w'}")
         return Parameter(values, trainable=given.trainable, name=name)
@@ -158,6 +163,8 @@ class Layer:
             raise TypeError(f"the buffer {name} cannot be a Parameter")
         self._add(name, tensor, Tensor)
         self._persistable[name] = bool(persistable)
+        if tensor is not None:
+            mark_persistent(tensor)
 
     def _own(self, kind: type[_Member]) -> list[tuple[str, _Member]]:
         return [(name, member) for name, member in vars(self).items() if isinstance(member, kind)]

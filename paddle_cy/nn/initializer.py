@@ -10,6 +10,7 @@ from paddle_cy.nn._modes import bookkeeping
 from paddle_cy.ops.creation import array, full
 from paddle_cy.ops.operands import compute_dtype
 from paddle_cy.ops.random import rand, randn
+from paddle_cy.tracer.observers import unobserved
 
 __all__ = [
     "Assign",
@@ -31,7 +32,7 @@ class Initializer:
         raise NotImplementedError(f"{type(self).__name__} must define __call__(param)")
 
     def __call__(self, param: Tensor) -> None:
-        with bookkeeping:
+        with bookkeeping, unobserved():
             param[...] = self._values(param.shape, compute_dtype(param.dtype))
 
 

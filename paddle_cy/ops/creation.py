@@ -177,6 +177,9 @@ def full(
     if dtype is None:
         fill_value = _convert.as_tensor(fill_value)
         dtype = fill_value.dtype
+    if isinstance(fill_value, Tensor) and fill_value._traced:  # a Variable cannot be written into a tensor
+        where = as_place(either_place(place, device))
+        return astype(fill_value.broadcast_to(shape), dtype, device=where, order=order)
     result = empty(shape, dtype, order, place=place, device=device)
     result[...] = fill_value
     return result

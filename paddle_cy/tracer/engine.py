@@ -12,6 +12,7 @@ from paddle_cy._registry import OPS
 from paddle_cy._strided import alias
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer.autocast import autocast_policy
+from paddle_cy.tracer.observers import observer, observers
 from paddle_cy.tracer.tape import Node, State, grad_enabled
 
 # Backward passes on several threads may end at the same leaf, and `+=` releases the GIL.
@@ -48,6 +49,12 @@ def _ordered(seeds: Sequence[State]) -> list[Node]:
                 if not waiting[node]:
                     ready.append(node)
     return order
+
+
+def leaves_behind(seeds: Sequence[State]) -> set[State]:
+    """The leaves that a backward pass from the seeds would reach."""
+    states = (*seeds, *(source for node in _ordered(seeds) for source in node.sources))
+    return {state for state in states if state is not None and state.node is None}
 
 
 def _plan(order: list[Node], targets: Collection[State] | None) -> dict[Node, list[int]]:
@@ -98,12 +105,15 @@ class Engine:
         create_graph: bool,
     ) -> dict[State, Tensor]:
         """The gradients of the targets, or for None of the leaves and of the tensors that retain theirs."""
+        watching = observer.get() and [each for each in observers() if each.check_backward(targets is None)]
+        watched = observer.set(watching[0] if watching else None)
         recording, casting = grad_enabled.set(create_graph), autocast_policy.set(None)
         try:
             return self._run(seeds, targets, retain_graph)
         finally:
             autocast_policy.reset(casting)
             grad_enabled.reset(recording)
+            observer.reset(watched)
 
     def _run(
         self, seeds: Sequence[tuple[State, Tensor]], targets: Collection[State] | None, retain_graph: bool

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from paddle_cy import _dtype
@@ -11,21 +12,59 @@ from paddle_cy._tensor import Tensor
 from paddle_cy.tracer import history
 from paddle_cy.tracer.autocast import autocast_policy
 from paddle_cy.tracer.history import source_of
+from paddle_cy.tracer.observers import observer, observers
 from paddle_cy.tracer.tape import State, grad_enabled
+
+# What an op does instead of running when an operand is of one of these types. Empty until programs are used.
+stagers: dict[type, Callable[[Op, tuple[Any, ...], dict[str, Any]], Any]] = {}
 
 
 def apply(op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
     """An op's result, as the modes of this context want it."""
     policy = autocast_policy.get()
     if policy is None:
+        if stagers or observer.get() is not None:
+            return interpret(op, inputs, attrs)
         return _differentiate(op, inputs, attrs)
     inputs = policy.cast(op, inputs)
     # The class of a composite op decides for all of its parts.
     token = autocast_policy.set(None)
     try:
-        return _differentiate(op, inputs, attrs)
+        return interpret(op, inputs, attrs)
     finally:
         autocast_policy.reset(token)
+
+
+def interpret(op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
+    """Hands an op to the innermost observer. Past the last one, it is staged or run."""
+    current = observer.get()
+    if current is None:
+        for operand in inputs:
+            if type(operand) in stagers:
+                return stagers[type(operand)](op, inputs, attrs)
+        return _differentiate(op, inputs, attrs)
+    token = observer.set(current.outer)
+    try:
+        return current.see(op, inputs, attrs)
+    finally:
+        observer.reset(token)
+
+
+def decomposed(op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
+    """A composite op's result from its parts, in memory of its own."""
+    history.refuse_complex(op.name, inputs)
+    assert op.decompose is not None
+    result = op.decompose(*inputs, **attrs)
+    shared = any(isinstance(each, Tensor) and each._storage is result._storage for each in inputs)
+    return result.copy() if shared else result
+
+
+def check_opaque(what: str, tensors: Sequence[Tensor], floating: bool | None) -> None:
+    """Raises if an observer would miss what `what`, which is not made of ops, does with the tensors."""
+    if any(type(each) in stagers for each in tensors):
+        raise NotImplementedError(f"{what} is not made of ops, so it cannot take a Variable")
+    for each in observers():
+        each.check_opaque(what, tensors, floating)
 
 
 def apply_for_write(op: Op, inputs: tuple[Any, ...], target: Tensor) -> Tensor:
@@ -83,10 +122,7 @@ def _differentiate(op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> An
         return _unrecorded(op, _run(op, inputs, attrs))
 
     if op.derivative is None and op.decompose is not None:
-        history.refuse_complex(op.name, inputs)
-        result = op.decompose(*inputs, **attrs)
-        shared = any(isinstance(each, Tensor) and each._storage is result._storage for each in inputs)
-        return result.copy() if shared else result
+        return decomposed(op, inputs, attrs)
     result = _run(op, inputs, attrs)
     if op.derivative is None:
         if any(map(_is_inexact, result if isinstance(result, tuple) else (result,))):
@@ -109,6 +145,7 @@ def guard_fallback(
     name: str, tensors: tuple[Tensor, ...], written: tuple[Tensor, ...], floating: bool | None
 ) -> None:
     """Refuses a NumPy function with no op of ours where it would drop a gradient."""
+    check_opaque(f"NumPy's {name}", tensors, floating or any(map(_is_inexact, written)))
     if (
         grad_enabled.get()
         and (floating or any(_is_inexact(each if each._root is None else each._root) for each in written))

@@ -12,6 +12,7 @@ from paddle_cy._registry import Op
 from paddle_cy._strided import alias
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import DType
+from paddle_cy.tracer.observers import tangent_levels
 
 grad_enabled: ContextVar[bool] = ContextVar("grad_enabled", default=True)
 
@@ -96,6 +97,8 @@ class Saved:
         storage = self.tensor._storage
         self.version = storage.version
         storage.saves += 1
+        for level in tangent_levels.get():
+            level.share(tensor, self.tensor)
 
     def __del__(self) -> None:
         if hasattr(self, "version"):
@@ -112,6 +115,8 @@ class Saved:
         if state is not None and state.wanted and grad_enabled.get():
             tensor = alias(tensor)
             tensor._set_grad_state(state, True)
+            for level in tangent_levels.get():
+                level.share(self.tensor, tensor)
         return tensor
 
 

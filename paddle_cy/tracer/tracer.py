@@ -16,11 +16,14 @@ from paddle_cy.tracer.autocast import AmpLevel, Policy, as_level, autocast_polic
 from paddle_cy.tracer.catalog import is_registered
 from paddle_cy.tracer.engine import Engine
 from paddle_cy.tracer.names import NameScope, UniqueNameGenerator
+from paddle_cy.tracer.observers import Observer, observer, observers
 from paddle_cy.tracer.scope import Scope, Values
 from paddle_cy.tracer.tape import grad_enabled
 
 if TYPE_CHECKING:
     from paddle_cy.cuda._collector import GarbageCollector
+    from paddle_cy.tracer.capture import Recording
+    from paddle_cy.tracer.program import Block
 
 Slots: TypeAlias = Mapping[str, Sequence[Any] | Tensor]
 
@@ -30,6 +33,14 @@ _SLOT_ORDER = {"Condition": -3, "X": -2, "Y": -1}
 _requested: ContextVar[Op | None] = ContextVar("requested", default=None)
 # Whether `trace` itself is running an op, whose parts then need not come through an override again.
 _inside_trace: ContextVar[Mode | None] = ContextVar("inside_trace", default=None)
+
+
+def _as_block(block: Any, what: str) -> Block:
+    from paddle_cy.tracer.program import Block
+
+    if not isinstance(block, Block):
+        raise TypeError(f"{what} must be a program's Block, got {type(block).__name__}")
+    return block
 
 
 def _listed(slot: Sequence[Any] | Tensor) -> list[Any]:
@@ -102,8 +113,9 @@ class Tracer:
     Tensor([2., 4.], dtype=float32)
     """
 
-    def __init__(self, root_block: Any = None) -> None:
-        self._root_block = root_block
+    def __init__(self, root_block: Block | None = None) -> None:
+        self._root_block = None if root_block is None else _as_block(root_block, "root_block")
+        self._recordings: dict[Block | None, Recording] = {}
         self._engine = Engine()
         self._names = UniqueNameGenerator()
         self._name_scope = NameScope()
@@ -117,12 +129,13 @@ class Tracer:
         place: PlaceLike | None = None,
         stop_gradient: bool = False,
         inplace_map: Mapping[str, str] | None = None,
-        block: Any = None,
+        block: Block | None = None,
     ) -> dict[str, list[Tensor]]:
         """Runs the op that is named as its public function, and returns `{"Out": results}`.
 
         The operands are the slots "Condition", "X", "Y" and any others, in that order. Results are written
         into `outputs`, or the input that `inplace_map` names. A `place` moves the operands there first.
+        With a `block`, the op is also written there.
         """
         operands, attrs = _flatten(inputs), dict(attrs or {})
         targets = _destinations(inputs, outputs, inplace_map)
@@ -133,6 +146,8 @@ class Tracer:
             values[grad_enabled] = False
         if place is not None:
             values[expected_place] = as_place(place)
+        if block is not None and not (block is self._root_block and self.enable_program_desc_tracing):
+            values[observer] = self._capture(_as_block(block, "block"))
         with Scope(lambda: values):
             if place is not None:
                 move = FUNCTIONS["asarray"]
@@ -172,6 +187,26 @@ class Tracer:
 
         return collector_for(place)
 
+    def _recording(self, block: Block | None) -> Recording:
+        from paddle_cy.tracer.capture import Recording
+
+        return self._recordings.get(block) or self._recordings.setdefault(block, Recording(block))
+
+    def _capture(self, block: Block | None) -> Observer:
+        from paddle_cy.tracer.capture import Capture
+
+        return Capture(self._recording(block))
+
+    @property
+    def root_block(self) -> Block | None:
+        """Where program tracing writes, if not into a program of its own."""
+        return self._root_block
+
+    @property
+    def program_desc_tracer(self) -> Recording:
+        """What program tracing has recorded: it has `program`, `variable_of(tensor)` and `reset()`."""
+        return self._recording(self._root_block)
+
     @property
     def engine(self) -> Engine:
         return self._engine
@@ -186,6 +221,26 @@ class Tracer:
     @has_grad.setter
     def has_grad(self, enabled: bool) -> None:
         grad_enabled.set(bool(enabled))
+
+    def _is_capturing(self, each: Observer | None) -> bool:
+        return getattr(each, "recording", False) is self._recordings.get(self._root_block)
+
+    @property
+    def enable_program_desc_tracing(self) -> bool:
+        """Whether eager ops are being written into `program_desc_tracer.program` as they run."""
+        return any(map(self._is_capturing, observers()))
+
+    @enable_program_desc_tracing.setter
+    def enable_program_desc_tracing(self, enabled: bool) -> None:
+        current = observer.get()
+        if bool(enabled) == self.enable_program_desc_tracing:
+            return
+        if enabled:
+            observer.set(self._capture(self._root_block))
+        elif current is not None and self._is_capturing(current):
+            observer.set(current.outer)
+        else:
+            raise RuntimeError("program tracing cannot end inside a guard, trace or jvp that began after it")
 
     @property
     def amp_level(self) -> AmpLevel:
@@ -233,7 +288,7 @@ def set_current_tracer(tracer: Tracer) -> None:
 
 def guard(place: PlaceLike | None = None) -> Scope:
     """A context manager and decorator that installs a fresh tracer, with fresh names, on `place`."""
-    return Scope(lambda: {_current: Tracer(), expected_place: usable_place(place)})
+    return Scope(lambda: {_current: Tracer(), expected_place: usable_place(place), observer: observer.get()})
 
 
 def _hook(op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:

@@ -63,7 +63,8 @@ def check(row, found, expected):
 
 
 def test_every_registered_op_has_a_row():
-    assert set(_registry.OPS) - {row.op_name for row in ROWS} == set()
+    ordinary = {name for name in _registry.OPS if not name.endswith("_p")}  # tests/prim has the primitives
+    assert ordinary - {row.op_name for row in ROWS} == set()
 
 
 def test_only_the_promised_families_are_missing_on_a_gpu():

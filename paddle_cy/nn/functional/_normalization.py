@@ -25,6 +25,8 @@ from paddle_cy.nn.functional._composite import (
 from paddle_cy.ops.elementwise import rsqrt
 from paddle_cy.ops.operands import compute_dtype
 from paddle_cy.ops.views import moveaxis
+from paddle_cy.tracer.history import mark_persistent
+from paddle_cy.tracer.steps import stagers
 
 
 def _moments(x: Tensor, axes: tuple[int, ...]) -> tuple[Tensor, Tensor, Tensor]:
@@ -149,6 +151,8 @@ def batch_norm(
     """
     source, running = _channels_first(x, data_format), (as_tensor(running_mean), as_tensor(running_var))
     affine, epsilon = (optional(weight, 1), optional(bias, 0)), float(epsilon)
+    for statistic in running if type(source) in stagers else ():
+        mark_persistent(statistic)  # a program follows them, even if no layer has registered them
     if not training if use_global_stats is None else use_global_stats:
         return _in_format(_BATCH_NORM(source, *running, *affine, epsilon=epsilon), data_format)
 

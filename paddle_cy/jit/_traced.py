@@ -1,0 +1,166 @@
+"""TracedLayer: runs a layer once to capture its program, and replays that afterwards."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+from paddle_cy._convert import as_tensor
+from paddle_cy._tensor import Tensor
+from paddle_cy._typing import ArrayLike
+from paddle_cy.static._plan import Plan
+from paddle_cy.tracer.capture import Capture, SealedRecording
+from paddle_cy.tracer.observers import observer
+from paddle_cy.tracer.program import Program, Variable, describe
+from paddle_cy.tracer.scope import Scope
+from paddle_cy.tracer.tape import grad_enabled
+
+
+def as_inputs(inputs: ArrayLike | Sequence[ArrayLike]) -> list[Tensor]:
+    return list(map(as_tensor, inputs)) if isinstance(inputs, list | tuple) else [as_tensor(inputs)]
+
+
+class Replay:
+    """A program, with the names of its inputs and outputs."""
+
+    def __init__(self, program: Program, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+        self.program, self.inputs, self.outputs = program, inputs, outputs
+        self._prepare()
+
+    def _prepare(self) -> None:
+        block = self.program.global_block()
+        self._plan = Plan(block, self.inputs, self.outputs, list(block._updates))
+        self._written = [position for position, name in enumerate(self.inputs) if name in block._updates]
+
+    def __call__(self, inputs: list[Tensor]) -> list[Tensor]:
+        if not self._plan.is_current():
+            self._prepare()
+        _refuse_shared(inputs, self._written)
+        return self._plan.run(inputs)
+
+
+def _refuse_shared(inputs: list[Tensor], written: list[int]) -> None:
+    for position in written:
+        if sum(each._storage is inputs[position]._storage for each in inputs) > 1:
+            raise ValueError(f"the layer writes to input {position}, which shares memory with another input")
+
+
+def _state_of(layer: Any) -> list[Tensor]:
+    return [*layer.parameters(), *layer.buffers()] if hasattr(layer, "buffers") else []
+
+
+def _results(recording: SealedRecording, returned: Any) -> tuple[Any, list[str]]:
+    """What the layer returned, in the same form, and the names of its variables."""
+    listed = isinstance(returned, list | tuple)
+    tensors = list(returned) if listed else [returned]
+    for each in tensors:
+        if not isinstance(each, Tensor):
+            raise TypeError(f"a traced layer returns a tensor or a list of them, got {type(each).__name__}")
+    names = [recording.variable_of(each).name for each in tensors]
+    # Copies, as a replay gives. They also let go of the tensors that the call made and wrote to.
+    tensors = [each.copy() for each in tensors]
+    return getattr(type(returned), "_make", type(returned))(tensors) if listed else tensors[0], names
+
+
+def _refuse_survivors(recording: SealedRecording) -> None:
+    """A replay starts each written constant afresh, which is right only for a tensor that the call made."""
+    if any(reference() is not None for reference in recording.written):
+        gc.collect()
+    for reference in recording.written:
+        if (tensor := reference()) is not None:
+            raise NotImplementedError(
+                f"cannot capture a write to a {describe(tensor)} tensor that outlives the call; "
+                "register it as a buffer"
+            )
+
+
+def _capture(layer: Callable[..., Any], inputs: list[Tensor]) -> tuple[Any, Replay]:
+    if Variable in map(type, inputs):
+        raise TypeError("a trace runs on tensors; call the layer itself to add it to a program")
+    # On copies, so that each input is its own variable even if it is another input too, or a parameter.
+    copies, state = [each.copy() for each in inputs], _state_of(layer)
+    recording = SealedRecording(state)
+    capture = Capture(recording)
+    try:
+        feeds = [recording.add_input(each, f"input_{position}") for position, each in enumerate(copies)]
+        # 0 is as false as False, but lets a `no_grad` inside the layer show when there is one outside too.
+        with Scope(lambda: {observer: capture, grad_enabled: grad_enabled.get() or 0}):
+            returned = layer(*copies)
+        returned, fetches = _results(recording, returned)
+    finally:
+        capture.close()
+        recording.unseal()
+    _refuse_survivors(recording)
+    if not set(map(id, state)) <= set(map(id, _state_of(layer))):
+        raise NotImplementedError("cannot capture a layer that replaces its state; write to it in place")
+    replay = Replay(recording.program, feeds, fetches)
+    _refuse_shared(inputs, replay._written)
+    for position in replay._written:
+        inputs[position][...] = copies[position]
+    return returned, replay
+
+
+class TracedLayer:
+    """A layer's forward pass as a program. Make one with `trace`, and call it with a list of tensors.
+
+    A replay runs none of the layer's Python. It reads the parameters and buffers as they are then, and is
+    differentiable. New shapes, dtypes or places, or a change between `train` and `eval`, make it trace again.
+
+    >>> outputs, traced = pc.jit.TracedLayer.trace(lambda x: 2 * x + 1, [pc.zeros(2)])
+    >>> traced([pc.ones(2)])
+    [Tensor([3., 3.], dtype=float64)]
+    """
+
+    def __init__(self, layer: Callable[..., Any]) -> None:
+        if not callable(layer):
+            raise TypeError(f"only a layer or a function can be traced, got {type(layer).__name__}")
+        self._layer = layer
+        self._layers: list[Any] = []
+        self._state: list[Tensor] = []
+        self._replays: dict[tuple[Any, ...], Replay] = {}
+        self._latest: Replay | None = None
+
+    @classmethod
+    def trace(cls, layer: Callable[..., Any], inputs: ArrayLike | Sequence[ArrayLike]) -> tuple[Any, Self]:
+        """Calls `layer(*inputs)` once, and returns what it returned and the TracedLayer."""
+        traced = cls(layer)
+        return traced._trace(as_inputs(inputs)), traced
+
+    @property
+    def program(self) -> Program:
+        """The program of the latest call. Its inputs are named `input_0`, `input_1` and so on."""
+        return self._last_replay().program
+
+    @property
+    def outputs(self) -> list[Variable]:
+        """The variables of `program` that a call returns."""
+        return [self.program.global_block().vars[name] for name in self._last_replay().outputs]
+
+    def _last_replay(self) -> Replay:
+        if self._latest is None:
+            raise RuntimeError("nothing has been traced yet; call this object first")
+        return self._latest
+
+    def _mode(self) -> tuple[Any, ...]:
+        return *[each.training for each in self._layers], *[each.dtype for each in self._state]
+
+    def _key(self, inputs: list[Tensor]) -> tuple[Any, ...]:
+        return self._mode(), *[(each.shape, each.dtype, each.place) for each in inputs]
+
+    def _trace(self, inputs: list[Tensor]) -> Any:
+        returned, self._latest = _capture(self._layer, inputs)
+        layer: Any = self._layer
+        self._layers = [layer, *layer.sublayers()] if hasattr(layer, "sublayers") else []
+        self._state = _state_of(layer)
+        self._replays[self._key(inputs)] = self._latest
+        return returned
+
+    def __call__(self, inputs: ArrayLike | Sequence[ArrayLike]) -> list[Tensor]:
+        tensors = as_inputs(inputs)
+        replay = self._replays.get(self._key(tensors))
+        if replay is None:
+            returned = self._trace(tensors)
+            return list(returned) if isinstance(returned, list | tuple) else [returned]
+        self._latest = replay
+        return replay(tensors)
