@@ -1,4 +1,4 @@
-"""The update rules. Each works in place, with one temporary at a time."""
+"""The update rules. Each works in place, in ops that run on every place."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 
 from paddle_cy._tensor import Tensor
 from paddle_cy.ops.elementwise import divide, multiply, sqrt
+from paddle_cy.optimizer import _adam
 from paddle_cy.optimizer._base import Optimizer, Slots, in_range
 
 
@@ -86,6 +87,14 @@ class Adam(Optimizer):
 
     def _update(self, values: Tensor, grad: Tensor, slots: Slots) -> None:
         first, second = slots["moment1"], slots["moment2"]
+        # Both corrections for the moments' start at zero are folded into these two numbers.
+        correction = math.sqrt(1 - slots["beta2_pow_acc"])
+        epsilon = self._epsilon * correction
+        rate = self._learning_rate * correction / (1 - slots["beta1_pow_acc"])
+        slots["beta1_pow_acc"] *= self._beta1
+        slots["beta2_pow_acc"] *= self._beta2
+        if _adam.try_update(values, grad, first, second, self._beta1, self._beta2, epsilon, rate):
+            return
         term = grad * (1 - self._beta1)
         first *= self._beta1
         first += term
@@ -93,16 +102,11 @@ class Adam(Optimizer):
         term *= grad
         second *= self._beta2
         second += term
-
-        # Both corrections for the moments' start at zero are folded into the two numbers.
-        correction = math.sqrt(1 - slots["beta2_pow_acc"])
         sqrt(second, term)
-        term += self._epsilon * correction
+        term += epsilon
         divide(first, term, term)
-        term *= self._learning_rate * correction / (1 - slots["beta1_pow_acc"])
+        term *= rate
         values -= term
-        slots["beta1_pow_acc"] *= self._beta1
-        slots["beta2_pow_acc"] *= self._beta2
 
 
 class AdamW(Adam):

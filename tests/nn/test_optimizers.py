@@ -46,6 +46,17 @@ def test_steps_match_pytorch_even_under_autocast(rule, options, reference, its_o
         np.testing.assert_allclose(ours.numpy(), theirs.detach().numpy(), atol=2e-6)
 
 
+def test_adam_gives_a_packed_parameter_the_same_bits_as_a_strided_one():
+    values = pc.randn(37)
+    packed, strided = nn.Parameter(values), pc.repeat(values, 2)[::2]
+    strided.stop_gradient = False
+    optimizer = Adam(0.1, parameters=[packed, strided])
+    for _ in range(3):
+        packed.grad = strided.grad = pc.randn(37)
+        optimizer.step()
+    assert packed.tobytes() == strided.tobytes() != values.tobytes()
+
+
 def network(dtype="float32"):
     layers = nn.Conv2D(1, 2, 2), nn.BatchNorm2D(2), nn.ReLU(), nn.MaxPool2D(2), nn.Flatten(), nn.Linear(8, 3)
     return nn.Sequential(*layers).to(dtype=dtype)
