@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build import build
 from setuptools.command.build_ext import build_ext
 
 KERNELS = Path("paddle_cy/_kernels")
@@ -43,6 +44,14 @@ def owner_of(kernel: Path) -> str:
 
 class BuildExtensions(build_ext):
     """Translates and compiles in parallel, with each kernel's own flags."""
+
+    def run(self) -> None:
+        if self.editable_mode:
+            # pip offers a temporary folder, in which all that `make build` has made would be made again.
+            defaults = build(self.distribution)
+            defaults.ensure_finalized()
+            self.build_lib, self.build_temp = defaults.build_platlib, defaults.build_temp
+        super().run()
 
     def build_extensions(self) -> None:
         translated = cythonize(
