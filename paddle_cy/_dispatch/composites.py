@@ -263,7 +263,7 @@ def norm(x: Tensor, ord: Any = None, axis: Any = None, keepdims: bool = False) -
     return result.expand_dims(axes) if keepdims else result
 
 
-def qr(x: Any, mode: str = "reduced") -> Any:
+def qr(x: Any, mode: Any = "reduced") -> Any:
     return linalg.qr(x, mode) if mode in ("reduced", "complete") else NotImplemented
 
 
