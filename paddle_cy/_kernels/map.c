@@ -48,7 +48,8 @@ static void transfer(const job *work, int k, char *tile, int64_t *extent, char *
 static void run_chunk(void *context, int64_t chunk)
 {
     const job *work = context;
-    _Alignas(LINE) char stages[PC_MAX_OPERANDS][STAGE + 5 * LINE]; /* not a multiple of 4 KiB apart */
+    /* Not a multiple of 4 KiB apart, and not on the stack: a thread may have only 128 KiB, as under musl. */
+    static _Thread_local _Alignas(LINE) char stages[PC_MAX_OPERANDS][STAGE + 5 * LINE];
     struct {
         const char *tile;
         int64_t rows, count;

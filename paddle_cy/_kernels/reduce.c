@@ -123,8 +123,8 @@ static void stage_tile(const job *work, pc_fold_tile *tile, char *stage)
 static void fold_part(const job *work, int64_t kept_tile, int64_t part, pc_total *totals)
 {
     _Static_assert(DEPTH * PC_BLOCK * sizeof(double) <= 2 * STAGE, "room for a tile of short rows");
-    _Alignas(64) char stage[2 * STAGE];
-    _Alignas(64) pc_total more[PC_MAX_KEPT], centres[PC_MAX_KEPT];
+    static _Thread_local _Alignas(64) char stage[2 * STAGE]; /* too large for a small thread's stack */
+    static _Thread_local _Alignas(64) pc_total more[PC_MAX_KEPT], centres[PC_MAX_KEPT];
     char *base[OPERANDS] = {work->data[IN], work->data[OUT], work->data[CENTRES]};
     int64_t kept = extent_at(&work->kept, seek(&work->kept, kept_tile, base));
     if (work->how->centres)
@@ -151,7 +151,7 @@ static void fold_part(const job *work, int64_t kept_tile, int64_t part, pc_total
 static void run_chunk(void *context, int64_t chunk)
 {
     const job *work = context;
-    _Alignas(64) pc_total totals[PC_MAX_KEPT];
+    static _Thread_local _Alignas(64) pc_total totals[PC_MAX_KEPT];
     int64_t first = chunk * work->per_chunk, end = pc_min(first + work->per_chunk, work->kept.tiles * work->parts);
     for (int64_t piece = first; piece < end; piece++) {
         if (work->partials) {
