@@ -8,7 +8,7 @@ which makes it equal to NumPy bit for bit, and our own for the 16-bit floats.
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject_Call
-from libc.stdint cimport int64_t, intptr_t, uint16_t, uint64_t
+from libc.stdint cimport int64_t, intptr_t, uint8_t, uint16_t, uint64_t
 from libc.stdlib cimport llabs
 
 from paddle_cy cimport _cpu
@@ -42,11 +42,15 @@ cdef tuple CHEAP_OPS = (
     "isfinite", "isinf", "isnan", "clip",
 )
 cdef tuple CHEAP_PREFIXES = ("logical_", "bitwise_")
+# NumPy 2.4's SIMD loops for these read or write the wrong elements at some steps of the output.
+cdef tuple DENSE_OPS = ("isfinite", "isinf", "isnan", "negative", "signbit")
 cdef dict SIMPLE_POWERS = {2: "square", 0.5: "sqrt", -1: "reciprocal"}  # as in NumPy's `**`
 
 cdef enum:
     PATTERNS = 65536
     HIGH_COST = 8
+    LONG_MASK = 1024
+    TALLIED = 224  # whole vectors of flags, whose count fits in a byte
     NOGIL_PRODUCTS = 1 << 20  # multiplications; about as long as the copies that release the GIL
 
 
@@ -242,6 +246,7 @@ cdef class ElementwiseKernel(Kernel):
         # Of NumPy's loops for our dtypes, only the integer power can raise.
         elif self.ufunc is not None and not (self.name == "pow" and dt.is_integer(recipe.result)):
             find_loop(loop, self.ufunc)
+            loop.needs_dense = self.name in DENSE_OPS
         return recipe
 
     cdef inline Recipe recipe_for(self, tuple operands):
@@ -364,14 +369,14 @@ cdef class ElementwiseKernel(Kernel):
 
 cdef inline bint suits_blas(const Layout *matrix) noexcept:
     cdef int64_t size = dt.itemsize_of(matrix.dtype)
-    if matrix.ndim != 2 or not size_of(matrix) or <intptr_t>matrix.data % size:
+    if not 1 <= matrix.ndim <= 2 or not size_of(matrix) or <intptr_t>matrix.data % size:
         return False
     return is_contiguous(matrix, False) or is_contiguous(matrix, True)
 
 
 @cython.final
 cdef class MatmulKernel(Kernel):
-    """`MatmulKernel(name, fallback)`: NumPy's BLAS call for two packed float32 or float64 matrices."""
+    """`MatmulKernel(name, fallback)`: NumPy's BLAS call for packed float32 or float64 matrices or vectors."""
 
     cdef Loop loops[2]
 
@@ -391,22 +396,30 @@ cdef class MatmulKernel(Kernel):
         cdef const Layout *a = &(<Strided>operands[0]).layout
         cdef const Layout *b = &(<Strided>operands[1]).layout
         cdef const Loop *loop = &self.loops[dtype - dt.FLOAT32]
-        if not (suits_blas(a) and suits_blas(b) and a.shape[1] == b.shape[0] and loop.run != NULL):
+        if not (suits_blas(a) and suits_blas(b) and a.shape[a.ndim - 1] == b.shape[0] and loop.run != NULL):
             return None
+        cdef bint has_rows = a.ndim == 2, has_columns = b.ndim == 2
         cdef Scratch scratch
         cdef Layout *c = start_layout(&scratch, NULL, dtype)
-        append_axis(c, a.shape[0], 0)
-        append_axis(c, b.shape[1], 0)
+        if has_rows:
+            append_axis(c, a.shape[0], 0)
+        if has_columns:
+            append_axis(c, b.shape[1], 0)
         out = allocate(c, pack_strides(c))
 
         # A generalised ufunc's loop takes the batch first, and then the core axes.
         cdef char *data[3]
         data[:] = [a.data, b.data, c.data]
-        cdef intptr_t[4] sides = [1, a.shape[0], a.shape[1], b.shape[1]]
-        cdef intptr_t[9] steps = [
-            0, 0, 0, a.strides[0], a.strides[1], b.strides[0], b.strides[1], c.strides[0], c.strides[1]
+        cdef intptr_t[4] sides = [
+            1, a.shape[0] if has_rows else 1, b.shape[0], b.shape[1] if has_columns else 1
         ]
-        if <double>size_of(a) * b.shape[1] < <double>NOGIL_PRODUCTS:
+        cdef intptr_t[9] steps = [
+            0, 0, 0,
+            a.strides[0] if has_rows else 0, a.strides[a.ndim - 1],
+            b.strides[0], b.strides[1] if has_columns else 0,
+            c.strides[0] if has_rows else 0, c.strides[c.ndim - 1] if has_columns else 0,
+        ]
+        if <double>size_of(a) * sides[3] < <double>NOGIL_PRODUCTS:
             loop.run(data, sides, steps, loop.data)
         else:
             with nogil:
@@ -425,6 +438,7 @@ cdef dict REDUCTIONS = {
     "prod": (_cpu.PRODUCT, False, None),
     "var": (_cpu.SQUARES, True, _cpu.SUM),
     "std": (_cpu.SQUARES, True, _cpu.SUM),
+    "vector_norm": (_cpu.SQUARES, False, None),
     "argmax": (_cpu.FIND, False, _cpu.MAX),
     "argmin": (_cpu.FIND, False, _cpu.MIN),
 }
@@ -444,6 +458,26 @@ cdef inline bint read_axes(uint64_t *axes, object given, int ndim) except -1:
     return True
 
 
+cdef inline bint is_one_run(const Layout *layout, int64_t count) noexcept:
+    """Whether `count` elements are all there are, lie packed, and are enough to pay for releasing the GIL."""
+    packed = is_contiguous(layout, False) or is_contiguous(layout, True)
+    return packed and count == size_of(layout) and count >= LONG_MASK
+
+
+cdef int64_t count_true(const uint8_t *flags, int64_t count) noexcept nogil:
+    """Tallies in bytes, a block at a time. Widening each flag to 64 bits takes eight times as long."""
+    cdef int64_t total = 0, block, at
+    cdef uint8_t tally
+    for block in range(count // <int64_t>TALLIED):
+        tally = 0
+        for at in range(<int64_t>TALLIED):
+            tally += flags[block * TALLIED + at] != 0
+        total += tally
+    for at in range(count - count % TALLIED, count):
+        total += flags[at] != 0
+    return total
+
+
 @cython.final
 cdef class ReductionKernel(Kernel):
     """`ReductionKernel(name, fallback)`, for a name in `REDUCTION_NAMES`."""
@@ -453,7 +487,7 @@ cdef class ReductionKernel(Kernel):
 
     def __cinit__(self, name, fallback):
         self.fold, self.averages, first = REDUCTIONS[name]
-        self.first_fold, self.takes_root = -1 if first is None else first, name == "std"
+        self.first_fold, self.takes_root = -1 if first is None else first, name in ("std", "vector_norm")
 
     def __call__(self, x, axis=None, keepdims=False, dtype=None, **attrs):
         result = None
@@ -503,12 +537,23 @@ cdef class ReductionKernel(Kernel):
         out.data, out.dtype = shown.data, code
         pack_strides(out)
 
+        if x.layout.dtype == dt.BOOL and code == dt.INT64 and is_one_run(&x.layout, count):
+            with nogil:
+                (<int64_t *>out.data)[0] = count_true(<const uint8_t *>x.layout.data, count)
+            return result
+
+        cdef double zero = 0
         cdef Reduction how = Reduction(self.first_fold, NULL, count if self.averages else 1, False)
         if self.first_fold >= 0:
             copy_layout(&middle, out).dtype = max(x.layout.dtype, <int>dt.FLOAT32)
             centres = allocate(&middle.layout, pack_strides(&middle.layout))
             _cpu.run_reduction(&how, &centres.layout, &x.layout)
             how.centres = &centres.layout
+        elif self.fold == _cpu.SQUARES:
+            how.centres = copy_layout(&middle, out)
+            middle.layout.data, middle.layout.dtype = <char *>&zero, dt.FLOAT64
+            for k in range(out.ndim):
+                middle.layout.strides[k] = 0
         how.fold, how.takes_root = self.fold, self.takes_root
         how.divisor -= correction
         _cpu.run_reduction(&how, out, &x.layout)

@@ -11,16 +11,15 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from paddle_cy import _dtype, _layout
+from paddle_cy._arithmetic import ReductionKernel
 from paddle_cy._convert import as_tensor
-from paddle_cy._registry import OPS, Op, Spec, register
+from paddle_cy._registry import Op, Spec, register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, Axes, DType, DTypeLike
 from paddle_cy.ops import matrices, products
 from paddle_cy.ops.host import numpy_op
 from paddle_cy.ops.movement import astype, stack
 from paddle_cy.ops.operands import (
-    FLOAT32,
-    FLOAT64,
     NUMBERS,
     as_operands,
     broadcast_shapes,
@@ -166,13 +165,13 @@ def _decompose_norm(x: Tensor, axis: Axes | None = None, keepdims: bool = False,
 
 
 def _with_own_kernels(name: str, fallback: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """The Euclidean norm of real floats is NumPy's formula on our threaded kernels."""
-    square, total, root = (OPS[each].cpu for each in ("square", "sum", "sqrt"))
+    """The Euclidean norm of real floats is one threaded pass of ours."""
+    euclidean = ReductionKernel(name, lambda x, axis, keepdims, _: fallback(x, axis=axis, keepdims=keepdims))
 
     def kernel(x: Tensor, axis: Axes | None = None, keepdims: bool = False, ord: float = 2) -> Any:
-        if ord != 2 or x.dtype not in (FLOAT32, FLOAT64):
-            return fallback(x, axis=axis, keepdims=keepdims, ord=ord)
-        return root(total(square(x), axis=axis, keepdims=keepdims))
+        if ord == 2:
+            return euclidean(x, axis, keepdims)
+        return fallback(x, axis=axis, keepdims=keepdims, ord=ord)
 
     return kernel
 

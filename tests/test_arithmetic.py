@@ -338,3 +338,45 @@ def test_matmul_gives_numpys_bits(dtype, sides):
 def test_16_bit_matmul_accumulates_in_float32(half):
     x, y = sample((9, 3000), half), sample((3000, 7), half, 1)
     assert_same_bits(pc.asarray(x) @ pc.asarray(y), in_float32(np.matmul, half, x, y))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("shape", [(1, 1), (1, 7), (5, 1), (33, 65), (1100, 1000)])
+def test_products_with_vectors_give_numpys_bits(dtype, shape):
+    left, right = sample(shape[0], dtype, 1), sample(shape[1], dtype, 2)
+    for x in (sample(shape, dtype), np.asfortranarray(sample(shape, dtype))):
+        for a, b in ((left, x), (x, right), (right, right[::-1].copy())):
+            assert_same_bits(pc.asarray(a) @ pc.asarray(b), a @ b)
+
+
+@pytest.mark.parametrize("op", NUMPY_ROWS, ids=lambda op: op.name)
+def test_a_stepped_destination_gets_the_results_and_its_gaps_nothing(op):
+    for dtype, step, spacing in itertools.product([*PLAIN, *HALVES], (2, -1), (1, 4, 8)):
+        x = abs(sample(100 * spacing, dtype).real).astype(dtype)
+        operands = [pc.asarray(x)[::spacing]] * op.ufunc.nin
+        try:
+            dense = op(*[each.copy() for each in operands]).numpy()
+        except TypeError:
+            continue
+        out, expected = sample((2, 1000), dense.dtype)[[0, 0]]
+        expected[100:-100][::step][:100] = dense
+        op.write(tuple(operands), out[100:-100][::step][:100])
+        np.testing.assert_allclose(*(each.astype(complex) for each in (out, expected)), rtol=1e-2)
+
+
+def test_the_kernels_fit_on_a_small_thread_stack(run_python):
+    code = """
+import threading, ml_dtypes, paddle_cy as pc
+
+def work():
+    for dtype in ("float32", "bfloat16", "uint8"):
+        t = pc.ones((300, 300), dtype)
+        t.T.astype("float16"), t[:, ::3].astype("float64"), pc.concat([t.T, t], 1), pc.stack([t, t], -1)
+        t[t.T > 0], t[pc.arange(300)[::-1]], t.T.nonzero(), pc.where(t > 0, t.T, 0.5)
+        t[t.T > 0] = t[:, pc.arange(300)] = 1
+        print(int((t.T + t.astype("float64")).sum()), float(t[::2, ::3].T.var(0).max()))
+
+threading.stack_size(128 * 1024)
+threading.Thread(target=work).start()
+"""
+    assert run_python(code).stdout.split() == ["180000", "0.0"] * 3

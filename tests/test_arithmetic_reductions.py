@@ -155,3 +155,21 @@ def test_bad_axes_raise(axis, error):
 def test_rank_0_and_rank_64():
     assert pc.asarray(2.5).sum().item() == 2.5
     assert pc.ones((1,) * 62 + (2, 3)).sum(-1).reshape(-1).tolist() == [3, 3]
+
+
+@each_float
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_the_euclidean_norm_over_any_axes_of_any_layout(dtype, shape):
+    for view, axes in itertools.product(VIEWS, all_axes(len(shape))):
+        x = view(sample(shape, dtype))
+        actual = pc.linalg.vector_norm(pc.asarray(x), axis=axes)
+        expected = np.sqrt(np.square(x.astype(float)).sum(axes))
+        assert (actual.dtype, actual.shape) == (dtype, expected.shape)
+        np.testing.assert_allclose(actual.numpy().astype(float), expected, TOLERANCE[dtype.name])
+
+
+@pytest.mark.parametrize("size", [1023, 1024, 1120, 70_001])
+def test_a_mask_is_counted_whatever_bytes_stand_for_true(size):
+    for values in (sample(size, "uint8"), np.full(size, 255, np.uint8)):
+        mask = pc.asarray(values).view("bool")
+        assert mask.sum().item() == pc.count_nonzero(mask[None].T).item() == np.count_nonzero(values)
