@@ -11,7 +11,7 @@ from cpython.type cimport PyType_Modified
 from paddle_cy cimport _dlpack, _export, _indexing, _views
 from paddle_cy._arithmetic cimport try_operator, try_reduction, try_unary
 from paddle_cy._convert cimport holds_tensors
-from paddle_cy._dtype cimport code_of, is_integer
+from paddle_cy._dtype cimport code_of, find_code, is_integer
 from paddle_cy._element cimport is_python_number
 from paddle_cy._layout cimport Layout, is_contiguous, locate, size_of
 from paddle_cy._movement cimport copy_as
@@ -65,16 +65,26 @@ cdef bint is_operand(object value) except -1:
     return isinstance(value, np.ndarray) and value.__array_priority__ <= 0
 
 
+cdef bint needs_numpy(object value) except -1:
+    """Whether `value` is NumPy's and no tensor can hold it, as with a duration or a long double."""
+    return isinstance(value, (np.ndarray, np.generic)) and find_code(value.dtype) < 0
+
+
 cdef object operate(str name, object left, object right):
     result = try_operator(name, left, right, None)
     if result is not None:
         return result
-    return functions[name](left, right) if is_operand(left) and is_operand(right) else NotImplemented
+    if not (is_operand(left) and is_operand(right)):
+        return NotImplemented
+    return (getattr(np, name) if needs_numpy(left) or needs_numpy(right) else functions[name])(left, right)
 
 
 cdef object operate_in_place(str name, object target, object other):
     if try_operator(name, target, other, target) is not None:
         return target
+    # A masked array's reflected operator would rebind the name, and leave the target's memory as it was.
+    if needs_numpy(other) or (isinstance(other, np.ndarray) and not is_operand(other)):
+        return getattr(np, name)(target, other, out=target)
     return functions[name](target, other, target) if is_operand(other) else NotImplemented
 
 

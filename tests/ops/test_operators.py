@@ -174,3 +174,19 @@ def test_an_infinite_dividend_stays_infinite(dtype):
 def test_complex_expm1_at_infinity():
     points = [complex(np.inf, 0), complex(-np.inf, np.nan), 1e-20j]
     assert_same(pc.expm1(points), [complex(np.inf, 0), -1, np.expm1(1e-20j)])
+
+
+@pytest.mark.parametrize(
+    "other", [np.timedelta64(2, "s"), np.longdouble(2), np.array([2, 3], object)], ids=lambda x: x.dtype.name
+)
+def test_numpy_answers_for_its_other_dtypes(other):
+    actual, expected = pc.arange(1, 3) * other, np.arange(1, 3) * other
+    assert (type(actual), actual.dtype, actual.tolist()) == (np.ndarray, expected.dtype, expected.tolist())
+
+
+@pytest.mark.parametrize("other", [np.ma.array([1.0, 2.0]), np.array([1, 2], np.longdouble)], ids=repr)
+def test_in_place_with_numpys_other_arrays_writes_to_the_target(other):
+    tensor = alias = pc.ones(2)
+    tensor += other
+    assert tensor is alias
+    assert alias.tolist() == [2, 3]
