@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from paddle_cy._dispatch import methods as methods
 from paddle_cy._tensor import Tensor, attach, method
 
 

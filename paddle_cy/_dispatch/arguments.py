@@ -78,7 +78,7 @@ _OPTION_CHECKS: dict[str, Callable[[Any], bool]] = {
     **dict.fromkeys(
         ("initial", "prepend", "append", "constant_values"), lambda value: are_operands((value,))
     ),
-    **dict.fromkeys(("a_min", "a_max", "min", "max", "sorter", "weights"), _is_optional_operand),
+    **dict.fromkeys(("a_min", "a_max", "min", "max", "mean", "sorter", "weights"), _is_optional_operand),
 }
 
 

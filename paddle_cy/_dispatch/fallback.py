@@ -6,6 +6,7 @@ import inspect
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -45,13 +46,16 @@ _EXACT = frozenset(_STORES).union(
     fliplr flipud imag ix_ matrix_transpose meshgrid moveaxis ravel real real_if_close reshape rollaxis rot90
     sliding_window_view squeeze swapaxes transpose trim_zeros unstack array_split dsplit hsplit split vsplit
     compress delete extract insert repeat resize roll take take_along_axis tile tril triu
-    apply_along_axis apply_over_axes array2string array_repr array_str save savez savez_compressed
+    array2string array_repr array_str save savez savez_compressed
     can_cast min_scalar_type result_type nextafter spacing unstructured_to_structured repack_fields
     """)
 )
 
 # The integers that these take are positions or exponents, and play no part in promotion.
 _UNPROMOTED_INTEGERS = frozenset({"choose", "ldexp", "pad", "partition"})
+
+# These compare their first two arguments, so a Python number is first rounded to the other's 16-bit float.
+_COMPARISONS = frozenset(words("equal not_equal less less_equal greater greater_equal isclose allclose"))
 
 # Older NumPy releases publish no signatures for their C functions.
 _C_PARAMETERS = {
@@ -162,6 +166,13 @@ def _narrow_dtype(name: str, inputs: Iterable[Any]) -> DType | None:
     return common if dtypes and is_half(common := _dtype.promote(*dtypes)) else None
 
 
+def _with_rounded_number(call: dict[Any, Any]) -> dict[Any, Any]:
+    for own, other in permutations([key for key in (0, 1, "a", "b") if key in call], 2):
+        if type(call.get(own)) in (int, float) and is_array(call.get(other)) and is_half(call[other].dtype):
+            return {**call, own: _rounded(call[own], call[other].dtype).item()}
+    return call
+
+
 def run_on_views(
     name: str, function: Callable[..., Any], call: dict[Any, Any], written: Sequence[Any], dtype_key: Any
 ) -> Any:
@@ -182,6 +193,8 @@ def run_on_views(
     if name not in _EXACT:
         inputs = [each for each in values if _is_typed(each)]
         wide = FLOAT64 if any(each.dtype == FLOAT64 for each in inputs) else FLOAT32
+        if name in _COMPARISONS:
+            call = _with_rounded_number(call)
         dtype = call.get(dtype_key)
         if dtype is None:
             narrow = _narrow_dtype(name, inputs) if call.get("signature") is None else None

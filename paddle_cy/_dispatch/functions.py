@@ -119,7 +119,7 @@ _SAME = {
     "round": "a / decimals out",
     "searchsorted": "a v / side sorter",
     "split": "ary indices_or_sections / axis",
-    "std var": "a / axis dtype out ddof keepdims where correction",
+    "std var": "a / axis dtype out ddof keepdims where mean correction",
     "swapaxes": "a / axis1 axis2",
     "take": "a indices / axis out mode",
     "take_along_axis": "arr indices / axis",

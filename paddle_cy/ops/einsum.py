@@ -181,6 +181,8 @@ def einsum(
     if not isinstance(subscripts, str):
         subscripts, operands = _from_lists((subscripts, *operands))
     tensors = as_tensors(operands)
+    if dtype is None and isinstance(out, Tensor | np.ndarray):
+        dtype = _dtype.promote(out.dtype, *[x.dtype for x in tensors])  # a wider `out` widens the sums too
     if dtype is not None:
         tensors = tuple(astype(x, dtype, copy=False, casting=casting) for x in tensors)
     explicit = _contraction(subscripts, *[x.shape for x in tensors]).subscripts

@@ -125,9 +125,9 @@ def tensordot(x1: ArrayLike, x2: ArrayLike, /, axes: SupportsIndex | Sequence[Ax
 
 @register
 @method
-def dot(x: ArrayLike, y: ArrayLike, /, out: ArrayLike | None = None) -> Tensor:
-    """NumPy's product, over the last axis of x and the last but one of y."""
-    x1, x2 = as_tensor(x), as_tensor(y)
+def dot(x: ArrayLike, /, b: ArrayLike, out: ArrayLike | None = None) -> Tensor:
+    """NumPy's product, over the last axis of x and the last but one of b."""
+    x1, x2 = as_tensor(x), as_tensor(b)
     if not x1.ndim or not x2.ndim:
         return multiply(x1, x2, out)
     return matmul(x1, x2, out) if x2.ndim <= 2 else deliver(tensordot(x1, x2, (-1, -2)), out)

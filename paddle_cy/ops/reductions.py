@@ -156,9 +156,9 @@ def _decompose_mean(
     return astype(total / reduced_count(x.shape, axis), dtype, copy=False)
 
 
-def _squared_deviations(x: Tensor, axis: _Axis, where: ArrayLike = True) -> Tensor:
+def _squared_deviations(x: Tensor, axis: _Axis, where: ArrayLike = True, centre: Any = None) -> Tensor:
     wide = astype(x, compute_dtype(inexact_dtype(x.dtype)), copy=False)
-    deviations = wide - mean(wide, axis, keepdims=True, where=where)
+    deviations = wide - (mean(wide, axis, keepdims=True, where=where) if centre is None else centre)
     return elementwise.square(elementwise.abs(deviations) if x.dtype.kind == "c" else deviations)
 
 
@@ -351,6 +351,7 @@ def _spread(
     keepdims: bool,
     ddofs: Any,
     where: Any,
+    centre: Any,
 ) -> Tensor:
     if builtins.all(ddofs):
         raise ValueError("give `ddof` or `correction`, not both")
@@ -358,10 +359,10 @@ def _spread(
     axes, keepdims = sorted_axes(axis, x.ndim), bool(keepdims)
     if dtype is not None:
         x = astype(x, _dtype.promote(x.dtype, dtype) if is_inexact(x.dtype) else dtype, copy=False)
-    if where is True:
+    if where is True and centre is None:
         result = op(x, axis=axes, keepdims=keepdims, correction=correction)
     else:
-        total = sum(_squared_deviations(x, axes, where), axes, keepdims=keepdims, where=where)
+        total = sum(_squared_deviations(x, axes, where, centre), axes, keepdims=keepdims, where=where)
         count = sum(_mask(x, where), axes, total.dtype, keepdims=keepdims)
         variance = total / elementwise.maximum(count - correction, 0)
         result = astype(elementwise.sqrt(variance) if op is _STD else variance, _spread_dtype(x.dtype))
@@ -524,9 +525,10 @@ def var(
     *,
     correction: float = 0.0,
     where: ArrayLike = True,
+    mean: ArrayLike | None = None,
 ) -> Tensor:
     """The variance of n elements, with the divisor n - `correction`. `ddof` is NumPy's name for that."""
-    return _spread(_VAR, x, axis, dtype, out, keepdims, (ddof, correction), where)
+    return _spread(_VAR, x, axis, dtype, out, keepdims, (ddof, correction), where, mean)
 
 
 @register
@@ -542,9 +544,10 @@ def std(
     *,
     correction: float = 0.0,
     where: ArrayLike = True,
+    mean: ArrayLike | None = None,
 ) -> Tensor:
     """The standard deviation: the square root of `var`."""
-    return _spread(_STD, x, axis, dtype, out, keepdims, (ddof, correction), where)
+    return _spread(_STD, x, axis, dtype, out, keepdims, (ddof, correction), where, mean)
 
 
 @register

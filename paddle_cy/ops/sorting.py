@@ -136,7 +136,7 @@ def _compared(x1: ArrayLike, x2: ArrayLike) -> list[Any]:
 @register
 @method
 def searchsorted(
-    x: ArrayLike, values: ArrayLike, /, side: str = "left", sorter: ArrayLike | None = None
+    x: ArrayLike, /, v: ArrayLike, side: str = "left", sorter: ArrayLike | None = None
 ) -> Tensor:
     """Where each value would go in the ascending 1-D x, or in `x[sorter]`."""
     x = as_tensor(x)
@@ -147,7 +147,7 @@ def searchsorted(
         if sorter.shape != x.shape:
             raise ValueError(f"`sorter` has shape {sorter.shape}, not {x.shape}")
         x = x[sorter]
-    return _SEARCHSORTED(*_compared(x, values), side=side)
+    return _SEARCHSORTED(*_compared(x, v), side=side)
 
 
 @register

@@ -37,6 +37,8 @@ def test_numpy_calls_give_tensors_and_keep_the_object_given():
         *((each, 9984) for each in (np.sum, np.nansum, np.add.reduce, np.trapezoid)),
         *((each, 1) for each in (np.mean, np.nanmean, np.average, np.median)),
         (np.linalg.norm, 100),
+        (lambda x: np.apply_along_axis(np.sum, 0, x), 9984),
+        (lambda x: np.apply_over_axes(np.sum, x, 0)[0], 9984),
         (lambda x: np.average(x, weights=x), 1),
         (lambda x: np.dot(x, x), 9984),
         (lambda x: np.nancumsum(x)[-1], 9984),
@@ -272,6 +274,23 @@ def test_ops_and_shapes_never_trip_the_guard(call, trace):
 def test_the_tables_load_on_first_use(run_python):
     run_python("""
 import sys, numpy as np, paddle_cy as pc
-assert not [name for name in sys.modules if name.startswith("paddle_cy._dispatch.")]
+loaded = [name for name in sys.modules if name.startswith("paddle_cy._dispatch.")]
+assert loaded == ["paddle_cy._dispatch.methods"]
 assert type(np.median(pc.ones(2))) is type(np.exp2(pc.ones(2))) is pc.Tensor
 """)
+
+
+@each_half
+def test_every_comparison_first_rounds_a_python_number(half):
+    x = pc.full(1, 0.1, half)
+    assert np.equal(x, 0.1, dtype=bool)
+    assert np.less_equal(0.1, x, order="C")
+    assert np.greater_equal(0.1, x, casting="unsafe")
+    assert np.isclose(x, 0.1)
+    assert np.allclose(a=0.1, b=x)
+    assert not np.isclose(x, 0.11)
+
+
+def test_einsum_sums_in_the_dtype_of_a_wider_out():
+    x, out = pc.full(3, 100, "int8"), pc.zeros((), "int64")
+    assert np.einsum("i,i", x, x, out=out).item() == 30_000
