@@ -87,7 +87,8 @@ def _numpy_step(plan: Plan, x: Array, y: Array) -> Step:
 
     def step() -> Any:
         nonlocal count
-        values, ways_back, count = x, [], count + 1
+        values, count = x, count + 1
+        ways_back: list[Callable[[Array], tuple[Array, ...]]] = []
         for (kind, *_), parameters in zip(plan, weights, strict=True):
             values, back = _BY_HAND[kind](values, *parameters, first=not ways_back)
             ways_back.append(back)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, TypeVar, overload
 
 from paddle_cy._registry import FUNCTIONS, OPS
@@ -46,16 +47,12 @@ def auto_cast(
     """
     if callable(enable):
         raise TypeError("as a decorator it is spelled @auto_cast()")
-    checked = Policy(level, dtype, custom_white_list, custom_black_list)
-    settings = (
-        checked.level,
-        checked.dtype,
-        *(set(map(_op_name, each)) for each in (checked.white, checked.black)),
-    )
-    Policy(*settings)
-    enabled = enable and checked.level is not AmpLevel.O0
+    given = Policy(level, dtype, custom_white_list, custom_black_list)
+    white, black = set(map(_op_name, given.white)), set(map(_op_name, given.black))
     # A policy keeps all ops off their fast path while it lives, so each entry makes its own.
-    return Scope(lambda: {autocast_policy: Policy(*settings) if enabled else None})
+    make_policy = partial(Policy, given.level, given.dtype, white, black)
+    enabled = make_policy().level is not AmpLevel.O0 and enable
+    return Scope(lambda: {autocast_policy: make_policy() if enabled else None})
 
 
 def _listed(given: Any, kind: type) -> list[Any]:

@@ -260,14 +260,18 @@ class Layer:
 
     def apply(self, fn: Callable[[Layer], object]) -> Self:
         """Calls `fn` on every layer below this one, and then on this one."""
-        for layer in [*self.sublayers(), self]:
+        for layer in self.sublayers():
             fn(layer)
+        fn(self)
         return self
 
     def clear_gradients(self, set_to_zero: bool = True) -> None:
         """Zeroes the gradient of each parameter, or with False sets it to None."""
         for parameter in self.parameters():
-            parameter._clear_gradient() if set_to_zero else parameter._clear_gradient(False)
+            if set_to_zero:
+                parameter._clear_gradient()
+            else:
+                parameter._clear_gradient(False)
 
     def to(self, device: PlaceLike | None = None, dtype: DTypeLike = None) -> Self:
         """Moves the parameters, their gradients and the buffers, and casts the floating ones.

@@ -22,7 +22,7 @@ from paddle_cy.nn.functional._composite import (
     pick,
     refuse,
 )
-from paddle_cy.ops.derivatives import convert_like, spread_like, zeros_for
+from paddle_cy.ops.derivatives import Rule, convert_like, spread_like, zeros_for
 from paddle_cy.ops.operands import sorted_axes
 from paddle_cy.ops.random import rand
 from paddle_cy.ops.selection import where
@@ -70,13 +70,13 @@ class _LinearDerivative:
         self, grad: Tensor, wanted: Sequence[int], operands: Sequence[Any], result: Any, attrs: dict[str, Any]
     ) -> list[Tensor]:
         x, weight, rows = operands[0], operands[1], _as_rows(grad)
-        rules = lambda: grad @ weight.T, lambda: _as_rows(x).T @ rows, lambda: rows.sum(0)
+        rules: list[Rule] = [lambda: grad @ weight.T, lambda: _as_rows(x).T @ rows, lambda: rows.sum(0)]
         return [convert_like(rules[position](), operands[position]) for position in wanted]
 
     def jvp(
         self, op: Op, tangents: Sequence[Any], operands: Sequence[Any], result: Any, attrs: dict[str, Any]
     ) -> Tensor:
-        rules = lambda t: t @ operands[1], lambda t: operands[0] @ t, lambda t: t
+        rules: list[Rule] = [lambda t: t @ operands[1], lambda t: operands[0] @ t, lambda t: t]
         terms = [rule(t) for rule, t in zip(rules, tangents, strict=False) if t is not None]
         return spread_like(sum(terms[1:], terms[0]), result) if terms else zeros_for(result)
 
