@@ -18,7 +18,7 @@ from bench.case import MIB, PEERS, Case, Target
 from bench.libraries import NUMPY, PADDLE_CY, installed_peers
 from bench.report import print_run, size_text
 from bench.results import Cost, Run, Section
-from bench.suites import SUITES
+from bench.suites import SUITES, programs
 
 # No case above twice NumPy's time under the same load.
 BUSY_TARGETS = [Target("worst case", 0.5)]
@@ -114,6 +114,8 @@ def _run(options: argparse.Namespace, plan: Plan) -> Run:
     with bar:
         task = bar.add_task("memory and import", total=sum(len(cases) for _, cases in plan))
         costs = _costs() if everything or "footprint" in options.suites else []
+        if "programs" in options.suites and not narrowed:  # too long for every run
+            costs += programs.growth()
         with machine.spinners() if options.busy else nullcontext():
             for section, cases in plan:
                 for size, case in cases:

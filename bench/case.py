@@ -17,6 +17,7 @@ ONE_THREAD = "1 thread"
 NO_CACHE = "no cache"
 BARE = "1 thread, no cache"
 PLAIN_COPY = "plain copy"
+LAYER = "layer"
 PEERS = ("numpy", "torch", "paddle")
 ALL_PEERS = (*PEERS, "cupy")  # CuPy runs only on a GPU
 FASTEST = "fastest peer"
@@ -97,6 +98,7 @@ class Case:
     ours: Spellings = ()
     torch: Spellings = ()
     paddle: Spellings = ()
+    layer: str = ""  # our eager statement, where `ours` replays its capture
     effect: Literal["copy", "view", "value", "write"] = "copy"
     name: str = ""  # what tells it from its family's other cases, where the first input doesn't
     setup: str = ""  # runs once, untimed, in each library

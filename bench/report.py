@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from bench.case import ALL_PEERS, FASTEST, KIB, MIB, OURS, PLAIN_COPY
+from bench.case import ALL_PEERS, FASTEST, KIB, LAYER, MIB, OURS, PLAIN_COPY
 from bench.libraries import VARIANTS
 from bench.results import Row, Run, Section, geometric_mean, ranked
 
@@ -17,6 +17,7 @@ RATIOS = [
     ("vs\nfastest", FASTEST, OURS),
     *((f"{name}, vs numpy".replace(", ", "\n"), "numpy", name) for name in VARIANTS),
     ("vs plain\ncopy", PLAIN_COPY, OURS),
+    ("vs\nlayer", LAYER, OURS),
 ]
 WORST_SHOWN = 15
 
@@ -60,7 +61,7 @@ def _cases(section: Section) -> Table:
     rows, ratios = section.rows, _ratio_columns(section.rows)
     timed = [
         name
-        for name in (OURS, *ALL_PEERS, PLAIN_COPY)
+        for name in (OURS, LAYER, *ALL_PEERS, PLAIN_COPY)
         if any(name in row.seconds or name in row.absent for row in rows)
     ]
     headings = ["size", *timed, *(heading for heading, _, _ in ratios)]

@@ -6,14 +6,14 @@ import statistics
 import time
 import timeit
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 import paddle_cy as pc
 from bench import machine
-from bench.case import ONE_THREAD, OURS, PLAIN_COPY, Array, Case
+from bench.case import LAYER, ONE_THREAD, OURS, PLAIN_COPY, Array, Case
 from bench.check import evaluate, verify
 from bench.libraries import NUMPY, PADDLE_CY, VARIANTS, Library, variant
 from bench.results import Row
@@ -168,6 +168,8 @@ def measure(
     for name in VARIANTS if variants else ():
         with variant(name):
             clocks[name] = _checked_clock(case, PADDLE_CY, data, expected, method.turn)
+    if case.layer:
+        clocks[LAYER] = _checked_clock(replace(case, ours=case.layer), PADDLE_CY, data, expected, method.turn)
     if plain_copy:
         clocks[PLAIN_COPY] = _plain_copy(case.moved or expected.nbytes, method.turn)
     del expected

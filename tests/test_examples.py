@@ -90,3 +90,10 @@ def test_the_digits_are_learned_in_both_precisions(tmp_path, run_example, epochs
     assert "100%" in output
     with Image.open(tmp_path / "loss.png") as image:
         assert image.format == "PNG"
+
+
+def test_the_network_solves_the_poisson_problem(tmp_path, run_example):
+    printed = run_example("pinn.py", "--steps", 400, "--output", tmp_path / "u.png").stdout
+    assert float(printed.split()[-1]) < 0.01
+    with Image.open(tmp_path / "u.png") as image:
+        assert image.size == (900, 540)

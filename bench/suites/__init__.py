@@ -13,5 +13,6 @@ NAMES = [
     "half_math",
     "training",
     "training_cnn",
+    "programs",
 ]
 SUITES: dict[str, Suite] = {name: import_module(f"{__name__}.{name}").SUITE for name in NAMES}

@@ -1,0 +1,101 @@
+"""Replaying a captured MLP, and how the time of each rewrite grows with a program's length."""
+
+import contextvars
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+import paddle_cy as pc
+from bench.case import LAYER, Case, Input, Suite, Target
+from bench.results import Cost
+
+SHORT, LONG = 10_000, 100_000
+
+
+def in_numpy(x: Any, pairs: list[tuple[Any, Any]]) -> Any:
+    for weight, bias in pairs[:-1]:
+        x = np.maximum(x @ weight + bias, 0)
+    return x @ pairs[-1][0] + pairs[-1][1]
+
+
+def prepare(xp: ModuleType, x: Any, *weights: Any) -> tuple[Callable[..., Any], ...]:
+    """The library's MLP with these weights and no gradients; for us, its replay and then the layer itself."""
+    pairs = list(zip(weights[::2], weights[1::2], strict=True))
+    if xp is np:
+        return (partial(in_numpy, pairs=pairs),) * 2
+    layers = []
+    for weight, bias in pairs:
+        linear = xp.nn.Linear(*weight.shape)
+        if xp.__name__ == "torch":
+            linear.requires_grad_(False).load_state_dict({"weight": weight.T, "bias": bias})
+        else:
+            linear.set_state_dict({"weight": weight, "bias": bias})
+            linear.weight.stop_gradient = linear.bias.stop_gradient = xp is not pc
+        layers += [linear, xp.nn.ReLU()]
+    layer = xp.nn.Sequential(*layers[:-1])
+    if xp is not pc:
+        return layer, layer
+    with pc.no_grad():  # entered once, so that neither side pays for it
+        context = contextvars.copy_context()
+    return partial(context.run, pc.jit.TracedLayer.trace(layer, [x])[1]), partial(context.run, layer)
+
+
+def build(nbytes: int, turn: int) -> Iterator[Case]:
+    """The cases, which have fixed shapes."""
+    for rows, *widths in (1, 16, 32, 32, 4), (8, 64, 64, 64, 10), (32, 128, 64, 64, 10):
+        inputs = {"x": Input((rows, widths[0]), "float32")}
+        for depth, width in enumerate(widths[1:]):
+            inputs[f"w{depth}"] = Input((widths[depth], width), "float32")
+            inputs[f"b{depth}"] = Input((width,), "float32")
+        yield Case(
+            "MLP forward",
+            inputs,
+            "layer(x)",
+            ours="replay([x])[0]",
+            layer="layer(x)",
+            name=f"{rows} rows, {'-'.join(map(str, widths))}",
+            setup=f"from {__name__} import prepare; replay, layer = prepare(xp, {', '.join(inputs)})",
+            tolerance=1e-5,
+        )
+
+
+def rewrite_seconds(length: int) -> dict[str, float]:
+    """One pass of each rewrite, over a chain that starts with so many ops."""
+    program, seconds = pc.static.Program(), {}
+    block = program.global_block()
+    with pc.static.program_guard(program):
+        x = pc.static.data("x", [4])
+    y: Any = x
+    for _ in range(length // 4):
+        y = pc.sin(pc.nn.functional.relu(y) * x) + x
+
+    def timed(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        start = time.perf_counter()
+        result = function(*arguments)
+        seconds[name] = time.perf_counter() - start
+        return result
+
+    timed("to_prim", pc.prim.to_prim, block)
+    timed("orig2prim", pc.prim.orig2prim, block)
+    transform = pc.prim.Transform(block)
+    xs_dot, ys_dot = timed("linearize", transform.linearize, [x], [y])
+    _, xs_bar = timed("transpose", transform.transpose, ys_dot, xs_dot)
+    timed("simplify", pc.prim.simplify, block, [y, *xs_bar])
+    timed("prim2orig", pc.prim.prim2orig, block)
+    return seconds
+
+
+def growth() -> Iterator[Cost]:
+    """The long program's time over the median of three short ones'."""
+    short, long = [rewrite_seconds(SHORT) for _ in range(3)], rewrite_seconds(LONG)
+    for name, seconds in long.items():
+        ratio = seconds / statistics.median(each[name] for each in short)
+        yield Cost(f"{name}: {LONG:,} ops over {SHORT:,}", ratio, 12, "x", f"{seconds:.1f} s")
+
+
+SUITE = Suite("Programs", build, (Target("worst case", 1.0, LAYER),))
