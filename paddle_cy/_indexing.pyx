@@ -13,6 +13,7 @@ from paddle_cy._dtype cimport FLOAT32, INT8, INT64, code_of, is_half, is_integer
 from paddle_cy._element cimport is_python_number, move_element, write_element
 from paddle_cy._layout cimport MAX_RANK, Scratch, append_axis, multiply_overflows, start_layout
 from paddle_cy._movement cimport assign, copy_as
+from paddle_cy._registry cimport functions
 from paddle_cy._selection cimport gather, gather_leading, scatter, scatter_leading, selected_shape
 from paddle_cy._storage cimport Storage, settle
 from paddle_cy._strided cimport check_writable, make, make_view
@@ -165,6 +166,10 @@ cdef inline bint is_basic(AdvancedKey key) noexcept:
 
 cdef Strided get_advanced(Strided x, object key):
     cdef tuple items = read_items(key)
+    for item in items:
+        # An index needs no gradient, so one that is traced by itself is a program's Variable.
+        if isinstance(item, Strided) and (<Strided>item).traced and (<Strided>item).root is None:
+            return <Strided?>functions["getitem"](x, key)
     cdef Strided result = gather_leading(x, items)
     if result is not None:
         return result

@@ -93,7 +93,7 @@ def test_the_digits_are_learned_in_both_precisions(tmp_path, run_example, epochs
 
 
 def test_the_network_solves_the_poisson_problem(tmp_path, run_example):
-    printed = run_example("pinn.py", "--steps", 400, "--output", tmp_path / "u.png").stdout
+    printed = run_example("pinn.py", "--output", tmp_path / "u.png").stdout
     assert float(printed.split()[-1]) < 0.01
     with Image.open(tmp_path / "u.png") as image:
         assert image.size == (900, 540)

@@ -1,6 +1,7 @@
 """Replaying a captured MLP, and how the time of each rewrite grows with a program's length."""
 
 import contextvars
+import gc
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -64,29 +65,35 @@ def build(nbytes: int, turn: int) -> Iterator[Case]:
         )
 
 
-def rewrite_seconds(length: int) -> dict[str, float]:
-    """One pass of each rewrite, over a chain that starts with so many ops."""
-    program, seconds = pc.static.Program(), {}
-    block = program.global_block()
-    with pc.static.program_guard(program):
+def chain(length: int, activation: Callable[..., Any]) -> tuple[pc.static.Block, Any, Any]:
+    """A block of so many ops, with its input and its output."""
+    with pc.static.program_guard(pc.static.Program()):
         x = pc.static.data("x", [4])
     y: Any = x
     for _ in range(length // 4):
-        y = pc.sin(pc.nn.functional.relu(y) * x) + x
+        y = pc.sin(activation(y) * x) + x
+    return x.block, x, y
 
-    def timed(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
+
+def rewrite_seconds(length: int) -> dict[str, float]:
+    """One pass of each rewrite over so many ops; for `transpose`, over their tangents."""
+    seconds = {}
+
+    def timed(function: Callable[..., Any], *arguments: Any) -> Any:
+        gc.collect()  # what building the block has left is not the rewrite's cost
         start = time.perf_counter()
         result = function(*arguments)
-        seconds[name] = time.perf_counter() - start
+        seconds[function.__name__] = time.perf_counter() - start
         return result
 
-    timed("to_prim", pc.prim.to_prim, block)
-    timed("orig2prim", pc.prim.orig2prim, block)
+    timed(pc.prim.to_prim, chain(length, pc.nn.functional.relu)[0])
+    block, x, y = chain(length, pc.tanh)
+    timed(pc.prim.orig2prim, block)
+    timed(pc.prim.simplify, block, [y])
+    timed(pc.prim.prim2orig, block.program.clone().global_block())
     transform = pc.prim.Transform(block)
-    xs_dot, ys_dot = timed("linearize", transform.linearize, [x], [y])
-    _, xs_bar = timed("transpose", transform.transpose, ys_dot, xs_dot)
-    timed("simplify", pc.prim.simplify, block, [y, *xs_bar])
-    timed("prim2orig", pc.prim.prim2orig, block)
+    xs_dot, ys_dot = timed(transform.linearize, [x], [y])
+    timed(transform.transpose, ys_dot, xs_dot)
     return seconds
 
 

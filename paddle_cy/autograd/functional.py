@@ -14,6 +14,7 @@ from paddle_cy.tracer import history
 from paddle_cy.tracer.engine import leaves_behind
 from paddle_cy.tracer.observers import observer, tangent_levels
 from paddle_cy.tracer.scope import Scope
+from paddle_cy.tracer.steps import stagers
 from paddle_cy.tracer.tape import grad_enabled
 
 _Function = Callable[..., Any]
@@ -76,6 +77,8 @@ class _Pullback:
 
     def __init__(self, func: _Function, xs: Tensors) -> None:
         self.inputs = _own_copies(xs)
+        if any(type(x) in stagers for x in self.inputs):
+            raise TypeError("reverse mode on a program's Variables is prim.grad")
         for x in self.inputs:
             history.start(x)
         with grad_mode(True):

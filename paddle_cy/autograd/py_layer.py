@@ -149,7 +149,7 @@ class PyLayer:
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Runs `forward` with gradients off, and records `backward` if an input needs a gradient."""
         inputs, context = _tensors_in((*args, *kwargs.values())), PyLayerContext()
-        steps.check_opaque(f"the PyLayer {cls.__name__}", inputs, True)
+        steps.check_opaque("a PyLayer", inputs, True)
         sources = [history.source_of(each) for each in inputs] if grad_enabled.get() else []
         versions = [each._storage.version for each in inputs]
         with grad_mode(False):

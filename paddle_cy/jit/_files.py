@@ -66,11 +66,10 @@ def _replays_of(traced: TracedLayer | LoadedLayer) -> list[Replay]:
         return list(traced._replays.values())
     if not isinstance(traced, TracedLayer):
         raise TypeError(f"save takes the TracedLayer from TracedLayer.trace, got {type(traced).__name__}")
-    replays = [replay for key, replay in traced._replays.items() if key[0] == traced._mode()]
+    mode = traced._mode()
+    replays = [replay for key, replay in traced._replays.items() if key[0] == mode]
     if not replays:
-        raise ValueError(
-            "the layer's mode or dtype has changed since it was traced; call `traced` once first"
-        )
+        raise ValueError("the layer's mode or members have changed since the trace; call `traced` once first")
     return replays
 
 

@@ -4,17 +4,27 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any, Self
 
 from paddle_cy._convert import as_tensor
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike
+from paddle_cy.nn import Layer
+from paddle_cy.nn.functional._composite import Composite
+from paddle_cy.prim._rewrite import editing, rewrite
 from paddle_cy.static._plan import Plan
 from paddle_cy.tracer.capture import Capture, SealedRecording
 from paddle_cy.tracer.observers import observer
 from paddle_cy.tracer.program import Program, Variable, describe
 from paddle_cy.tracer.scope import Scope
 from paddle_cy.tracer.tape import grad_enabled
+
+_TRAINING, _DTYPE, _OUTLINE = (
+    attrgetter("training"),
+    attrgetter("dtype"),
+    attrgetter("shape", "dtype", "place"),
+)
 
 
 def as_inputs(inputs: ArrayLike | Sequence[ArrayLike]) -> list[Tensor]:
@@ -31,13 +41,26 @@ class Replay:
     def _prepare(self) -> None:
         block = self.program.global_block()
         self._plan = Plan(block, self.inputs, self.outputs, list(block._updates))
+        self._inlined: Plan | None = None
         self._written = [position for position, name in enumerate(self.inputs) if name in block._updates]
 
     def __call__(self, inputs: list[Tensor]) -> list[Tensor]:
         if not self._plan.is_current():
             self._prepare()
-        _refuse_shared(inputs, self._written)
-        return self._plan.run(inputs)
+        if self._written:
+            _refuse_shared(inputs, self._written)
+        if not self._plan.runs_kernels(inputs):
+            return self._plan.run(inputs, False)
+        if self._inlined is None:
+            self._inlined = self._inline()
+        return self._inlined.run(inputs, True)
+
+    def _inline(self) -> Plan:
+        """A layer's op runs its parts through Python and checks its shapes. This plan has the parts alone."""
+        block = self.program.clone().global_block()
+        with editing(block):
+            rewrite(block, lambda op: op._record.decompose if isinstance(op._record, Composite) else None)
+        return Plan(block, self.inputs, self.outputs, list(block._updates))
 
 
 def _refuse_shared(inputs: list[Tensor], written: list[int]) -> None:
@@ -46,8 +69,14 @@ def _refuse_shared(inputs: list[Tensor], written: list[int]) -> None:
             raise ValueError(f"the layer writes to input {position}, which shares memory with another input")
 
 
-def _state_of(layer: Any) -> list[Tensor]:
-    return [*layer.parameters(), *layer.buffers()] if hasattr(layer, "buffers") else []
+def _layers_of(function: Any) -> list[Layer]:
+    """A layer and its sublayers. A method counts as its layer."""
+    layer = getattr(function, "__self__", function)
+    return layer.sublayers(include_self=True) if isinstance(layer, Layer) else []
+
+
+def _state_of(function: Any) -> list[Tensor]:
+    return [each for layer in _layers_of(function)[:1] for each in (*layer.parameters(), *layer.buffers())]
 
 
 def _results(recording: SealedRecording, returned: Any) -> tuple[Any, list[str]]:
@@ -116,7 +145,8 @@ class TracedLayer:
         if not callable(layer):
             raise TypeError(f"only a layer or a function can be traced, got {type(layer).__name__}")
         self._layer = layer
-        self._layers: list[Any] = []
+        self._layers: list[Layer] = []
+        self._members: list[tuple[dict[str, Any], str, Any]] = []  # where each sublayer and tensor was
         self._state: list[Tensor] = []
         self._replays: dict[tuple[Any, ...], Replay] = {}
         self._latest: Replay | None = None
@@ -143,16 +173,26 @@ class TracedLayer:
         return self._latest
 
     def _mode(self) -> tuple[Any, ...]:
-        return *[each.training for each in self._layers], *[each.dtype for each in self._state]
+        """What, beside the inputs, a program holds for. Programs of members since replaced are dropped."""
+        for attributes, name, member in self._members:
+            if attributes.get(name) is not member:
+                self._replays.clear()
+                self._members = []
+        return *map(_TRAINING, self._layers), *map(_DTYPE, self._state)
 
     def _key(self, inputs: list[Tensor]) -> tuple[Any, ...]:
-        return self._mode(), *[(each.shape, each.dtype, each.place) for each in inputs]
+        return self._mode(), *map(_OUTLINE, inputs)
 
     def _trace(self, inputs: list[Tensor]) -> Any:
         returned, self._latest = _capture(self._layer, inputs)
-        layer: Any = self._layer
-        self._layers = [layer, *layer.sublayers()] if hasattr(layer, "sublayers") else []
-        self._state = _state_of(layer)
+        self._layers, self._state = _layers_of(self._layer), _state_of(self._layer)
+        known = set(map(id, (*self._layers, *self._state)))
+        self._members = [
+            (vars(layer), name, member)
+            for layer in self._layers
+            for name, member in vars(layer).items()
+            if id(member) in known
+        ]
         self._replays[self._key(inputs)] = self._latest
         return returned
 

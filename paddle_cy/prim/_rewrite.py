@@ -27,6 +27,7 @@ COMPOSITE: dict[str, Rule] = {}
 ORIG2PRIM: dict[str, Rule] = {}
 PRIM2ORIG: dict[str, Rule] = dict(STANDS_FOR)
 
+_WHOLE = slice(None)
 _DEEPEST = 100  # rules within rules; ours go about 6 deep
 
 
@@ -137,7 +138,9 @@ def _copy(x: Tensor) -> Any:
     return OPS["copy"](x)
 
 
-def rewrite(block: Block, rule_for: Callable[[Operator], Rule | None], part: slice, copy: Rule) -> set[str]:
+def rewrite(
+    block: Block, rule_for: Callable[[Operator], Rule | None], part: slice = _WHOLE, copy: Rule = _copy
+) -> set[str]:
     """Replaces the ops in `block.ops[part]` until none has a rule. To be called while `editing`."""
     kept, replaced = [], set()
     loose: set[str] = set()  # constants that may have lost their last reader
@@ -192,7 +195,7 @@ def prim2orig(block: Block | None = None, blacklist: Iterable[str] | None = None
     """Rewrites a block's primitives as ordinary ops, except those named in `blacklist`."""
     block, kept = as_block(block), _names(blacklist)
     with editing(block):
-        rewrite(block, lambda op: None if op.type in kept else PRIM2ORIG.get(op.type), slice(None), _copy)
+        rewrite(block, lambda op: None if op.type in kept else PRIM2ORIG.get(op.type))
 
 
 def _part(block: Block, start_idx: int, backward_length: int) -> slice:
@@ -225,7 +228,7 @@ def lower_composite(
     with ExitStack() as stack:
         for block in map(as_block, blocks if isinstance(blocks, Sequence) else [blocks]):
             stack.enter_context(editing(block))
-            lowered |= rewrite(block, rule_for, _part(block, start_idx, backward_length), _copy)
+            lowered |= rewrite(block, rule_for, _part(block, start_idx, backward_length))
     return lowered
 
 

@@ -12,7 +12,8 @@ from paddle_cy.ops.operands import is_inexact
 from paddle_cy.prim._primitives import fill
 from paddle_cy.prim._rewrite import as_block, editing, lower_to_primitives
 from paddle_cy.static._plan import needed_ops
-from paddle_cy.tracer.history import refuse_complex
+from paddle_cy.tracer.engine import leaves_behind
+from paddle_cy.tracer.history import refuse_complex, source_of
 from paddle_cy.tracer.program import Block, Operator, Variable, describe
 from paddle_cy.tracer.staging import lift
 from paddle_cy.tracer.tape import RESULT
@@ -291,6 +292,12 @@ def _lowered(outputs: Any, inputs: Any) -> tuple[Block, list[Variable], list[Var
     for x in given:
         if isinstance(x, Tensor) and not isinstance(x, Variable) and id(x) not in live:
             raise ValueError(f"an eager {describe(x)} tensor among the inputs is no parameter of the program")
+    leaves = {source_of(x) for x in given if id(x) in live}
+    for name, tensor in block._live.items() if leaves else ():
+        if (state := source_of(tensor)) and state.node and leaves_behind([state]) & leaves:
+            raise ValueError(
+                f"{name!r} was made of a parameter outside program_guard, so the program cannot tell how"
+            )
     xs = as_variables([live.get(id(x), x) for x in given], "inputs")
     _names(block, xs + ys)
     return block, ys, xs

@@ -78,7 +78,8 @@ class Executor:
         given = {_name_in(block, key): value for key, value in (feed or {}).items()}
         with Scope(lambda: {observer: None, grad_enabled: False}):
             inputs = [self._fed(block, name, value) for name, value in given.items()]
-            return [each.numpy() for each in self._plan(block, tuple(given), fetches).run(inputs)]
+            plan = self._plan(block, tuple(given), fetches)
+            return [each.numpy() for each in plan.run(inputs, plan.runs_kernels(inputs))]
 
     def _fed(self, block: Block, name: str, value: ArrayLike) -> Tensor:
         variable = block.vars[name]

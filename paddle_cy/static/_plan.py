@@ -18,7 +18,7 @@ from paddle_cy.tracer.tape import grad_enabled
 
 # A function, what picks its operands from the slots, where its results go, and the slots that then fall free.
 _Step = tuple[Callable[..., Any], Callable[[list[Any]], Any], int | slice, tuple[int, ...]]
-_IS_ON_HOST = attrgetter("_storage.on_host")
+_IS_ON_HOST, _DTYPE = attrgetter("_storage.on_host"), attrgetter("dtype")
 
 
 def needed_ops(ops: Sequence[Operator], names: Iterable[str]) -> tuple[list[Operator], set[Any]]:
@@ -70,7 +70,7 @@ class Plan:
         needed.update(updated)
         live = [name for name in block._live if name in needed and name not in inputs]
         self._live = [block._live[name] for name in live]
-        self._live_specs = [(name, block.vars[name].shape, block.vars[name].dtype) for name in live]
+        self._live_dtypes = {name: block.vars[name].dtype for name in live}
 
         slots = {name: slot for slot, name in enumerate((*inputs, *live))}
         self._updated = [slots[name] for name in updated]
@@ -135,29 +135,34 @@ class Plan:
         """False once the block has been rewritten."""
         return self._ops == self._block.ops and self._updates == self._block._updates
 
-    def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        """The outputs, in memory of their own. They are differentiable if gradients are on."""
-        for tensor, (name, shape, dtype) in zip(self._live, self._live_specs, strict=True):
-            if tensor.dtype is not dtype or tensor.shape != shape:
-                raise ValueError(f"{name!r} has become {describe(tensor)} since the program was made")
+    def runs_kernels(self, inputs: Sequence[Tensor]) -> bool:
+        """Whether a run on these inputs can go straight to the CPU's kernels, unseen by the tracer."""
         given = (*inputs, *self._live)
-        if any_traced(given if grad_enabled.get() else ()):
-            steps, values = self._traced_steps, list(given)
-        else:
-            values = list(map(alias, given))
-            on_host = self._on_host and all(map(_IS_ON_HOST, given))
-            steps = self._host_steps if on_host else self._traced_steps
+        traced = any_traced(given if grad_enabled.get() else ())
+        return not traced and self._on_host and all(map(_IS_ON_HOST, given))
+
+    def _check_state(self) -> None:
+        for tensor, (name, dtype) in zip(self._live, self._live_dtypes.items(), strict=True):
+            if tensor.dtype != dtype:
+                raise ValueError(f"{name!r} has become {describe(tensor)} since the program was made")
+
+    def run(self, inputs: Sequence[Tensor], direct: bool) -> list[Tensor]:
+        """The outputs, in memory of their own. `direct` is what `runs_kernels` says."""
+        if list(map(_DTYPE, self._live)) != list(self._live_dtypes.values()):
+            self._check_state()
+        given = (*inputs, *self._live)
+        values = list(map(alias, given) if direct else given)
         if self._place is not None:
             values = [each.to(self._place) for each in values]
         for slot in self._updated:  # the tape may save it, and the update would spoil that
             values[slot] = values[slot].copy()
         values += self._values
-        if steps is self._host_steps:
-            _run(steps, values)
+        if direct:
+            _run(self._host_steps, values)
         else:
             token = autocast_policy.set(None)  # the program has its casts
             try:
-                _run(steps, values)
+                _run(self._traced_steps, values)
             finally:
                 autocast_policy.reset(token)
         results = [values[slot] for slot in self._results]

@@ -20,6 +20,7 @@ from paddle_cy.tracer.tape import State
 
 # The ops that give another result each time.
 RANDOM = frozenset({"rand", "randn", "dropout", "uniform_random_p", "normal_random_p"})
+_NO_HISTORY = State(False)  # of every Variable, which is marked as traced only to reach the hook
 
 
 def _refuse_access() -> NoReturn:
@@ -185,7 +186,7 @@ class Block:
         """A Variable that `vars` does not list."""
         variable: Variable = recast(_phantom(spec.shape, spec.dtype), Variable)
         variable._block, variable._name, variable._cell = self, name, None
-        variable._set_grad_state(State(False), True)
+        variable._set_grad_state(_NO_HISTORY, True)
         return variable
 
     def _declare(self, spec: Any, name: str | None = None, stem: str = "tmp") -> Variable:

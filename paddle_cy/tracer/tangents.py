@@ -115,6 +115,8 @@ class Level(Observer):
         base = cell.base
         if target._root is not None and self._cell_of(target._root).base is not base:
             raise NotImplementedError(_OLD_VIEW.format(target.shape))
+        if target._storage.borrowed and tangent is not None:
+            raise NotImplementedError("memory that NumPy shares cannot hold a tangent; write to a copy")
         cell.check_writable()
         refuse_complex(op.name, inputs[:2])
         result = steps.interpret(op, inputs, attrs)

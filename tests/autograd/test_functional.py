@@ -90,6 +90,7 @@ def test_jvp_refuses_to_drop_a_tangent():
     for function in (
         double.apply,
         np.median,
+        np.zeros(2).__iadd__,
         lambda x: pc.linalg.det(x * pc.eye(2)),
         old_view.__iadd__,
         lambda x: (base[:2].__iadd__(x), old_view + 0),

@@ -196,3 +196,12 @@ def test_a_replay_runs_the_rewritten_program():
     layer[0].weight.set_value(pc.ones((3, 4), "float32"))
     same(traced([x]), [layer(x)])
     same(TracedLayer.trace(lambda x: traced([x]), [x])[1]([-x]), [layer(-x)])
+
+
+def test_a_replaced_member_makes_it_trace_again():
+    layer, x = model().eval(), batch()
+    traced = TracedLayer.trace(layer.forward, [x])[1]
+    layer[1]._mean = pc.ones(4, "float32")
+    same(traced([x]), [layer(x)])
+    layer[3] = nn.Linear(4, 1)
+    same(traced([x]), [layer(x)])

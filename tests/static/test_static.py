@@ -184,3 +184,17 @@ def test_a_guard_belongs_to_its_thread():
         thread.start()
         thread.join()
     assert type(found[0]) is pc.Tensor
+
+
+def test_a_variable_indexes_a_tensor_outside_the_guard():
+    built = Built(lambda index: index, [2, 0])
+    np.testing.assert_array_equal(built.run([pc.take(pc.arange(5, 8), built.xs[0])]), [[7, 5]])
+
+
+def test_a_gradient_that_would_miss_a_path_is_refused():
+    layer = nn.Linear(3, 3).to(dtype="float64")
+    built = Built(layer, X)
+    with pytest.raises(ValueError, match="outside program_guard"):
+        prim.grad(built.ys[0] @ layer.weight.T, layer.weight)
+    with pytest.raises(TypeError, match=r"prim\.grad"):
+        pc.autograd.vjp(pc.sin, built.xs[0])
