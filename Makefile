@@ -5,7 +5,7 @@ SYSTEM_PYTHON ?= python3
 
 installed = $(if $(VENV),$(VENV)/.installed-$(1))
 
-.PHONY: bench test test-cuda test-full install-cuda check build clean
+.PHONY: bench test test-cuda test-full install-cuda sanitize sanitize-quick check build clean
 
 bench: $(call installed,bench) build
 	$(PYTHON) -m bench $(ARGS)
@@ -26,6 +26,15 @@ test-full: test
 	$(PYTHON) -m pytest -m "slow and not cuda"
 	$(PYTHON) -m tests.cuda pytest -m "slow and cuda"
 	tests/native/run_emulated.sh
+
+# The C kernels under AddressSanitizer and UBSan, and the thread pool under ThreadSanitizer.
+sanitize-quick:
+	tests/native/run_sanitized.sh quick
+
+# Every kernel under all three, then the Python tests on a copy in build/sanitize. Needs Clang.
+sanitize: $(call installed,test)
+	tests/native/run_sanitized.sh
+	tools/sanitized.sh $(PYTHON) -m pytest --capture=sys --ignore tests/native $(ARGS)
 
 check: $(call installed,dev) build
 	$(PYTHON) -m ruff check .

@@ -24,6 +24,8 @@ X86_FLAGS = {
     "avx2": AVX2_FLAGS,
     "avx512": [*AVX2_FLAGS, "-mavx512f", "-mavx512bw", "-mavx512vl", "-mavx512dq"],
 }
+# These come last, so unlike CFLAGS they can lower the optimisation level, as the sanitized build does.
+FINAL_FLAGS = os.environ.get("PADDLE_CY_BUILD_FLAGS", "").split()
 
 DIRECTIVES = {
     "language_level": 3,
@@ -78,6 +80,7 @@ class BuildExtensions(build_ext):
             flags = COMMON_FLAGS + KERNEL_FLAGS
             if "x86_64" in sysconfig.get_platform():
                 flags += X86_FLAGS.get(source.stem.rpartition("_")[2], [])
+            flags += FINAL_FLAGS
             self.compiler.compile(
                 [str(source)], self.build_temp, include_dirs=[str(KERNELS)], extra_postargs=flags
             )
@@ -90,7 +93,7 @@ def extension_for(source: Path) -> Extension:
         [str(source)],
         include_dirs=["paddle_cy", numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
-        extra_compile_args=[*COMMON_FLAGS, "-O2", "-Wno-array-bounds", "-fvisibility=hidden"],
+        extra_compile_args=[*COMMON_FLAGS, "-O2", "-Wno-array-bounds", "-fvisibility=hidden", *FINAL_FLAGS],
         extra_link_args=["-pthread"],
     )
 

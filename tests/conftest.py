@@ -11,11 +11,16 @@ from hypothesis import HealthCheck, is_hypothesis_test, settings
 import paddle_cy as pc
 from paddle_cy import _cpu, _place
 
+SANITIZED = "PADDLE_CY_SANITIZED" in os.environ  # set by tools/sanitized.sh
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.register_profile("long", settings.get_profile("seeded"), derandomize=False, max_examples=3000)
 settings.load_profile("seeded")
+
+if SANITIZED:
+    pc.set_cache_limit(0)
 
 
 @pytest.fixture(params=_cpu.supported_isas())

@@ -6,6 +6,14 @@
 #include <string.h>
 #include <sys/mman.h>
 
+/* Under AddressSanitizer all but a live block's own bytes are poisoned, or padding would hide overruns. */
+#if __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, nbytes) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(start, nbytes) ((void)0)
+#endif
+
 enum {
     HUGE_PAGE = 2 << 20,
     /* glibc recycles freed memory up to this size, without page faults. Blocks that bypass our cache
@@ -83,6 +91,7 @@ static header *from_system(int64_t capacity, int size_class, int zeroed)
 #endif
     header *block = (header *)data - 1;
     *block = (header){.base = base, .capacity = capacity, .size_class = size_class};
+    ASAN_POISON_MEMORY_REGION(base, total);
     return block;
 }
 
@@ -97,6 +106,7 @@ void *pc_allocate(int64_t nbytes, int zeroed)
     if (cacheable && lists[size_class].first) {
         block = pop(&lists[size_class]);
         stats.cache_hits++;
+        ASAN_UNPOISON_MEMORY_REGION(block + 1, (size_t)nbytes);
         if (zeroed)
             memset(block + 1, 0, (size_t)nbytes);
     } else {
@@ -107,6 +117,8 @@ void *pc_allocate(int64_t nbytes, int zeroed)
                 return NULL;
         }
     }
+    ASAN_POISON_MEMORY_REGION(block, sizeof *block);
+    ASAN_UNPOISON_MEMORY_REGION(block + 1, (size_t)nbytes);
     stats.allocations++;
     stats.allocated_bytes += nbytes;
     if (stats.allocated_bytes > stats.peak_allocated_bytes)
@@ -119,6 +131,8 @@ void pc_release(void *data, int64_t nbytes)
     if (!data)
         return;
     header *block = (header *)data - 1;
+    ASAN_UNPOISON_MEMORY_REGION(block, sizeof *block);
+    ASAN_POISON_MEMORY_REGION(data, (size_t)nbytes);
     stats.allocated_bytes -= nbytes;
     int64_t room = stats.cache_limit - block->capacity;
     if (block->size_class == UNCACHED || room < 0 || lists[block->size_class].depth == CLASS_DEPTH) {

@@ -1,5 +1,5 @@
 # Builds the native checker from the kernels and every C file here:
-#   make -C tests/native OUT=<folder> [CC=<compiler>] [EXTRA=<flags>] [AVX512=<flags for *_avx512.c>]
+#   make -C tests/native OUT=<folder> [CC=<compiler>] [EXTRA=<flags>] [AVX512=<flags for *_avx512.c>] [SOURCES=<files>]
 KERNELS := ../../paddle_cy/_kernels
 OUT ?= ../../build/native
 FLAGS := -O3 -std=gnu11 -fno-strict-aliasing -ffp-contract=off -fno-math-errno -fno-trapping-math -pthread \
@@ -13,7 +13,8 @@ $(OUT)/%_avx512.o: FLAGS += $(AVX2) $(AVX512)
 endif
 
 vpath %.c $(KERNELS)
-OBJECTS := $(patsubst %.c,$(OUT)/%.o,$(notdir $(wildcard $(KERNELS)/*.c *.c)))
+SOURCES ?= $(notdir $(wildcard $(KERNELS)/*.c *.c))
+OBJECTS := $(patsubst %.c,$(OUT)/%.o,$(SOURCES))
 
 $(OUT)/check: $(OBJECTS)
 	$(CC) -pthread $(EXTRA) $^ -lm -o $@
