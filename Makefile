@@ -5,7 +5,7 @@ SYSTEM_PYTHON ?= python3
 
 installed = $(if $(VENV),$(VENV)/.installed-$(1))
 
-.PHONY: bench test test-cuda test-full install-cuda sanitize sanitize-quick check build clean
+.PHONY: bench test test-cuda test-full install-cuda sanitize sanitize-quick fuzz check build clean
 
 bench: $(call installed,bench) build
 	$(PYTHON) -m bench $(ARGS)
@@ -26,6 +26,7 @@ test-full: test
 	$(PYTHON) -m pytest -m "slow and not cuda"
 	$(PYTHON) -m tests.cuda pytest -m "slow and cuda"
 	tests/native/run_emulated.sh
+	$(MAKE) fuzz
 
 # The C kernels under AddressSanitizer and UBSan, and the thread pool under ThreadSanitizer.
 sanitize-quick:
@@ -35,6 +36,12 @@ sanitize-quick:
 sanitize: $(call installed,test)
 	tests/native/run_sanitized.sh
 	tools/sanitized.sh $(PYTHON) -m pytest --capture=sys --ignore tests/native $(ARGS)
+
+# Each parser for FUZZ_SECONDS, on the sanitized copy. What it learns and finds stays in build/sanitize/fuzz.
+FUZZ_SECONDS ?= 600
+fuzz: $(call installed,fuzz)
+	SANITIZER_RUNTIME=$$($(PYTHON) -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so \
+		tools/sanitized.sh $(PYTHON) -m tests.fuzz $(FUZZ_SECONDS) $(ARGS)
 
 check: $(call installed,dev) build
 	$(PYTHON) -m ruff check .

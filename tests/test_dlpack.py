@@ -8,70 +8,19 @@ import weakref
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
-from PIL import Image
 
 import paddle_cy as pc
+from tests.capsules import NAME, USED, Deleter, Handmade, Versioned, dims, pointer_in, rename
+from tests.optional import Image, torch
 from tests.strategies import BFLOAT16, DTYPES, arrays, assert_same, sample
 
 READ_ONLY, IS_COPIED = 1, 2
-Dims = ctypes.POINTER(ctypes.c_int64)
-Deleter = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
-
-
-class Versioned(ctypes.Structure):
-    _fields_ = (
-        ("major", ctypes.c_uint32),
-        ("minor", ctypes.c_uint32),
-        ("context", ctypes.c_void_p),
-        ("deleter", Deleter),
-        ("flags", ctypes.c_uint64),
-        ("data", ctypes.c_void_p),
-        ("device_type", ctypes.c_int32),
-        ("device_id", ctypes.c_int32),
-        ("ndim", ctypes.c_int32),
-        ("code", ctypes.c_uint8),
-        ("bits", ctypes.c_uint8),
-        ("lanes", ctypes.c_uint16),
-        ("shape", Dims),
-        ("strides", Dims),
-        ("byte_offset", ctypes.c_uint64),
-    )
-
-
-def c_api(name, result, *arguments):
-    return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
-
-
-new_capsule = c_api("PyCapsule_New", ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
-pointer_in = c_api("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-rename = c_api("PyCapsule_SetName", ctypes.c_int, ctypes.py_object, ctypes.c_char_p)
-NAME, USED = b"dltensor_versioned", b"used_dltensor_versioned"
-
-
-def dims(*values):
-    return (ctypes.c_int64 * len(values))(*values)
 
 
 def flags_of(tensor, **options):
     capsule = tensor.__dlpack__(max_version=(1, 0), **options)
     return Versioned.from_address(pointer_in(capsule, NAME)).flags
-
-
-class Handmade:
-    """A producer of 2x3 int32 values with NULL strides, any field of which can be replaced."""
-
-    def __init__(self, **fields):
-        self.values, self.deleted = np.arange(8, dtype=np.int32), []
-        self.managed = Versioned(
-            major=1, deleter=Deleter(self.deleted.append), data=self.values.ctypes.data, device_type=1
-        )
-        for name, value in {"ndim": 2, "bits": 32, "lanes": 1, "shape": dims(2, 3), **fields}.items():
-            setattr(self.managed, name, value)
-
-    def __dlpack__(self, **options):
-        return new_capsule(ctypes.addressof(self.managed), NAME, None)
 
 
 class Legacy:
@@ -118,7 +67,7 @@ def test_asarray_shares_pytorchs_bfloat16():
     assert theirs.tolist() == [2.5, 7]
 
 
-@pytest.mark.parametrize("wrap", [torch.from_dlpack, pc.Tensor.get_tensor])
+@pytest.mark.parametrize("wrap", [lambda x: torch.from_dlpack(x), pc.Tensor.get_tensor])
 def test_bfloat16_arrays_within_a_list_keep_their_values(wrap):
     values = np.array([1, 2.5], BFLOAT16)
     row = wrap(pc.from_numpy(values))
@@ -167,7 +116,9 @@ def test_read_only_memory_stays_read_only(tmp_path):
         tensor.__dlpack__()
 
 
-@pytest.mark.parametrize("wrap", [np.asarray, Legacy, torch.from_numpy, pc.from_numpy, np.ndarray.__dlpack__])
+@pytest.mark.parametrize(
+    "wrap", [np.asarray, Legacy, lambda x: torch.from_numpy(x), pc.from_numpy, np.ndarray.__dlpack__]
+)
 def test_copy_true_gives_independent_memory(wrap):
     values = np.arange(3)
     tensor = pc.from_dlpack(wrap(values), copy=True, device="cpu")

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
 from safetensors.numpy import load_file, save_file
 
+from tests.optional import Image
 from tests.strategies import BFLOAT16
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -75,6 +75,7 @@ def test_each_image_of_the_batch_is_a_crop_in_bgr_planes(tmp_path, run_example):
 
 
 def test_every_step_on_the_dask_cluster_gives_tensors(run_example):
+    pytest.importorskip("distributed")
     lines = run_example("dask_cluster.py", "--rows", 64, "--dtype", "bfloat16").stdout.splitlines()
     assert len(lines) == 7
     assert all("chunks of Tensor in" in line and "-> Tensor bfloat16" in line for line in lines)

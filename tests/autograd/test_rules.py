@@ -4,13 +4,13 @@ import re
 
 import numpy as np
 import pytest
-import torch
 
 import paddle_cy as pc
 from tests.autograd.differences import check_derivatives, leaf
 from tests.ops.rows import results
 from tests.ops.table import ROWS
 from tests.ops.test_table import noting, over
+from tests.optional import torch
 
 FLOAT64 = np.dtype(np.float64)
 WITHOUT_RULE = re.compile(

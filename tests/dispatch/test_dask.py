@@ -2,9 +2,12 @@
 
 import os
 
-import dask.array as da
 import numpy as np
 import pytest
+
+pytest.importorskip("distributed")
+
+import dask.array as da
 from distributed import Client, futures_of
 
 import paddle_cy as pc

@@ -2,20 +2,18 @@
 
 import io
 
-import einops.array_api as einops
 import numpy as np
-import pandas as pd
 import pytest
-import xarray as xr
-from matplotlib.figure import Figure
 
 import paddle_cy as pc
+from tests.optional import einops, mpl, pd, xr
 from tests.strategies import BFLOAT16, assert_same, sample
 
 each_dtype = pytest.mark.parametrize("dtype", [np.dtype("float32"), BFLOAT16], ids=str)
 
 
 def test_scipy_and_scikit_learn_under_array_api_dispatch(run_python):
+    pytest.importorskip("sklearn")
     # SciPy reads its switch on import, so this needs an interpreter of its own.
     code = """
 import warnings
@@ -131,7 +129,7 @@ def test_pandas_reads_a_tensor():
 
 def test_matplotlib_draws_a_tensor_as_it_draws_an_array():
     def pixels(data):
-        figure = Figure(figsize=(3, 2), dpi=40)
+        figure = mpl.Figure(figsize=(3, 2), dpi=40)
         axes = figure.subplots(2, 3).ravel()
         axes[0].plot(data[0], data[1])
         axes[1].imshow(data)

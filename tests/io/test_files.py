@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given, settings
 
 import paddle_cy as pc
 from paddle_cy.io import _entries
+from tests.optional import torch
 from tests.strategies import BFLOAT16, DTYPES, arrays, assert_same, sample
 
 SAMPLES = Path(__file__).parent / "samples"

@@ -6,11 +6,11 @@ import zipfile
 
 import numpy as np
 import pytest
-import torch
 from numpy.lib import format as npy_format
 
 import paddle_cy as pc
 from tests.io.test_files import allocating_at_most
+from tests.optional import torch
 from tests.strategies import BFLOAT16, assert_same, sample
 
 VALUES = sample((3, 4), np.complex64)

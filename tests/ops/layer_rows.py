@@ -3,6 +3,7 @@
 import numpy as np
 
 from tests.ops.rows import Call, Row, T
+from tests.optional import torch
 
 X, CUBE, IMAGES = T(3, 4), T(2, 3, 4), T(2, 4, 5, 6)
 UNIT, POSITIVE = {"low": 0.05, "high": 0.95}, {"low": 0.5, "high": 2}
@@ -22,8 +23,6 @@ def row(name, calls, bad, reference=None, **fields):
         dtype = next((each.dtype for each in call.find(np.ndarray) if each.dtype.kind == "f"), None)
         if dtype is None:
             raise TypeError(f"{name} takes real floating values")
-        import torch
-
         call = call.map(np.ndarray, lambda a: torch.tensor(a.astype(float) if a.dtype.kind == "f" else a))
         F = torch.nn.functional
         result = reference(F, *call.args, **call.kwargs) if reference else call.on(getattr(F, name))
