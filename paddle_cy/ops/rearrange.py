@@ -135,7 +135,7 @@ def _widths(pad_width: Any, ndim: int) -> list[list[int]]:
         for axis, width in pad_width.items():
             widths[_layout.normalize_axis(axis, ndim)] = _widths(width, 1)[0]
         return widths
-    given = np.asarray(pad_width)
+    given = as_tensor(pad_width).numpy()  # NumPy crashes on a list that its own items shorten
     if given.dtype.kind not in "iu":
         raise TypeError(f"pad_width must hold integers, got {pad_width!r}")
     widths = np.broadcast_to(given, (ndim, 2)).tolist() if ndim else []

@@ -229,6 +229,6 @@ def unsqueeze(x: ArrayLike, /, axis: Axes) -> Tensor:
     """Paddle's `expand_dims`, which inserts several axes one after another."""
     result = as_tensor(x)
     given: Any = axis
-    for each in given if np.ndim(given) else (given,):
+    for each in tuple(given) if isinstance(given, Sequence) or np.ndim(given) else (given,):
         result = result.expand_dims(each)
     return result

@@ -12,6 +12,7 @@ import atheris
 with atheris.instrument_imports(include=["paddle_cy.io", "paddle_cy.jit"], enable_loader_override=False):
     import paddle_cy as pc
     import paddle_cy.io
+    import paddle_cy.jit
     from tests.fuzz.targets import TARGETS
 
 

@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
+import json
 import math
+import shutil
 import tempfile
 import warnings
 from pathlib import Path
@@ -12,7 +14,7 @@ import numpy as np
 import paddle_cy as pc
 from tests.capsules import Handmade, dims
 
-SAMPLES = Path(__file__).parents[1] / "io" / "samples"
+TESTS = Path(__file__).parents[1]
 SMALL = [0, 1, 2, -1, 3, -2, 4, -3] * 4
 EDGES = [sign * 2**bits + nudge for bits in (31, 32, 62) for sign in (1, -1) for nudge in (0, -1)]
 EDGES += [2**63 - 1, -(2**63)]
@@ -138,7 +140,24 @@ def checkpoint(data):
 def checkpoint_seeds():
     index = b'{"metadata": {"total_size": 4}, "weight_map": {"a": "shard.safetensors"}}'
     pc.save({"a": pc.ones(1)}, Path(scratch().name, "shard.safetensors"))
-    return [index, *(path.read_bytes() for path in sorted(SAMPLES.glob("*.*")))]
+    return [index, *(path.read_bytes() for path in sorted(TESTS.glob("io/samples/*.*")))]
+
+
+def program(data):
+    """A program is refused, or can be shown, saved and loaded again unchanged."""
+    path, again = Path(scratch().name, "program.json"), Path(scratch().name, "again.json")
+    path.write_bytes(data)
+    try:
+        loaded = pc.jit.load(path)
+    except (ValueError, FileNotFoundError):
+        return
+    pc.jit.save(loaded, again)
+    assert str(pc.jit.load(again).program) == str(loaded.program)
+
+
+def program_seeds():
+    shutil.copytree(TESTS / "jit" / "samples", scratch().name, dirs_exist_ok=True)
+    return [json.dumps(json.loads(path.read_text())).encode() for path in TESTS.glob("jit/samples/*.json")]
 
 
 def random_seeds():
@@ -150,4 +169,5 @@ TARGETS = {
     "index_key": (index_key, random_seeds),
     "dlpack_capsule": (dlpack_capsule, random_seeds),
     "checkpoint": (checkpoint, checkpoint_seeds),
+    "program": (program, program_seeds),
 }

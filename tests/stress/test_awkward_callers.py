@@ -29,7 +29,7 @@ TAKE_A_LIST = [
     "x.expand_dims(items)", "x[items]", "x[items] = 0", "x[0] = items", "x[:, items]", "x + items",
     "pc.concat(items)", "pc.stack(items)", "pc.tile(x, items)", "pc.split(x, items)", "pc.pad(x, items)",
     "pc.roll(x, items)", "pc.repeat(x, items, 1)", "pc.take(x, items)", "pc.full(3, items)",
-    "pc.core.LoDTensor().set(items, pc.CPUPlace())",
+    "pc.core.LoDTensor().set(items, pc.CPUPlace())", "x.unsqueeze(items)",
 ]  # fmt: skip
 TAKE_A_SHAPE = [
     "pc.empty(shape)", "pc.zeros(shape, 'uint8')", "pc.ones(shape)", "pc.full(shape, 2)", "pc.randn(shape)",

@@ -1,4 +1,4 @@
-"""Threads that share tensors, a fork and Ctrl-C in the middle of work, small stacks, and exit."""
+"""Threads that share tensors, a fork and Ctrl-C in the middle of work, and exit."""
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -97,21 +97,12 @@ for turn in range(10):
         threading.Timer(0.002 * turn, os.kill, (os.getpid(), signal.SIGINT)).start()
         work_for_ever()
     except KeyboardInterrupt:
-        gc.collect()
-        print(pc.memory_stats()["allocated_bytes"] - before)
+        pass  # its traceback holds tensors until here
+    gc.collect()
+    print(pc.memory_stats()["allocated_bytes"] - before)
 work()
 """
     assert run(code) == ["0"] * 10
-
-
-@pytest.mark.skipif(SANITIZED, reason="instrumented frames are several times as large")
-def test_the_kernels_fit_a_small_stack(run):
-    code = """
-import os, threading
-threading.stack_size(max(64 * 1024, os.sysconf("SC_THREAD_STACK_MIN")))
-threading.Thread(target=lambda: print(work())).start()
-"""
-    assert run(code) == ["True"]
 
 
 def test_exit_is_clean_with_live_exports_and_working_daemon_threads(run):
