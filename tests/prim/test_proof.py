@@ -16,7 +16,10 @@ from tests.prim.programs import Built, inner, is_variable
 from tests.strategies import BFLOAT16, cast
 
 FLOAT64 = np.dtype(np.float64)
-SOME_DTYPES = [np.dtype(each) for each in (bool, np.uint8, np.int32, BFLOAT16, np.float64, np.complex64)]
+SOME_DTYPES = [
+    pytest.param((np.dtype(np.int32), BFLOAT16, FLOAT64), id="usual"),
+    pytest.param(tuple(map(np.dtype, ("bool", "uint8", "complex64"))), id="others", marks=pytest.mark.slow),
+]
 # They have no derivative, and no primitives that could stand for them.
 UNLOWERED = {"view", "searchsorted", "isin", "reciprocal"} | {
     name for name in OPS if name.startswith("bitwise")
@@ -96,8 +99,9 @@ def check_derivatives(function, arrays):
 
 
 @over(row for row in ROWS if row.inferred and not row.name.startswith("empty"))
-def test_eager_captured_lowered_and_raised_results_agree(row):
-    for dtype in (each for each in SOME_DTYPES if each in row.dtypes):
+@pytest.mark.parametrize("dtypes", SOME_DTYPES)
+def test_eager_captured_lowered_and_raised_results_agree(row, dtypes):
+    for dtype in (each for each in dtypes if each in row.dtypes):
         for call in row.calls:
             with noting(call, dtype):
                 lowers = kind(dtype) != "c" and (row.smooth or not row.name.startswith(("linalg", "fft")))
