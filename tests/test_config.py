@@ -19,7 +19,11 @@ def test_importing_loads_no_heavy_package(run_python):
 
 def test_an_unbuilt_source_folder_says_how_to_build(run_python, tmp_path):
     shutil.copytree(Path(pc.__file__).parent, tmp_path / "paddle_cy", ignore=shutil.ignore_patterns("*.so"))
-    assert "make build" in run_python("import paddle_cy", check=False, PYTHONPATH=str(tmp_path)).stderr
+    # The finder of an editable install would supply the missing extensions from the real folder.
+    code = "import sys; sys.meta_path = [f for f in sys.meta_path if 'editable' not in repr(f)]"
+    assert (
+        "make build" in run_python(code + "; import paddle_cy", check=False, PYTHONPATH=str(tmp_path)).stderr
+    )
 
 
 def test_the_environment_chooses_isa_and_threads(run_python):
