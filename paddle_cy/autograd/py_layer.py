@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
 
 from paddle_cy._strided import alias
 from paddle_cy._tensor import Tensor
@@ -38,7 +38,7 @@ class PyLayerContext:
         return self._given if self._restored is None else self._restored
 
     def mark_non_differentiable(self, *tensors: Tensor) -> None:
-        """These outputs will need no gradient."""
+        """These outputs will need no gradient, and these kept tensors count as constants."""
         self._constants += tensors
 
     def set_materialize_grads(self, value: bool) -> None:
@@ -46,8 +46,20 @@ class PyLayerContext:
         self._materializes = bool(value)
 
 
+class _Intermediate(Node):
+    """The history of a value that `forward` computed unrecorded, and kept for `backward`."""
+
+    __slots__ = ()
+
+    def backward(self, grads: dict[State, Tensor], wanted: Sequence[int]) -> NoReturn:
+        raise RuntimeError(
+            f"{self.name}.backward cannot be differentiated, because it reads a kept tensor that is neither "
+            "an input nor an output; recompute that from them, or give it to ctx.mark_non_differentiable"
+        )
+
+
 class _PyLayerNode(Node):
-    __slots__ = ("context", "inputs", "layer", "outputs", "saved", "states")
+    __slots__ = ("attributes", "context", "inputs", "layer", "outputs", "saved", "states")
 
     def __init__(
         self, layer: type[PyLayer], context: PyLayerContext, inputs: list[Tensor], sources: list[State | None]
@@ -58,10 +70,42 @@ class _PyLayerNode(Node):
         self.outputs: list[Outline] = []
         # Each saved tensor with its state, or with its index if it is an output, whose state refers to us.
         self.saved: list[tuple[Saved, State | int | None] | None] = []
+        self.attributes: dict[str, tuple[Tensor, State | int]] = {}  # the same for those on the context
         self.states: weakref.WeakValueDictionary[int, State] = weakref.WeakValueDictionary()
 
-    def state_of(self, index: int) -> State:
-        return self.states.setdefault(index, State(True, self, index))
+    def state_of(self, origin: State | int) -> State:
+        return (
+            self.states.setdefault(origin, State(True, self, origin)) if isinstance(origin, int) else origin
+        )
+
+    def keep(self, inputs: list[Tensor], indices: dict[int, int]) -> None:
+        """Takes over what `forward` has kept. `indices` has the differentiable outputs' positions by id."""
+        context, unknown = self.context, State(True, _Intermediate(self.name, self.sources))
+        constants = set(map(id, (*inputs, *context._constants)))
+
+        def origin(tensor: Tensor) -> State | int | None:
+            constant = id(tensor) in constants or not is_inexact(tensor.dtype)
+            return history.source_of(tensor) or indices.get(id(tensor), None if constant else unknown)
+
+        self.saved = [
+            None if saved is None else (saved, origin(each))
+            for each, saved in zip(context._given, context._saved, strict=True)
+        ]
+        self.attributes = {
+            name: (each, found)
+            for name, each in vars(context).items()
+            if isinstance(each, Tensor) and each.stop_gradient and (found := origin(each)) is not None
+        }
+        context._given, context._saved, context._constants = (), [], []
+
+    def _recorded_attributes(self) -> dict[str, Tensor]:
+        """Stand-ins with a history, for a backward pass that is itself being recorded."""
+        twins = {}
+        for name, (tensor, origin) in self.attributes.items():
+            if grad_enabled.get() and vars(self.context).get(name) is tensor:
+                twins[name] = alias(tensor)
+                twins[name]._set_grad_state(self.state_of(origin), True)
+        return twins
 
     def backward(self, grads: dict[State, Tensor], wanted: Sequence[int]) -> Sequence[Tensor | None]:
         context, arrived = self.context, {state.index: grad for state, grad in grads.items()}
@@ -74,14 +118,16 @@ class _PyLayerNode(Node):
             for index, output in enumerate(self.outputs)
         ]
         context._restored = tuple(
-            each
-            and each[0].restore(self.state_of(each[1]) if isinstance(each[1], int) else each[1], self.name)
+            each and each[0].restore(None if each[1] is None else self.state_of(each[1]), self.name)
             for each in self.saved
         )
+        twins = self._recorded_attributes()
+        vars(context).update(twins)
         try:
             returned = self.layer.backward(context, *given)
         finally:
             context._restored = None
+            vars(context).update({name: self.attributes[name][0] for name in twins})
         results = list(returned) if isinstance(returned, list | tuple) else [returned]
         if len(results) != len(self.inputs):
             raise ValueError(
@@ -101,17 +147,19 @@ class _PyLayerNode(Node):
         return convert_like(grad, like)
 
     def release(self) -> None:
-        self.released, self.saved, self.context = True, [], PyLayerContext()
+        self.released, self.saved, self.attributes, self.context = True, [], {}, PyLayerContext()
 
 
 def _tensors_in(values: Sequence[Any]) -> list[Tensor]:
-    """The tensors among arguments, and inside lists and tuples of them, in order."""
+    """The tensors among arguments, and inside lists, tuples and dicts of them, in order."""
     found = []
     for value in values:
         if isinstance(value, Tensor):
             found.append(value)
         elif isinstance(value, list | tuple):
             found += _tensors_in(value)
+        elif isinstance(value, Mapping):
+            found += _tensors_in(list(value.values()))
     return found
 
 
@@ -120,6 +168,8 @@ def _replaced(value: Any, replacements: list[Tensor]) -> Any:
     if isinstance(value, list | tuple) and _tensors_in(value):
         items = [_replaced(each, replacements) for each in value]
         return getattr(type(value), "_make", type(value))(items)
+    if isinstance(value, Mapping) and _tensors_in((value,)):
+        return {key: _replaced(each, replacements) for key, each in value.items()}
     return replacements.pop() if isinstance(value, Tensor) else value
 
 
@@ -172,9 +222,5 @@ class PyLayer:
             if is_inexact(output.dtype) and not any(output is each for each in context._constants):
                 history.replace_state(results[-1], node.state_of(index))
                 indices[id(output)] = index
-        node.saved = [
-            None if saved is None else (saved, history.source_of(each) or indices.get(id(each)))
-            for each, saved in zip(context._given, context._saved, strict=True)
-        ]
-        context._given, context._saved, context._constants = (), [], []
+        node.keep(inputs, indices)
         return _replaced(returned, results[::-1])

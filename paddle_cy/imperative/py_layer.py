@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from paddle_cy import _dtype, _movement, autograd
 from paddle_cy._convert import as_tensor, convert
@@ -66,6 +66,12 @@ class PyLayer:
     each input. bfloat16 arrives as float32.
     """
 
+    _bridge: ClassVar[type[_Bridge]] = _Bridge
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls._bridge = type(cls.__name__, (_Bridge,), {})  # so that errors name the user's class
+
     @staticmethod
     def forward(inputs: tuple[LoDTensor, ...]) -> Any:
         raise NotImplementedError("a PyLayer must define a static forward(inputs)")
@@ -81,5 +87,5 @@ class PyLayer:
 
     @classmethod
     def _run_traced(cls, inputs: Sequence[ArrayLike]) -> list[Tensor]:
-        outputs: list[Tensor] = _Bridge.apply(cls, *map(as_tensor, inputs))
+        outputs: list[Tensor] = cls._bridge.apply(cls, *map(as_tensor, inputs))
         return outputs

@@ -136,3 +136,44 @@ def test_bfloat16_reaches_the_classic_layer_as_float32():
     y.backward()
     assert (y.tolist(), x.grad.tolist(), x.grad.dtype) == ([6.25], [5], pc.bfloat16)
     assert tracer.py_trace(Square, [x], stop_gradient=True)[0].stop_gradient
+
+
+def test_tensors_in_dicts_are_inputs_and_outputs():
+    double = layer(lambda ctx, given: {"y": given["x"] * 2, "n": 1}, lambda ctx, grad: grad * 2)
+    x = leaf([1.0])
+    result = double.apply({"x": x})
+    assert (result["n"], pc.grad(result["y"], x)[0].tolist()) == (1, [2])
+
+
+def test_an_output_kept_as_an_attribute_has_second_derivatives():
+    def forward(ctx, x):
+        ctx.y = pc.exp(x)
+        return ctx.y
+
+    check_derivatives(layer(forward, lambda ctx, grad: grad * ctx.y).apply, [np.array([0.5, -1])])
+
+
+@pytest.mark.parametrize("read", [lambda ctx: ctx.slope, lambda ctx: ctx.saved_tensor()[0]])
+def test_a_second_derivative_through_an_intermediate_raises_unless_it_is_constant(read):
+    def forward(ctx, x, constant):
+        ctx.slope = pc.sign(x) if constant else 2 * x
+        ctx.save_for_backward(ctx.slope)
+        if constant:
+            ctx.mark_non_differentiable(ctx.slope)
+        return abs(x) if constant else x * x
+
+    custom, x = layer(forward, lambda ctx, grad: grad * read(ctx)), leaf([3.0])
+    (slope,) = pc.grad(custom.apply(x, False) * x, x, create_graph=True)
+    assert slope.tolist() == [27]
+    with pytest.raises(RuntimeError, match="neither an input nor an output"):
+        pc.grad(slope, x)
+    check_derivatives(lambda x: custom.apply(x, True), [np.array([0.5, -1])])
+
+
+def test_errors_name_the_classic_layer():
+    class Short(imperative.PyLayer):
+        forward = staticmethod(lambda inputs: np.array(inputs[0]))
+        backward = staticmethod(lambda inputs: np.ones(1))
+
+    with pytest.raises(ValueError, match=r"Short\.backward gave shape"):
+        Short()(leaf([1.0, 2]))[0].backward()
