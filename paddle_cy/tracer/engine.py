@@ -152,6 +152,11 @@ class Engine:
         """Adds to `grad` only once the whole pass has succeeded."""
         found = self._gradients(seeds, None, retain_graph, False)
         with _accumulating:
+            # A seed, or what a hook returned, may be one of the sums that are about to grow.
+            sums = {id(state.grad._storage) for state in found if state.grad is not None}
+            for state, grad in found.items():
+                if id(grad._storage) in sums:
+                    found[state] = _movement.copy(grad)
             for state, grad in found.items():
                 if state.grad is None:
                     state.grad = _movement.copy(grad)

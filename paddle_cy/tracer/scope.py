@@ -37,8 +37,13 @@ class Scope:
         blocks = _open.get()
         for position in reversed(range(len(blocks))):
             if blocks[position][0] is self:
-                _swap(blocks[position][1])
-                _open.set(blocks[:position] + blocks[position + 1 :])
+                replaced, later = blocks[position][1], []
+                # A block that began after this one stays in force, and will restore what this one replaced.
+                for scope, its in blocks[position + 1 :]:
+                    later.append((scope, {each: replaced.get(each, old) for each, old in its.items()}))
+                    replaced = {each: old for each, old in replaced.items() if each not in its}
+                _swap(replaced)
+                _open.set((*blocks[:position], *later))
                 return
 
     def __call__(self, function: _Function) -> _Function:

@@ -219,3 +219,23 @@ def test_no_grad_across_an_await_leaves_other_tasks_recording():
         return await asyncio.gather(quiet(), recording())
 
     assert asyncio.run(main()) == [False, [(False, True)]]
+
+
+def test_a_leafs_own_gradient_can_seed_a_pass():
+    x, y = leaf([1.0]), leaf([1.0])
+    (x + y).backward()
+    (x + y).backward(x.grad)
+    assert (x.grad.tolist(), y.grad.tolist()) == ([2], [2])
+
+
+def test_a_generator_that_leaves_its_block_out_of_order_leaves_no_mode_behind():
+    def batches():
+        with pc.no_grad():
+            yield
+
+    first = batches()
+    next(first)
+    with pc.no_grad():
+        first.close()
+        assert not pc.is_grad_enabled()
+    assert pc.is_grad_enabled()
