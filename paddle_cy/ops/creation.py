@@ -23,6 +23,7 @@ from paddle_cy.ops.operands import (
     compute_dtype,
     inexact_dtype,
     is_half,
+    is_recorded,
 )
 from paddle_cy.ops.views import broadcast_arrays
 
@@ -200,13 +201,20 @@ def arange(
         start, stop = None, start
     if stop is None:
         raise TypeError("arange() needs a stop")
-    bounds = [0 if start is None else start, stop, 1 if step is None else step]
-    bounds = [bound.item() if isinstance(bound, Tensor) else bound for bound in bounds]
+    given = [0 if start is None else start, stop, 1 if step is None else step]
+    bounds = [bound.item() if isinstance(bound, Tensor) else bound for bound in given]
     dtype = None if dtype is None else _dtype.as_dtype(dtype)
     # Stepping in 16 bits would repeat the first step's rounding error in every element.
     half = dtype is not None and is_half(dtype)
     values = np.arange(*bounds, dtype=np.float64 if half else dtype)
-    return _convert.convert(_convert.adopt(values), dtype, as_place(either_place(place, device)), None)
+    place = as_place(either_place(place, device))
+    result: Tensor = _convert.convert(_convert.adopt(values), dtype, place, None)
+    for power, bound in enumerate((start, step)):
+        if is_recorded(bound):
+            # Adding a zero that has the bound's history keeps NumPy's values to the bit.
+            zero = astype(bound - bound.detach(), "float64", device=place).reshape(())
+            result = astype(result + zero * arange(result.size, place=place) ** power, result.dtype)
+    return result
 
 
 def _like(x: ArrayLike, dtype: DTypeLike, shape: ShapeLike | None, place: Place | None) -> dict[str, Any]:

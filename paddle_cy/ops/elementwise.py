@@ -27,6 +27,7 @@ from paddle_cy.ops.operands import (
     compute_dtype,
     deliver,
     inexact_dtype,
+    is_recorded,
     real_dtype,
 )
 from paddle_cy.ops.ufunc import Binary, Signature, Unary, binary, unary
@@ -584,6 +585,9 @@ def clip(
         return maximum(x, min, out)
     operands, kernel = as_operands(x, min, max), cast("ElementwiseKernel", _CLIP.cpu)
     written = None if out is None else kernel.write(operands, out)
+    if isinstance(out, Tensor) and any(map(is_recorded, operands)):
+        # The assignment would spoil an operand that the rules save.
+        operands = tuple(x.copy() if getattr(x, "_storage", None) is out._storage else x for x in operands)
     return deliver(_CLIP(*operands), out, spreads=True) if written is None else written
 
 

@@ -14,7 +14,7 @@ from paddle_cy._registry import FUNCTIONS, Op, Spec, any_traced, register
 from paddle_cy._tensor import Tensor, is_fortran, method
 from paddle_cy._typing import ArrayLike, DTypeLike
 from paddle_cy.ops.derivatives import Linear
-from paddle_cy.ops.operands import NUMBERS
+from paddle_cy.ops.operands import NUMBERS, assign_result
 
 __all__ = [
     "ascontiguousarray",
@@ -135,7 +135,7 @@ def concat(
         joined = _CONCAT(*pieces, axis=axis, dtype=target.dtype, casting=casting)
         if joined.shape != target.shape:
             raise ValueError(f"`out` has shape {target.shape}, not the result's {joined.shape}")
-        target[...] = joined
+        assign_result(target, joined, target is out)
     else:
         _movement.join(pieces, axis, target, None, casting)
     return out  # type: ignore[no-any-return]

@@ -11,6 +11,7 @@ from paddle_cy._convert import as_tensor, from_numpy
 from paddle_cy._registry import Spec, register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, Axes, DType, Number, ShapeLike
+from paddle_cy.tracer.tape import grad_enabled
 
 Operand: TypeAlias = Tensor | Number
 
@@ -127,7 +128,24 @@ def deliver(
         return result
     target = destination(out, Spec(result.shape, result.dtype), casting, spreads)
     _movement.common_place((target, result))
-    if target is not out and not result.stop_gradient:
+    assign_result(target, result, target is out)
+    return cast("Tensor", out)
+
+
+def assign_result(target: Tensor, result: Tensor, keeps_history: bool) -> None:
+    """A `target` that only wraps the caller's NumPy array would take its history away with it."""
+    if not keeps_history and is_recorded(result):
         raise ValueError("a NumPy array cannot hold a result that needs a gradient; detach() the operands")
     target[...] = result
-    return cast("Tensor", out)
+
+
+def is_recorded(value: Any) -> bool:
+    """Whether `value` is a tensor that an op would now have to pass a gradient to."""
+    return isinstance(value, Tensor) and not value.stop_gradient and grad_enabled.get()
+
+
+def as_setting(name: str, value: Any) -> float:
+    """A number for an op's attributes, which no gradient can reach."""
+    if is_recorded(value):
+        raise NotImplementedError(f"there is no gradient for `{name}`; give a number, or detach() it")
+    return float(value)

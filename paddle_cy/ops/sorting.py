@@ -15,7 +15,7 @@ from paddle_cy._tensor import Tensor, attach, method
 from paddle_cy._typing import ArrayLike
 from paddle_cy.ops.host import host_array, host_result, numpy_op, quietly
 from paddle_cy.ops.indexing import refuse_to_infer
-from paddle_cy.ops.operands import BOOL, INT64, NUMBERS, as_operands, common_dtype, is_half
+from paddle_cy.ops.operands import BOOL, INT64, NUMBERS, as_operands, common_dtype, is_half, is_recorded
 from paddle_cy.ops.selection import take_along_axis
 
 __all__ = [
@@ -191,25 +191,37 @@ _UNIQUE_INVERSE = _unique_op("unique_inverse", np.unique_inverse)
 _UNIQUE_VALUES = _unique_op("unique_values", lambda array: np.unique(array, equal_nan=False))
 
 
+def _unique(op: Op, x: ArrayLike) -> Any:
+    """A value's gradient goes to the first element that has it."""
+    x = as_tensor(x)
+    if not is_recorded(x):
+        return op(x)
+    _, first, inverse, counts = _UNIQUE_ALL(x.detach())
+    values = x.reshape(-1)[first]
+    rest = {_UNIQUE_ALL: (first, inverse, counts), _UNIQUE_COUNTS: (counts,), _UNIQUE_INVERSE: (inverse,)}
+    return (values, *rest[op]) if op in rest else values
+
+
 @register
 def unique_all(x: ArrayLike, /) -> UniqueAllResult:
     """The distinct values, where each first occurs, which of them each element is, and their counts."""
-    return UniqueAllResult(*_UNIQUE_ALL(as_tensor(x)))
+    return UniqueAllResult(*_unique(_UNIQUE_ALL, x))
 
 
 @register
 def unique_counts(x: ArrayLike, /) -> UniqueCountsResult:
     """The distinct values, and how often each occurs."""
-    return UniqueCountsResult(*_UNIQUE_COUNTS(as_tensor(x)))
+    return UniqueCountsResult(*_unique(_UNIQUE_COUNTS, x))
 
 
 @register
 def unique_inverse(x: ArrayLike, /) -> UniqueInverseResult:
     """The distinct values, and which of them each element is."""
-    return UniqueInverseResult(*_UNIQUE_INVERSE(as_tensor(x)))
+    return UniqueInverseResult(*_unique(_UNIQUE_INVERSE, x))
 
 
 @register
 def unique_values(x: ArrayLike, /) -> Tensor:
     """The distinct values in ascending order. Every NaN is distinct."""
-    return _UNIQUE_VALUES(as_tensor(x))
+    values: Tensor = _unique(_UNIQUE_VALUES, x)
+    return values

@@ -111,11 +111,16 @@ def _is_inexact(tensor: Tensor) -> bool:
     return _dtype.kind_of(tensor.dtype) in "fc"
 
 
+def _may_hold_gradient(target: Tensor) -> bool:
+    """A view may be floating where its root is not, and the other way round."""
+    return _is_inexact(target) or (target._root is not None and _is_inexact(target._root))
+
+
 def _differentiate(op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
     sources: list[State | None] = list(map(source_of, inputs)) if grad_enabled.get() else []
     if op.writes:
         root = inputs[0] if inputs[0]._root is None else inputs[0]._root
-        if sources and (any(sources) or source_of(root)) and _is_inexact(root):
+        if sources and (any(sources) or source_of(root)) and _may_hold_gradient(inputs[0]):
             return history.write(op, inputs, attrs, sources)
         return _run(op, inputs, attrs)
     if not any(sources):
@@ -148,7 +153,7 @@ def guard_fallback(
     check_opaque(f"NumPy's {name}", tensors, floating or any(map(_is_inexact, written)))
     if (
         grad_enabled.get()
-        and (floating or any(_is_inexact(each if each._root is None else each._root) for each in written))
+        and (floating or any(map(_may_hold_gradient, written)))
         and any(map(history.needs_gradient, tensors))
     ):
         raise NotImplementedError(f"NumPy's {name} has no gradient; detach() its arguments to use it anyway")

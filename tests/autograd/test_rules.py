@@ -14,7 +14,7 @@ from tests.optional import torch
 
 FLOAT64 = np.dtype(np.float64)
 WITHOUT_RULE = re.compile(
-    r"fft\.|unique_|view$|linalg\.(cholesky|det|eig|inv|pinv|qr|slogdet|solve|svd|matrix_(rank|power|norm))"
+    r"fft\.|view$|linalg\.(cholesky|det|eig|inv|pinv|qr|slogdet|solve|svd|matrix_(rank|power|norm))"
 )
 
 
@@ -135,3 +135,21 @@ def test_numpy_functions_differentiate_through_our_ops_or_raise():
             call()
     assert target.tolist() == [0, 0]
     assert np.allclose(x, x)
+
+
+def test_arange_and_the_set_functions_pass_gradients_on():
+    check_derivatives(lambda start, step: pc.arange(start, 2, step), [np.array(0.3), np.array(0.4)])
+    assert pc.arange(leaf(0.3), 2, leaf(0.4)).tolist() == np.arange(0.3, 2, 0.4).tolist()
+    x = leaf([[3.0, 1], [3, 2]])
+    for values in (pc.unique_values(x), pc.unique_all(x)[0], pc.unique_counts(x)[0], pc.unique_inverse(x)[0]):
+        assert pc.grad(values * values, x)[0].tolist() == [[6, 2], [0, 4]]
+
+
+@pytest.mark.parametrize(
+    ("name", "setting"), [("leaky_relu", "negative_slope"), ("softplus", "beta"), ("dropout", "p")]
+)
+def test_a_setting_that_needs_a_gradient_is_refused(name, setting):
+    function, value = getattr(pc.nn.functional, name), leaf(0.5)
+    with pytest.raises(NotImplementedError, match=f"`{setting}`"):
+        function(pc.ones(2), **{setting: value})
+    assert function(pc.ones(2), **{setting: value.detach()}).shape == (2,)

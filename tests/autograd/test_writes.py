@@ -149,3 +149,37 @@ def test_a_view_can_become_a_leaf_and_can_be_reused():
     for _ in range(2):
         (column * 2).sum().backward()
     assert x.grad.tolist() == [[4, 0, 0], [4, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x, out: pc.concat([x[:1], x[1:]], out=out),
+        lambda x, out: np.stack([x[0], x[1]], out=out),
+        lambda x, out: np.add(x, 0, out=out),
+        lambda x, out: np.copyto(out, x),
+    ],
+)
+def test_a_numpy_array_takes_a_result_only_under_no_grad(write):
+    x, out = leaf([1.0, 2]), np.zeros(2)
+    with pytest.raises(ValueError, match="cannot hold"):
+        write(x, out)
+    assert not out.any()
+    with pc.no_grad():
+        write(x, out)
+    assert out.tolist() == [1, 2]
+
+
+def test_a_floating_view_of_integers_refuses_a_gradient():
+    x, arena = leaf([1.0, 2]), pc.zeros(16, "uint8")
+    for write in (lambda view: view.__setitem__(..., x), lambda view: np.put(view, [0, 1], x)):
+        with pytest.raises(NotImplementedError, match="gradient"):
+            write(arena.view("float64"))
+    assert not arena.any()
+
+
+def test_clipping_in_place_keeps_the_gradient():
+    x = leaf([-1.0, 0.5, 2])
+    y = x * 1
+    np.clip(y, 0, 1, out=y)
+    assert (y.tolist(), pc.grad(y, x)[0].tolist()) == ([0, 0.5, 1], [0, 1, 0])

@@ -16,6 +16,7 @@ from paddle_cy.nn.functional._composite import Composite, Shape, refuse, widened
 from paddle_cy.ops import elementwise
 from paddle_cy.ops.derivatives import Partials, convert_like
 from paddle_cy.ops.elementwise import erf, exp, log, log1p
+from paddle_cy.ops.operands import as_setting
 from paddle_cy.ops.selection import where
 from paddle_cy.tracer.tape import RESULT
 
@@ -121,7 +122,7 @@ def relu(x: ArrayLike, name: str | None = None) -> Tensor:
 @register
 def leaky_relu(x: ArrayLike, negative_slope: float = 0.01, name: str | None = None) -> Tensor:
     """x where it is positive, and `negative_slope` * x elsewhere."""
-    return _LEAKY_RELU(as_tensor(x), negative_slope=float(negative_slope))
+    return _LEAKY_RELU(as_tensor(x), negative_slope=as_setting("negative_slope", negative_slope))
 
 
 @register
@@ -159,7 +160,7 @@ def tanh(x: ArrayLike, name: str | None = None) -> Tensor:
 @register
 def softplus(x: ArrayLike, beta: float = 1, threshold: float = 20, name: str | None = None) -> Tensor:
     """log(1 + exp(beta * x)) / beta, and x itself where beta * x is above `threshold`."""
-    return _SOFTPLUS(as_tensor(x), beta=float(beta), threshold=float(threshold))
+    return _SOFTPLUS(as_tensor(x), beta=as_setting("beta", beta), threshold=float(threshold))
 
 
 def _cast(x: ArrayLike, dtype: DTypeLike) -> Tensor:

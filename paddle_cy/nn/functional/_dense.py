@@ -23,7 +23,7 @@ from paddle_cy.nn.functional._composite import (
     refuse,
 )
 from paddle_cy.ops.derivatives import Rule, convert_like, spread_like, zeros_for
-from paddle_cy.ops.operands import sorted_axes
+from paddle_cy.ops.operands import as_setting, sorted_axes
 from paddle_cy.ops.random import rand
 from paddle_cy.ops.selection import where
 
@@ -144,5 +144,5 @@ def dropout(
     source, upscale = as_tensor(x), mode == "upscale_in_train"
     axes = sorted_axes(axis, source.ndim)
     if training and p:
-        return _DROPOUT(source, p=float(p), axis=axes, upscale=upscale)
-    return source if upscale or not p else source * (1 - float(p))
+        return _DROPOUT(source, p=as_setting("p", p), axis=axes, upscale=upscale)
+    return source if upscale or not p else source * (1 - as_setting("p", p))

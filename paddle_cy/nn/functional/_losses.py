@@ -25,7 +25,7 @@ from paddle_cy.nn.functional._composite import (
 )
 from paddle_cy.ops.creation import arange
 from paddle_cy.ops.elementwise import log
-from paddle_cy.ops.operands import common_shape
+from paddle_cy.ops.operands import as_setting, common_shape
 from paddle_cy.ops.selection import where
 from paddle_cy.ops.views import moveaxis
 
@@ -207,5 +207,5 @@ def cross_entropy(
         soft_label=soft,
         axis=_layout.normalize_axis(axis, x.ndim),
         use_softmax=bool(use_softmax),
-        label_smoothing=float(label_smoothing),
+        label_smoothing=as_setting("label_smoothing", label_smoothing),
     )

@@ -23,7 +23,7 @@ from paddle_cy.nn.functional._composite import (
     widened,
 )
 from paddle_cy.ops.elementwise import rsqrt
-from paddle_cy.ops.operands import compute_dtype
+from paddle_cy.ops.operands import as_setting, compute_dtype
 from paddle_cy.ops.views import moveaxis
 from paddle_cy.tracer.history import mark_persistent
 from paddle_cy.tracer.steps import stagers
@@ -127,7 +127,9 @@ def layer_norm(
 ) -> Tensor:
     """Gives the last axes, of `normalized_shape`, mean 0 and variance 1. Weight and bias may be flat."""
     operands = as_tensor(x), optional(weight, 1), optional(bias, 0)
-    return _LAYER_NORM(*operands, normalized_shape=_layout.as_shape(normalized_shape), epsilon=float(epsilon))
+    return _LAYER_NORM(
+        *operands, normalized_shape=_layout.as_shape(normalized_shape), epsilon=as_setting("epsilon", epsilon)
+    )
 
 
 @register
@@ -150,7 +152,7 @@ def batch_norm(
     divides by n. `use_global_stats` says which statistics to use whatever the mode.
     """
     source, running = _channels_first(x, data_format), (as_tensor(running_mean), as_tensor(running_var))
-    affine, epsilon = (optional(weight, 1), optional(bias, 0)), float(epsilon)
+    affine, epsilon = (optional(weight, 1), optional(bias, 0)), as_setting("epsilon", epsilon)
     for statistic in running if type(source) in stagers else ():
         mark_persistent(statistic)  # a program follows them, even if no layer has registered them
     if not training if use_global_stats is None else use_global_stats:
@@ -182,7 +184,7 @@ def group_norm(
 ) -> Tensor:
     """Normalises each group of channels of each sample. Weight and bias have a value for each channel."""
     operands = _channels_first(x, data_format), optional(weight, 1), optional(bias, 0)
-    result = _GROUP_NORM(*operands, groups=operator.index(num_groups), epsilon=float(epsilon))
+    result = _GROUP_NORM(*operands, groups=operator.index(num_groups), epsilon=as_setting("epsilon", epsilon))
     return _in_format(result, data_format)
 
 
@@ -201,4 +203,4 @@ def instance_norm(
     """Normalises each channel of each sample. It keeps no running statistics."""
     refuse(running_mean=running_mean, running_var=running_var)
     operands = _channels_first(x, data_format, 3), optional(weight, 1), optional(bias, 0)
-    return _in_format(_INSTANCE_NORM(*operands, epsilon=float(eps)), data_format)
+    return _in_format(_INSTANCE_NORM(*operands, epsilon=as_setting("eps", eps)), data_format)

@@ -14,6 +14,7 @@ from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike
 from paddle_cy.nn.functional._composite import Composite, Shape, check_choice, check_shape, is_given, refuse
 from paddle_cy.ops.creation import asarray
+from paddle_cy.ops.operands import as_setting
 from paddle_cy.ops.rearrange import pad
 from paddle_cy.ops.selection import take_along_axis
 
@@ -248,6 +249,6 @@ def avg_pool2d(
     """The mean of each window, which counts no padding if `exclusive`."""
     if divisor_override is not None and not divisor_override > 0:
         raise ValueError(f"divisor_override must be positive, got {divisor_override}")
-    divisor = None if divisor_override is None else float(divisor_override)
+    divisor = None if divisor_override is None else as_setting("divisor_override", divisor_override)
     geometry = pool_geometry(kernel_size, stride, padding, ceil_mode, data_format)
     return _on_images(_AVG_POOL2D, x, data_format, exclusive=bool(exclusive), divisor=divisor, **geometry)
