@@ -12,6 +12,8 @@ enum {
     WIDE_ROW = 2 << 10,     /* bytes from which writing a piece's rows alone wastes no cache lines */
     MIN_PART = 8 << 10,     /* bytes of one piece in one block, to repay its plan */
     MAX_GROUPS = 512,
+    MAX_RUNS = 16,
+    RUN_TRAFFIC = 32,        /* what starting one row of one piece is worth */
     PIECE_TRAFFIC = 1 << 10, /* what planning one piece is worth */
 };
 
@@ -137,7 +139,7 @@ static void columns_chunk(void *context, int64_t chunk)
         pc_crossed_tile tile = {c->dst->data + row * job->pitch + column * job->width,
                                 c->pieces[column].data + row * job->width, dst_rows, src_columns,
                                 pc_min(job->row_block, c->rows - row), pc_min(job->column_block, c->count - column),
-                                job->width, job->width, c->distance != PC_IN_CORE};
+                                job->width, job->width, c->distance != PC_IN_CORE, 0};
         for (int64_t k = 0; k < tile.columns; k++)
             src_columns[k] = (intptr_t)c->pieces[column + k].data - (intptr_t)c->pieces[column].data;
         pc_current_move_kernels()->transpose(&tile);
@@ -156,7 +158,7 @@ static int is_c_ordered(const pc_layout *layout)
 static int try_columns(const concat *c)
 {
     int64_t pitch = c->bytes / c->rows, width = pitch / c->count;
-    if (c->count < 4 || width > 2 * PC_LINE || !is_c_ordered(c->dst) || !has_dense_rows(c))
+    if (c->count < 4 || width > (c->count > MAX_RUNS ? 2 * PC_LINE : PC_LANE) || !is_c_ordered(c->dst) || !has_dense_rows(c))
         return 0;
     for (const pc_layout *piece = c->pieces; piece < c->pieces + c->count; piece++)
         if (piece->dtype != c->dst->dtype || piece->shape[c->axis] != c->pieces->shape[c->axis] || !is_c_ordered(piece))
@@ -168,6 +170,115 @@ static int try_columns(const concat *c)
     job.tiles = job.across * pc_divide_up(c->rows, job.row_block);
     job.per_chunk = pc_divide_up(job.tiles, pc_chunks_for(2 * c->bytes));
     pc_parallel_for(pc_divide_up(job.tiles, job.per_chunk), columns_chunk, &job);
+    return 1;
+}
+
+/* Whether every piece is one run of bytes, and the result too. */
+static int is_packed(const concat *c)
+{
+    for (const pc_layout *piece = c->pieces; piece < c->pieces + c->count; piece++)
+        if (piece->dtype != c->dst->dtype || !is_c_ordered(piece))
+            return 0;
+    return is_c_ordered(c->dst);
+}
+
+static inline void move_bytes(const pc_move_kernels *kernels, char *dst, const char *src, int64_t bytes, int streams)
+{
+    if (bytes)
+        (streams && bytes >= PC_STREAMED_RUN ? kernels->stream : kernels->strided)(
+            &(pc_tile){.dst = dst, .src = src, .rows = 1, .columns = 1, .width = bytes});
+}
+
+/* Packed pieces that follow one another. Threads take equal spans of the result, wherever the pieces end. */
+typedef struct {
+    const concat *c;
+    int64_t span;
+    struct {
+        int64_t piece, skip;
+    } starts[MAX_GROUPS];
+} chain;
+
+static void chain_chunk(void *context, int64_t chunk)
+{
+    const chain *job = context;
+    const concat c = *job->c;
+    const pc_move_kernels *kernels = pc_current_move_kernels();
+    const pc_layout *piece = c.pieces + job->starts[chunk].piece;
+    int streams = c.distance == PC_IN_MEMORY && kernels->stream;
+    char *to = c.dst->data + chunk * job->span, *end = to + pc_min(job->span, c.bytes - chunk * job->span);
+    for (int64_t skip = job->starts[chunk].skip; to < end; piece++, skip = 0) {
+        int64_t bytes = pc_min(piece->shape[c.axis] * c.slice_bytes - skip, end - to);
+        move_bytes(kernels, to, piece->data + skip, bytes, streams);
+        to += bytes;
+    }
+    pc_end_stream(c.distance);
+}
+
+static __attribute__((noinline)) void run_chain(const concat *c)
+{
+    chain job;
+    job.c = c;
+    int64_t chunks = pc_min(MAX_GROUPS, pc_chunks_for(2 * c->bytes));
+    job.span = pc_divide_up(c->bytes, chunks * PC_LINE) * PC_LINE;
+    chunks = pc_divide_up(c->bytes, job.span);
+    for (int64_t chunk = 0, piece = 0, skip = 0; chunk < chunks; chunk++, skip += job.span) {
+        for (int64_t bytes; skip >= (bytes = c->pieces[piece].shape[c->axis] * c->slice_bytes); piece++)
+            skip -= bytes;
+        job.starts[chunk].piece = piece;
+        job.starts[chunk].skip = skip;
+    }
+    pc_parallel_for(chunks, chain_chunk, &job);
+}
+
+/* A few packed pieces with short rows, written in the result's order. */
+typedef struct {
+    char *dst;
+    int64_t rows, pitch, per_chunk;
+    int64_t margin; /* the rows at a chunk's end that leave no room for the kernel's excess */
+    int count, streams;
+    pc_run runs[MAX_RUNS];
+} braid;
+
+static void braid_chunk(void *context, int64_t chunk)
+{
+    const braid *job = context;
+    const pc_move_kernels *kernels = pc_current_move_kernels();
+    int64_t row = chunk * job->per_chunk, end = pc_min(job->rows, row + job->per_chunk);
+    int64_t last = pc_max(row, end - job->margin);
+    if (job->streams) {
+        _Alignas(PC_LINE) char stage[PC_ROW_STAGE + PC_LINE];
+        for (int64_t rows; row < last; row += rows) {
+            rows = pc_min(last - row, pc_divide_up(PC_STREAM_TILE, job->pitch));
+            kernels->join(stage, job->runs, job->count, row, row + rows);
+            move_bytes(kernels, job->dst + row * job->pitch, stage, rows * job->pitch, 1);
+        }
+        kernels->end_stream();
+    } else {
+        kernels->join(job->dst + row * job->pitch, job->runs, job->count, row, last);
+    }
+    char *to = job->dst + last * job->pitch;
+    for (const pc_run *run = job->runs; run < job->runs + job->count; to += run++->bytes)
+        kernels->strided(&(pc_tile){to, run->src + last * run->bytes, 1, end - last, run->bytes, 0, job->pitch, 0,
+                                    run->bytes});
+}
+
+static __attribute__((noinline)) int try_braid(const concat *c)
+{
+    braid job;
+    job.dst = c->dst->data, job.rows = c->rows, job.pitch = c->bytes / c->rows;
+    if (c->count > MAX_RUNS || job.pitch > pc_min(PC_ROW_STAGE, c->count * WIDE_ROW / 2) || !is_packed(c))
+        return 0;
+    job.count = 0, job.margin = 0;
+    job.streams = c->distance == PC_IN_MEMORY && pc_current_move_kernels()->stream;
+    for (const pc_layout *piece = c->pieces; piece < c->pieces + c->count; piece++) {
+        int64_t bytes = piece->shape[c->axis] * c->slice_bytes / c->rows;
+        if (bytes) {
+            job.runs[job.count++] = (pc_run){piece->data, bytes};
+            job.margin = pc_max(job.margin, pc_divide_up(PC_LINE, bytes));
+        }
+    }
+    job.per_chunk = pc_divide_up(c->rows, pc_chunks_for(2 * c->bytes + c->rows * c->count * RUN_TRAFFIC));
+    pc_parallel_for(pc_divide_up(c->rows, job.per_chunk), braid_chunk, &job);
     return 1;
 }
 
@@ -292,7 +403,9 @@ void pc_concat(const pc_layout *dst, const pc_layout *pieces, int64_t count, int
     if (c.bytes == 0)
         return;
     c.distance = pc_distance_of(dst, c.bytes);
-    if (c.bytes < SMALL_RESULT || count == 1) {
+    if (c.rows == 1 && c.bytes >= SMALL_RESULT && is_packed(&c)) {
+        run_chain(&c);
+    } else if (c.bytes < SMALL_RESULT || count == 1) {
         pc_layout part = *dst;
         for (const pc_layout *piece = pieces; piece < pieces + count; piece++) {
             part.shape = piece->shape;
@@ -300,7 +413,7 @@ void pc_concat(const pc_layout *dst, const pc_layout *pieces, int64_t count, int
             part.data += piece->shape[axis] * dst->strides[axis];
         }
         pc_end_stream(c.distance);
-    } else if (c.rows == 1 || !(try_weave(&c) || try_columns(&c))) {
+    } else if (c.rows == 1 || !(try_weave(&c) || try_columns(&c) || try_braid(&c))) {
         run_grid(&c);
     }
 }

@@ -62,7 +62,9 @@ static inline void write_rows(const pc_plan *plan, pc_tile *tile)
 
 static inline void gather_rows(const pc_plan *plan, const pc_tile *tile)
 {
-    if (plan->kind == PC_SHUFFLE)
+    if (plan->kind == PC_SHUFFLE && plan->streams && !plan->staged)
+        plan->kernels->stream_shuffle(&plan->shuffle, tile);
+    else if (plan->kind == PC_SHUFFLE)
         plan->kernels->shuffle(&plan->shuffle, tile, &tile->src);
     else if (plan->kind == PC_FILL)
         plan->kernels->fill(tile);
@@ -217,7 +219,8 @@ static __attribute__((noinline)) void run_crossed_tiles(const pc_plan *plan, cur
                                 columns.count,
                                 plan->widths[PC_SRC],
                                 plan->rows.strides[PC_SRC],
-                                plan->prefetches};
+                                plan->prefetches,
+                                plan->crowded};
         if (plan->staged)
             stage_crossed(plan, &tile, at->row);
         else

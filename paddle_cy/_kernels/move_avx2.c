@@ -70,10 +70,62 @@ static void stream(const pc_tile *tile)
     }
 }
 
+/* Writes `lines` whole cache lines. */
+INLINE void stream_terms(const pc_shuffle *plan, int count, char *to, const char *from, int64_t lines)
+{
+    const int64_t jump = plan->period * plan->terms[0].step, ahead = jump < 0 ? -1024 : 1024;
+    vector picks[PC_MAX_MIX];
+    int64_t offsets[PC_MAX_MIX];
+    for (int k = 0; k < count; k++) {
+        picks[k] = load_lanes((const char *)plan->terms[k].picks, (const char *)plan->terms[k].picks);
+        offsets[k] = plan->terms[k].offset;
+    }
+    for (char *end = to + lines * PC_LINE; to < end; to += VECTOR, from += 2 * jump) {
+        vector value = {0};
+        for (int k = 0; k < count; k++) {
+            if (k % 2 == 0)
+                __builtin_prefetch(from + ahead + k * VECTOR);
+            value |= lookup(load_lanes(from + offsets[k], from + offsets[k] + jump), picks[k]);
+        }
+        _mm256_stream_si256((vector *)to, value);
+    }
+}
+
+/* The ends of a row, of a period at least, take ordinary stores. */
+static void stream_shuffle(const pc_shuffle *plan, const pc_tile *tile)
+{
+    const pc_tile t = *tile;
+    if (t.columns * t.dst_step < 4 * PC_LINE || ((uintptr_t)t.dst | (uintptr_t)t.dst_pitch) % (uintptr_t)t.dst_step) {
+        shuffle(plan, tile, &tile->src);
+        return;
+    }
+    const int shift = __builtin_ctzll((uint64_t)t.dst_step);
+    for (int64_t row = 0; row < t.rows; row++) {
+        pc_tile edge = {t.dst + row * t.dst_pitch, t.src + row * t.src_pitch, 1, 0, t.width, 0, t.dst_step, 0, 0};
+        int64_t head = (int64_t)(-(uintptr_t)edge.dst % PC_LINE) >> shift;
+        int64_t lines = ((t.columns - head) << shift) / PC_LINE, tail = t.columns - head - (lines * PC_LINE >> shift);
+        if (head) {
+            edge.columns = pc_max(head, plan->period);
+            shuffle(plan, &edge, &edge.src);
+        }
+        switch (plan->term_counts[0]) {
+#define STREAM(count)                                                                                        \
+    case count: stream_terms(plan, count, edge.dst + (head << shift), edge.src + head * t.src_step, lines); break;
+            STREAM(1) STREAM(2) STREAM(3) STREAM(4)
+        }
+        if (tail) {
+            edge.columns = pc_max(tail, plan->period);
+            edge.dst += (t.columns - edge.columns) * t.dst_step;
+            edge.src += (t.columns - edge.columns) * t.src_step;
+            shuffle(plan, &edge, &edge.src);
+        }
+    }
+}
+
 static void end_stream(void)
 {
     _mm_sfence();
 }
 
-const pc_move_kernels pc_move_avx2 = {strided, fill, transpose, shuffle, stream, end_stream};
+const pc_move_kernels pc_move_avx2 = {strided, fill, transpose, join, shuffle, stream_shuffle, stream, end_stream};
 #endif

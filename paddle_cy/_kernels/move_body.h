@@ -24,7 +24,7 @@ INLINE void store(char *to, vector value)
     memcpy(to, &value, VECTOR);
 }
 
-/* For more than two vectors. The stores between the first and the last are aligned. */
+/* For two vectors or more. The stores between the first and the last are aligned. */
 INLINE void move_run(char *to, const char *from, int64_t bytes)
 {
     store(to, load(from));
@@ -94,6 +94,36 @@ INLINE void strided_by(const pc_tile *tile, int part, int parts)
 static void strided(const pc_tile *tile)
 {
     BY_WIDTH(strided_by, tile);
+}
+
+/* Each run moves in whole steps. The excess falls on bytes that are written later. */
+INLINE void join_by(char *to, const pc_run *runs, int count, int64_t row, int64_t end, int vectors, int loops)
+{
+    for (; row < end; row++) {
+        for (int k = 0; k < count; k++) {
+            const int64_t bytes = runs[k].bytes;
+            const char *from = runs[k].src + row * bytes;
+            int64_t at = 0;
+            do {
+                UNROLL for (int part = 0; part < vectors; part++, at += VECTOR)
+                    store(to + at, load(from + at));
+            } while (loops && at < bytes);
+            to += bytes;
+        }
+    }
+}
+
+static void join(char *dst, const pc_run *runs, int count, int64_t first, int64_t end)
+{
+    int64_t longest = 0;
+    for (int k = 0; k < count; k++)
+        longest = pc_max(longest, runs[k].bytes);
+    if (longest <= VECTOR)
+        join_by(dst, runs, count, first, end, 1, 0);
+    else if (longest <= PC_LINE)
+        join_by(dst, runs, count, first, end, PC_LINE / VECTOR, 0);
+    else
+        join_by(dst, runs, count, first, end, PC_LINE / VECTOR, 1);
 }
 
 /* A vector of copies of one element, the last perhaps cut short. */
@@ -257,9 +287,43 @@ INLINE void transpose_by(const pc_crossed_tile *tile, int part, int parts)
     }
 }
 
+static void transpose(const pc_crossed_tile *tile);
+
+/* A band of bytes comes back to each of 64 source lines four times, and a crowded set has lost it by then.
+ * So the lines are first copied to where they stay. For wider elements that costs more than it saves. */
+static __attribute__((noinline)) void transpose_crowded(const pc_crossed_tile *t)
+{
+    enum { RUN = 4 * PC_LINE };
+    _Alignas(PC_LINE) char stage[PC_LINE * RUN];
+    int64_t offsets[PC_LINE];
+    pc_crossed_tile part = {NULL, stage, NULL, offsets, pc_min(t->rows, RUN), PC_LINE, 1, 1, 0, 0};
+    for (int64_t k = 0; k < PC_LINE; k++)
+        offsets[k] = k * pc_divide_up(part.rows, PC_LINE) * PC_LINE;
+    for (int64_t next = 0; next < t->columns; next += PC_LINE) {
+        int64_t column = pc_min(next, t->columns - PC_LINE);
+        for (int64_t step = 0; step < t->rows; step += part.rows) {
+            int64_t row = pc_min(step, t->rows - part.rows);
+            for (int64_t k = 0; k < PC_LINE; k++) {
+                const char *from = t->src + t->src_columns[column + k] + row;
+                if (part.rows == RUN)
+                    UNROLL for (int at = 0; at < RUN; at += VECTOR) store(stage + k * RUN + at, load(from + at));
+                else
+                    move_run(stage + offsets[k], from, part.rows);
+            }
+            part.dst = t->dst + column;
+            part.dst_rows = t->dst_rows + row;
+            transpose(&part);
+        }
+    }
+}
+
 static void transpose(const pc_crossed_tile *tile)
 {
     int fits = tile->src_pitch == tile->width && pc_min(tile->rows, tile->columns) * tile->width >= PC_LANE;
+    if (tile->crowded && fits && tile->width == 1 && pc_min(tile->rows, tile->columns) >= PC_LINE) {
+        transpose_crowded(tile);
+        return;
+    }
     switch (fits ? tile->width : 0) {
     case 1: transpose_vectors(tile, 1); break;
     case 2: transpose_vectors(tile, 2); break;

@@ -21,14 +21,25 @@ typedef struct {
     const int64_t *dst_rows, *src_columns;
     int64_t rows, columns, width, src_pitch;
     int prefetches;
+    int crowded; /* the source's columns compete for the same cache sets */
 } pc_crossed_tile;
+
+/* One of several sources whose rows, `bytes` long and adjacent, are laid side by side. */
+typedef struct {
+    const char *src;
+    int64_t bytes;
+} pc_run;
 
 typedef struct {
     void (*strided)(const pc_tile *tile); /* any steps */
     void (*fill)(const pc_tile *tile);    /* dense destination rows, src_step 0, width at most 16 */
     void (*transpose)(const pc_crossed_tile *tile);
+    /* Rows from `first` to `end`. Reads and writes up to PC_LINE bytes past the last of them. */
+    void (*join)(char *dst, const pc_run *runs, int count, int64_t first, int64_t end);
     /* The rest are null where the ISA lacks the instruction. */
     void (*shuffle)(const pc_shuffle *shuffle, const pc_tile *tile, const char *const *sources);
+    /* The same past the cache, from one source, for a period that is one vector of at most four terms. */
+    void (*stream_shuffle)(const pc_shuffle *shuffle, const pc_tile *tile);
     void (*stream)(const pc_tile *tile); /* dense rows of 8 bytes or more, written past the cache */
     void (*end_stream)(void);            /* before another thread may read what was streamed */
 } pc_move_kernels;

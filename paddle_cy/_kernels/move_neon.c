@@ -41,5 +41,6 @@ static inline vector lanes_in_order(const vector *values, int count, int index)
 #include "move_body.h"
 #include "shuffle_body.h"
 
-const pc_move_kernels pc_move_neon = {.strided = strided, .fill = fill, .transpose = transpose, .shuffle = shuffle};
+const pc_move_kernels pc_move_neon = {
+    .strided = strided, .fill = fill, .transpose = transpose, .join = join, .shuffle = shuffle};
 #endif

@@ -311,6 +311,7 @@ static void plan_transpose(pc_plan *plan, const axis_group *rows, const axis_gro
     /* In a crowded cache set, a prefetched line is evicted before its use. */
     plan->prefetches = distance != PC_IN_CORE && plan->rows.strides[PC_DST] % CROWDED_PITCH &&
                        plan->columns.strides[PC_SRC] % CROWDED_PITCH;
+    plan->crowded = plan->columns.strides[PC_SRC] % (CROWDED_PITCH / 2) == 0;
     /* Memory wants long runs of the source; the cache, a tile that fits L1. */
     int far = distance != PC_IN_CORE && !plan->staged;
     int64_t room = (far ? MAX_CHUNK / 2 : PC_CROSSED_STAGE) / width, run = (far ? 1024 : 256) / width;
@@ -348,11 +349,12 @@ static void plan_rows(pc_plan *plan, pc_distance distance)
         casts = plan->cast.first && plan->kind != PC_STEPPED_CAST;
     int64_t width = plan->widths[PC_SRC], step = pc_magnitude(plan->strides[PC_SRC][inner]);
     int shuffles = plan->kind == PC_SHUFFLE, runs = plan->kind == PC_STRIDED && is_dense(plan, PC_SRC, inner);
-    /* Streaming through a buffer loses when there is more to read than to write. */
-    int reads_less = shuffles ? !casts && (step <= width || crossing >= 0) : runs && width <= plan->widths[PC_DST];
-    plan->streams = distance == PC_IN_MEMORY && plan->kernels->stream && reads_less &&
+    int simple = shuffles && plan->shuffle.vectors == 1 && plan->shuffle.term_counts[0] <= PC_MAX_MIX && crossing < 0;
+    /* A shuffle that has to stream through a buffer loses when there is more to read than to write. */
+    int gains = shuffles ? !casts && (simple || step <= width || crossing >= 0) : runs;
+    plan->streams = distance == PC_IN_MEMORY && plan->kernels->stream && gains &&
                     is_dense(plan, PC_DST, inner) && plan->shape[inner] * plan->widths[PC_DST] >= PC_STREAMED_RUN;
-    plan->staged = casts ? !runs : shuffles && plan->streams;
+    plan->staged = casts ? !runs : shuffles && plan->streams && !simple;
 
     plan->prefetches = distance == PC_IN_MEMORY;
     int64_t bytes = PLAIN_TILE;

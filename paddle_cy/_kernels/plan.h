@@ -41,6 +41,7 @@ typedef struct {
     pc_kind kind;
     int streams;       /* the destination is written past the cache */
     int prefetches;
+    int crowded;       /* see pc_crossed_tile */
     int staged;        /* tiles are gathered in a buffer, and written or cast from there */
     pc_cast cast;      /* `first` is null for a plain move */
     int64_t items;     /* per element: a short contiguous run counts as one wide element */

@@ -25,18 +25,19 @@ enum {
     SPIN_NS = 50000,   /* about what it takes to wake a sleeping core */
     /* On a busy machine a worker may lose its core while it holds a chunk, and the caller waits out a
      * time slice. So the pool keeps an account of the time that workers saved and cost. When it is
-     * overdrawn, callers work alone for many times the debt, which bounds the loss to a few percent. */
+     * overdrawn, callers work alone for a multiple of the debt. It doubles while the workers keep losing,
+     * which bounds the loss to a few percent, yet lets a single stall be soon forgotten. */
     MAX_CREDIT_NS = 8000000,
     FRESH_CREDIT_NS = 200000, /* enough to wake the workers and see what they do */
     MAX_WASTE_NS = 30000,     /* spent on workers that never came, or took our core; a debt too, whatever the credit */
-    SOLO_FACTOR = 32,
+    MAX_DOUBLINGS = 6,
     MAX_SOLO_NS = 200000000,
 };
 
-/* A counter that one thread can wait on. */
+/* A counter that one thread can wait on. Its lowest bit says that the waiter sleeps; the first
+ * announcement clears it, so a worker that is slow to rise costs one system call, not one a job. */
 typedef struct {
     atomic_uint value;
-    atomic_int sleepers;
 #if !defined(__linux__)
     pthread_mutex_t mutex;
     pthread_cond_t changed;
@@ -55,8 +56,9 @@ typedef struct {
 
 static struct {
     atomic_int taken; /* whoever sets it owns the plain fields */
-    int workers;
+    int workers, doublings;
     int64_t credit, wasted, solo_until;
+    int64_t gain; /* since callers last worked alone */
     _Alignas(64) _Atomic int64_t unfinished;
     event finished;
     share shares[PC_MAX_THREADS];
@@ -102,8 +104,9 @@ static void wake(event *e)
 
 static void announce(event *e)
 {
-    atomic_fetch_add(&e->value, 1);
-    if (atomic_load(&e->sleepers))
+    unsigned old = atomic_load(&e->value);
+    while (!atomic_compare_exchange_weak(&e->value, &old, (old | 1) + 1)) {}
+    if (old & 1)
         wake(e);
 }
 
@@ -118,10 +121,9 @@ static void await_change(event *e, unsigned seen, int64_t spin_ns)
         __asm__ volatile("yield");
 #endif
     }
-    atomic_fetch_add(&e->sleepers, 1);
-    while (atomic_load(&e->value) == seen)
-        sleep_on(e, seen);
-    atomic_fetch_sub(&e->sleepers, 1);
+    if (atomic_compare_exchange_strong(&e->value, &seen, seen | 1))
+        while (atomic_load(&e->value) == (seen | 1))
+            sleep_on(e, seen | 1);
 }
 
 /* Waking spreads down a binary tree, so the caller pays for two at most, and spare workers sleep on. */
@@ -220,9 +222,13 @@ static void settle(int64_t saved, int64_t cost, int64_t now)
     pool.credit = pool.credit + saved - cost < MAX_CREDIT_NS ? pool.credit + saved - cost : MAX_CREDIT_NS;
     pool.wasted = saved ? 0 : pool.wasted + (cost < MAX_WASTE_NS ? cost : MAX_WASTE_NS);
     int64_t debt = pool.credit < 0 ? FRESH_CREDIT_NS - pool.credit : pool.wasted > MAX_WASTE_NS ? pool.wasted : 0;
-    pool.solo_until = debt ? now + (debt < MAX_SOLO_NS / SOLO_FACTOR ? debt * SOLO_FACTOR : MAX_SOLO_NS) : 0;
-    if (debt)
-        pool.wasted = 0;
+    pool.gain += saved - cost;
+    pool.solo_until = 0;
+    if (!debt)
+        return;
+    pool.doublings = pool.gain > 0 ? 0 : pool.doublings + (pool.doublings < MAX_DOUBLINGS);
+    pool.solo_until = now + (debt < MAX_SOLO_NS >> pool.doublings ? debt << pool.doublings : MAX_SOLO_NS);
+    pool.wasted = pool.gain = 0;
     if (pool.credit < 0)
         pool.credit = FRESH_CREDIT_NS;
 }
