@@ -86,20 +86,30 @@ INLINE __m256i truncate_eight(const char *src, int size, int32_t min, int32_t ma
     return _mm256_set_m128i(halves[1], halves[0]);
 }
 
-/* Casts to integers of up to 32 bits, a vector of results at a time, with `each` for a short run. */
-INLINE void saturate(char *dst, const char *src, int64_t count, int size, int dst_size, int32_t min, int32_t max,
-                     pc_cast_fn each)
+/* The same for uint32: adding 2^52 to a whole double leaves it in the low bits. */
+INLINE __m256i truncate_eight_unsigned(const char *src, int size)
 {
-    const int step = 32 / dst_size;
-    if (count < step) {
-        each(dst, src, count);
-        return;
+    __m256 halves[2];
+    for (int k = 0; k < 2; k++) {
+        __m256d v = size == 4 ? _mm256_cvtps_pd(_mm_loadu_ps((const float *)(src + 16 * k)))
+                              : _mm256_loadu_pd((const double *)(src + 32 * k));
+        v = _mm256_min_pd(_mm256_max_pd(v, _mm256_setzero_pd()), _mm256_set1_pd(UINT32_MAX));
+        halves[k] = (__m256)(_mm256_round_pd(v, _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC) + 0x1p52);
     }
-    for (int64_t next = 0; next < count; next += step) {
+    return _mm256_permute4x64_epi64((__m256i)_mm256_shuffle_ps(halves[0], halves[1], 0x88), 0xd8);
+}
+
+/* Casts to integers of up to 32 bits, `eights` times eight at a time. */
+INLINE void saturate_by(char *dst, const char *src, int64_t count, int size, int dst_size, int32_t min, int64_t max,
+                        int eights)
+{
+    for (int64_t step = 8 * eights, next = 0; next < count; next += step) {
         int64_t i = next < count - step ? next : count - step;
         __m256i v[4];
-        for (int k = 0; k < step / 8; k++)
-            v[k] = truncate_eight(src + (i + 8 * k) * size, size, min, max);
+        for (int k = 0; k < 4; k++)
+            v[k] = k >= eights       ? v[0]
+                   : max > INT32_MAX ? truncate_eight_unsigned(src + i * size, size)
+                                     : truncate_eight(src + (i + 8 * k) * size, size, min, (int32_t)max);
         if (dst_size == 2) {
             v[0] = _mm256_permute4x64_epi64(min ? _mm256_packs_epi32(v[0], v[1]) : _mm256_packus_epi32(v[0], v[1]),
                                             0xd8);
@@ -108,8 +118,24 @@ INLINE void saturate(char *dst, const char *src, int64_t count, int size, int ds
             v[0] = _mm256_permutevar8x32_epi32(min ? _mm256_packs_epi16(low, high) : _mm256_packus_epi16(low, high),
                                                _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
         }
-        _mm256_storeu_si256((void *)(dst + i * dst_size), v[0]);
+        if (step * dst_size == 32)
+            _mm256_storeu_si256((void *)(dst + i * dst_size), v[0]);
+        else if (dst_size == 2)
+            _mm_storeu_si128((void *)(dst + 2 * i), _mm256_castsi256_si128(v[0]));
+        else
+            _mm_storel_epi64((void *)(dst + i), _mm256_castsi256_si128(v[0]));
     }
+}
+
+INLINE void saturate(char *dst, const char *src, int64_t count, int size, int dst_size, int32_t min, int64_t max,
+                     pc_cast_fn each)
+{
+    if (count * dst_size >= 32)
+        saturate_by(dst, src, count, size, dst_size, min, max, 4 / dst_size);
+    else if (count >= 8)
+        saturate_by(dst, src, count, size, dst_size, min, max, 1);
+    else
+        each(dst, src, count);
 }
 
 /* AVX2 converts only to int32. Eight values that fit go that way; others one by one, and through `each`
@@ -134,12 +160,9 @@ INLINE void saturate_wide(char *dst, const char *src, int64_t count, int size, i
             for (int k = 0; k < 2; k++) {
                 halves[k] = size == 4 ? _mm_cvttps_epi32(_mm_loadu_ps((const float *)(in + 16 * k)))
                                       : _mm256_cvttpd_epi32(_mm256_loadu_pd((const double *)(in + 32 * k)));
-                if (dst_size == 8)
-                    _mm256_storeu_si256((void *)(out + 32 * k), _mm256_cvtepi32_epi64(halves[k]));
-                else
-                    _mm_storeu_si128((void *)(out + 16 * k), halves[k]);
+                _mm256_storeu_si256((void *)(out + 32 * k), _mm256_cvtepi32_epi64(halves[k]));
             }
-        } else if (dst_size == 8 && ALL_BELOW(0x1p63f)) {
+        } else if (ALL_BELOW(0x1p63f)) {
             for (int k = 0; k < 8; k++)
                 ((INT64_item *)out)[k] =
                     size == 4 ? (int64_t)((const FLOAT32_item *)in)[k] : (int64_t)((const FLOAT64_item *)in)[k];
@@ -156,7 +179,7 @@ INLINE void saturate_wide(char *dst, const char *src, int64_t count, int size, i
     X(from, INT16, saturate, INT16_MIN, INT16_MAX)                                                           \
     X(from, UINT16, saturate, 0, UINT16_MAX)                                                                 \
     X(from, INT32, saturate, INT32_MIN, INT32_MAX)                                                           \
-    X(from, UINT32, saturate_wide, 0)                                                                        \
+    X(from, UINT32, saturate, 0, UINT32_MAX)                                                                 \
     X(from, INT64, saturate_wide, 1)                                                                         \
     X(from, UINT64, saturate_wide, 0)
 #define DEFINE_SATURATION(from, to, loop, ...)                                                               \
@@ -185,6 +208,37 @@ INLINE double from_halves(uint64_t bits, int is_signed)
 DEFINE_CAST(fast_INT64, FLOAT64, out[i] = from_halves((uint64_t)in[i], 1))
 DEFINE_CAST(fast_UINT64, FLOAT64, out[i] = from_halves(in[i], 0))
 
+/* Through a double that is exact, or else has its lost bits folded into one, so that only the last step rounds. */
+INLINE __m128 floats_from_longs(const char *src, int is_signed)
+{
+    typedef uint64_t words __attribute__((vector_size(32)));
+    words bits = (words)_mm256_loadu_si256((const void *)src);
+    words lost = (words)((bits + (is_signed ? 1ULL << 52 : 0)) >> 53 != 0) & 0x7ff;
+    bits = (bits | ((bits & lost) + lost)) & ~lost;
+    __m256d high = (__m256d)((bits >> 32) ^ (is_signed ? 0x4530000080000000 : 0x4530000000000000));
+    __m256d low = (__m256d)((bits & 0xffffffff) | 0x4330000000000000);
+    return _mm256_cvtpd_ps(high - (0x1p84 + (is_signed ? 0x1p63 : 0) + 0x1p52) + low);
+}
+
+#define DEFINE_FROM_LONGS(from, to, is_signed)                                                               \
+    static void fast_##from##_to_##to(char *restrict dst, const char *restrict src, int64_t count)           \
+    {                                                                                                        \
+        if (count < 4) {                                                                                     \
+            pc_casts_portable[PC_##from][PC_##to](dst, src, count);                                          \
+            return;                                                                                          \
+        }                                                                                                    \
+        for (int64_t next = 0; next < count; next += 4) {                                                    \
+            int64_t i = next < count - 4 ? next : count - 4;                                                 \
+            __m128 floats = floats_from_longs(src + 8 * i, is_signed);                                       \
+            if (PC_##to == PC_FLOAT32)                                                                       \
+                _mm_storeu_ps((float *)(dst + 4 * i), floats);                                               \
+            else                                                                                             \
+                _mm256_storeu_si256((void *)(dst + 8 * i), _mm256_cvtepu32_epi64((__m128i)floats));          \
+        }                                                                                                    \
+    }
+#define EACH_FROM_LONGS(X) X(INT64, FLOAT32, 1) X(INT64, COMPLEX64, 1) X(UINT64, FLOAT32, 0) X(UINT64, COMPLEX64, 0)
+EACH_FROM_LONGS(DEFINE_FROM_LONGS)
+
 /* Later entries replace the compiler's loops. */
 #if defined(__clang__)
 #pragma clang diagnostic ignored "-Winitializer-overrides"
@@ -194,6 +248,6 @@ DEFINE_CAST(fast_UINT64, FLOAT64, out[i] = from_halves(in[i], 0))
 const pc_cast_table pc_casts_avx2 = {
     ALL_CASTS HALF_CASTS CAST(UINT8, FLOAT16)
     EACH_SATURATION(LIST_SATURATION, FLOAT32) EACH_SATURATION(LIST_SATURATION, FLOAT64)
-    LIST_SATURATION(INT64, FLOAT64, ) LIST_SATURATION(UINT64, FLOAT64, )
+    LIST_SATURATION(INT64, FLOAT64, ) LIST_SATURATION(UINT64, FLOAT64, ) EACH_FROM_LONGS(LIST_SATURATION)
 };
 #endif

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "cursor.h"
 #include "plan.h"
 #include "pool.h"
 
@@ -392,9 +393,9 @@ static __attribute__((noinline)) void run_grid(const concat *c)
         pc_parallel_for(pc_divide_up(g.blocks * g.groups, g.per_chunk), grid_chunk, &g);
 }
 
-void pc_concat(const pc_layout *dst, const pc_layout *pieces, int64_t count, int axis)
+void pc_concat_at(const pc_layout *dst, const pc_layout *pieces, int64_t count, int axis, pc_distance distance)
 {
-    concat c = {dst, pieces, count, axis, 0, pc_itemsize(dst->dtype), 1, PC_IN_CORE};
+    concat c = {dst, pieces, count, axis, 0, pc_itemsize(dst->dtype), 1, distance};
     for (int other = 0; other < dst->ndim; other++) {
         c.slice_bytes *= other == axis ? 1 : dst->shape[other];
         c.rows *= is_outer(&c, other) ? dst->shape[other] : 1;
@@ -402,7 +403,6 @@ void pc_concat(const pc_layout *dst, const pc_layout *pieces, int64_t count, int
     c.bytes = c.slice_bytes * dst->shape[axis];
     if (c.bytes == 0)
         return;
-    c.distance = pc_distance_of(dst, c.bytes);
     if (c.rows == 1 && c.bytes >= SMALL_RESULT && is_packed(&c)) {
         run_chain(&c);
     } else if (c.bytes < SMALL_RESULT || count == 1) {
@@ -416,4 +416,10 @@ void pc_concat(const pc_layout *dst, const pc_layout *pieces, int64_t count, int
     } else if (c.rows == 1 || !(try_weave(&c) || try_columns(&c) || try_braid(&c))) {
         run_grid(&c);
     }
+}
+
+void pc_concat(const pc_layout *dst, const pc_layout *pieces, int64_t count, int axis)
+{
+    int64_t bytes = pc_product(dst->ndim, dst->shape) * pc_itemsize(dst->dtype);
+    pc_concat_at(dst, pieces, count, axis, pc_distance_of(dst, bytes));
 }

@@ -69,6 +69,8 @@ void pc_run_plan(pc_plan *plan, int64_t chunks);
 void pc_copy_part(const pc_layout *dst, const pc_layout *src, pc_distance distance, int may_share);
 void pc_end_stream(pc_distance distance);
 
+void pc_concat_at(const pc_layout *dst, const pc_layout *pieces, int64_t count, int axis, pc_distance distance);
+
 /* How many chunks work of this much traffic is worth cutting into; 1 means that threads would not pay. */
 int64_t pc_chunks_for(int64_t traffic);
 

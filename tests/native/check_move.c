@@ -137,13 +137,34 @@ CHECK(concats_match_a_plain_loop, EACH_ISA)
             part.data += part.shape[axis] * part.strides[axis];
         }
         pc_set_num_threads((int)RANDOM_OF(1, 2, 5));
-        pc_concat(&dst.layout, layouts, count, axis);
+        if (round % 3)
+            pc_concat(&dst.layout, layouts, count, axis);
+        else
+            pc_concat_at(&dst.layout, layouts, count, axis, PC_IN_MEMORY);
         require_image(&dst, image, layouts, round);
         for (int k = 0; k < count; k++)
             guarded_free(pieces[k].buffer);
         guarded_free(dst.buffer);
         free(pieces);
         free(layouts);
+    }
+}
+
+/* Sources whose rows are a multiple of 1 KiB apart are transposed through a buffer. */
+CHECK(crowded_transposes_match_a_plain_loop, EACH_ISA)
+{
+    for (int round = 0; round < 1 + rounds / 50; round++) {
+        array dst, src;
+        int64_t shape[2] = {RANDOM_OF(64, 1024, 1 + random_below(1024)), 50 + random_below(250)};
+        array_new(&src, PC_UINT8, 2, (int64_t[]){shape[1], 1024}, 0);
+        array_new(&dst, random_dtype(), 2, shape, (int)RANDOM_OF(0, CROP));
+        pc_layout turned = {src.layout.data + RANDOM_OF(0, 1024 - shape[0]), shape, (int64_t[]){1, 1024}, 2, PC_UINT8};
+        char *image = snapshot(&dst);
+        expect(image, dst.buffer.bytes, &dst.layout, &turned);
+        pc_copy_part(&dst.layout, &turned, (pc_distance)random_below(3), 1);
+        require_image(&dst, image, &turned, round);
+        guarded_free(dst.buffer);
+        guarded_free(src.buffer);
     }
 }
 
