@@ -74,6 +74,15 @@ INLINE void move_element(char *to, const char *from, int64_t width, int part, in
         else body(tile, 0, 0);                                                                               \
     } while (0)
 
+/* Four spaced elements in one store. */
+#define GATHER_FOUR(type, to, from, step)                                                                    \
+    do {                                                                                                     \
+        type items[4];                                                                                       \
+        UNROLL for (int k = 0; k < 4; k++) memcpy(&items[k], (from) + k * (step), sizeof(type));             \
+        type __attribute__((vector_size(4 * sizeof(type)))) four = {items[0], items[1], items[2], items[3]}; \
+        memcpy(to, &four, sizeof four);                                                                      \
+    } while (0)
+
 INLINE void strided_by(const pc_tile *tile, int part, int parts)
 {
     const pc_tile t = *tile;
@@ -81,6 +90,14 @@ INLINE void strided_by(const pc_tile *tile, int part, int parts)
         char *to = t.dst + row * t.dst_pitch;
         const char *from = t.src + row * t.src_pitch;
         int64_t left = t.columns;
+        if (parts == 1 && (part == 4 || part == 8) && t.dst_step == part) {
+            for (; left >= 4; left -= 4, to += 4 * part, from += 4 * t.src_step) {
+                if (part == 4)
+                    GATHER_FOUR(uint32_t, to, from, t.src_step);
+                else
+                    GATHER_FOUR(uint64_t, to, from, t.src_step);
+            }
+        }
         for (; part && left >= 4; left -= 4, to += 4 * t.dst_step, from += 4 * t.src_step)
             UNROLL for (int k = 0; k < 4; k++)
                 move_element(to + k * t.dst_step, from + k * t.src_step, t.width, part, parts);

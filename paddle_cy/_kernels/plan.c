@@ -362,7 +362,8 @@ static void plan_rows(pc_plan *plan, pc_distance distance)
     if (revisits || plan->staged || (casts && plan->streams))
         bytes = distance == PC_IN_MEMORY ? PC_STREAM_TILE : PC_ROW_STAGE;
     /* Short rows that share the source's lines find them in the cache whatever the order. */
-    if (crossing >= 0 && plan->shape[crossing] < 4 && plan->shape[inner] < 64 && !shuffles)
+    int64_t short_row = !shuffles ? 64 : plan->shuffle.mix_size ? 0 : 16; /* a mix is compiled for its rows */
+    if (crossing >= 0 && plan->shape[crossing] < 4 + shuffles && plan->shape[inner] < short_row)
         crossing = -1;
     if (crossing < 0 && plan->shape[inner] * width <= 2 * PC_LINE)
         take_layers(plan);
@@ -388,9 +389,11 @@ static int choose_kernel(pc_plan *plan, axis_group *rows, axis_group *columns, i
         return 0;
     }
     plan->kind = PC_TRANSPOSE;
+    int tiny = 0; /* tiles too small to repay starting a cast */
     if (crossing >= 0) {
         group_axes(plan, rows, columns, 0);
-        if (pc_magnitude(plan->strides[PC_SRC][crossing]) == width && PC_LANE % width == 0 &&
+        tiny = plan->cast.first && inner >= 2 && side < 32 && rows->count * columns->count < PC_FEW_ELEMENTS;
+        if (!tiny && pc_magnitude(plan->strides[PC_SRC][crossing]) == width && PC_LANE % width == 0 &&
             pc_min(rows->count, columns->count) >= PC_LANE / width + width / 4 && /* below, shuffles win */
             rows->count * columns->count * width >= 4 * PC_LINE)
             return IN_VECTORS;
@@ -406,7 +409,7 @@ static int choose_kernel(pc_plan *plan, axis_group *rows, axis_group *columns, i
         rows->count * columns->count >= PC_FEW_ELEMENTS)
         return ONE_BY_ONE;
     /* With many short axes, a transpose's table of offsets walks several of them at once. */
-    if (inner >= 2 && side < 8) {
+    if (inner >= 2 && (side < 8 || tiny)) {
         group_axes(plan, rows, columns, 32);
         if (columns->count >= 16)
             return ONE_BY_ONE;
