@@ -159,7 +159,8 @@ static int is_c_ordered(const pc_layout *layout)
 static int try_columns(const concat *c)
 {
     int64_t pitch = c->bytes / c->rows, width = pitch / c->count;
-    if (c->count < 4 || width > (c->count > MAX_RUNS ? 2 * PC_LINE : PC_LANE) || !is_c_ordered(c->dst) || !has_dense_rows(c))
+    int64_t widest = c->count > MAX_RUNS ? 2 * PC_LINE : PC_LANE; /* few pieces do better as a braid */
+    if (c->count < 4 || width > widest || !is_c_ordered(c->dst) || !has_dense_rows(c))
         return 0;
     for (const pc_layout *piece = c->pieces; piece < c->pieces + c->count; piece++)
         if (piece->dtype != c->dst->dtype || piece->shape[c->axis] != c->pieces->shape[c->axis] || !is_c_ordered(piece))
