@@ -96,13 +96,19 @@ def _destinations(inputs: Slots, outputs: Slots | None, inplace_map: Mapping[str
     return targets
 
 
-def _deliver(name: str, results: list[Any], targets: list[Any]) -> None:
+def _deliver(name: str, results: list[Any], targets: list[Any], cuts: bool) -> None:
+    """With `cuts`, the results have no history, and what they overwrite must lose its own."""
     if [(each.shape, each.dtype) for each in targets] != [(each.shape, each.dtype) for each in results]:
         made, given = ([f"{each.dtype}{list(each.shape)}" for each in side] for side in (results, targets))
         raise ValueError(f"{name} gives {made}, which the outputs {given} cannot hold")
     for target, result in zip(targets, results, strict=True):
-        with Scope(lambda: {grad_enabled: grad_enabled.get() and not history.is_stopped(target)}):  # noqa: B023
-            target[...] = result
+        base = history.source_of(target if target._root is None else target._root)
+        stale = cuts and base is not None and base.node is not None
+        records = (stale or grad_enabled.get()) and not history.is_stopped(target)
+        with Scope(lambda: {grad_enabled: records}):  # noqa: B023
+            target[...] = result.detach() if stale else result
+        if stale and target._root is None:
+            pass_stop_gradient({"Out": target}, True)
 
 
 class Tracer:
@@ -140,6 +146,7 @@ class Tracer:
         operands, attrs = _flatten(inputs), dict(attrs or {})
         targets = _destinations(inputs, outputs, inplace_map)
         direct = _requested.get() is OPS.get(type, False)
+        cuts = bool(stop_gradient) and self.has_grad
         mode = Mode()  # operands that need no gradient come through the hook too
         values: Values = {_current: self, _requested: None, _inside_trace: mode}
         if stop_gradient:
@@ -160,7 +167,7 @@ class Tracer:
             )
             results = _listed(operands[0] if result is None else result)
             if targets:
-                _deliver(type, results, targets)
+                _deliver(type, results, targets, cuts)
         return {"Out": targets or results}
 
     def py_trace(self, layer: Any, inputs: Sequence[Tensor], stop_gradient: bool = False) -> list[Tensor]:

@@ -103,3 +103,12 @@ def test_names_share_one_counter_and_guard_restarts_it(tracer):
     assert imperative.get_current_tracer() is tracer
     with ThreadPoolExecutor(4) as pool:
         assert len(set(pool.map(tracer.generate_unique_name, ["k"] * 1000))) == 1000
+
+
+def test_an_output_that_a_stopped_op_overwrites_loses_its_history(tracer):
+    x = pc.to_tensor([1.0, 2], stop_gradient=False)
+    whole, part = x * 3, x * 3
+    for operand, output in ((x, whole), (x[:1], part[:1]), (x, x)):
+        tracer.trace("negative", {"X": [operand]}, {"Out": [output]}, stop_gradient=True)
+    assert (whole.stop_gradient, x.stop_gradient, x.tolist()) == (True, False, [-1, -2])
+    assert pc.grad(part, x)[0].tolist() == [0, 3]
