@@ -28,6 +28,7 @@ from paddle_cy.ops.operands import (
     is_inexact,
 )
 from paddle_cy.ops.selection import where as select
+from paddle_cy.tracer.autocast import uncast
 
 _Function = Callable[..., Any]
 
@@ -121,7 +122,8 @@ def copyto(target: Any, source: Any, casting: str = "same_kind", where: Any = Tr
     while source.ndim > tensor.ndim and source.shape[0] == 1:
         source = source[0, ...]
     if where is not True:
-        source = select(where, astype(source, tensor.dtype, copy=False), tensor)
+        with uncast:
+            source = select(where, astype(source, tensor.dtype, copy=False), tensor)
     deliver(source, target, "unsafe", spreads=True)
     return None
 
@@ -153,6 +155,7 @@ def clip(x: Any, out: Any = None, **bounds: Any) -> Any:
     return elementwise.clip(x, out=out, **bounds) if bounds.keys() <= {"min", "max"} else NotImplemented
 
 
+@uncast
 def nan_to_num(x: Tensor, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     # On a widened copy NumPy would put float32's limits, which round to infinity.
     if _dtype.kind_of(x.dtype) != "f" or not are_operands((nan,)):

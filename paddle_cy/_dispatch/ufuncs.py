@@ -17,6 +17,7 @@ from paddle_cy.ops import elementwise, indexing, products, reductions, scans
 from paddle_cy.ops.movement import astype
 from paddle_cy.ops.operands import NUMBERS, deliver
 from paddle_cy.ops.selection import where
+from paddle_cy.tracer.autocast import uncast
 
 _Table = dict[Any, Callable[..., Any]]
 
@@ -64,6 +65,7 @@ def _call(ufunc: Any, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     return _ELEMENTWISE[ufunc](*inputs, **options)
 
 
+@uncast
 def _call_where(ufunc: Any, inputs: tuple[Any, ...], mask: Any, out: Any, dtype: Any) -> Any:
     if ufunc is np.power or needs_ops(inputs):
         # What is masked out must neither raise nor put a NaN in a gradient.
@@ -131,7 +133,8 @@ def array_ufunc(self: Tensor, ufunc: Any, method: str, /, *inputs: Any, **keywor
     if method == "at":
         outputs = inputs[:1]
         if ufunc is np.add and is_array(inputs[0]) and are_operands(inputs[2:]) and needs_ops(inputs):
-            deliver(indexing.scatter_add(as_tensor(inputs[0]), *inputs[1:]), inputs[0])
+            with uncast:
+                deliver(indexing.scatter_add(as_tensor(inputs[0]), *inputs[1:]), inputs[0])
             return None
     elif "where" in keywords and method == "__call__":
         # NumPy drops an explicit `out=None`, and would warn of its absence.

@@ -9,11 +9,12 @@ from typing import Any
 from paddle_cy._convert import as_tensor
 from paddle_cy._place import CPU
 from paddle_cy._tensor import Tensor
-from paddle_cy.nn._modes import bookkeeping, uncast
+from paddle_cy.nn._modes import bookkeeping
 from paddle_cy.nn.functional._composite import widened
 from paddle_cy.ops.creation import to_tensor
 from paddle_cy.ops.elementwise import isfinite
 from paddle_cy.optimizer import Optimizer
+from paddle_cy.tracer.autocast import uncast
 
 # The scale and its reciprocal must both be float32 numbers.
 _LEAST, _MOST = 2.0**-126, 2.0**126

@@ -17,6 +17,7 @@ from paddle_cy.ops.host import host_array, host_result, numpy_op, quietly
 from paddle_cy.ops.indexing import refuse_to_infer
 from paddle_cy.ops.operands import BOOL, INT64, NUMBERS, as_operands, common_dtype, is_half, is_recorded
 from paddle_cy.ops.selection import take_along_axis
+from paddle_cy.tracer.autocast import uncast
 
 __all__ = [
     "argsort",
@@ -93,6 +94,7 @@ def sort(
     return _order(_SORT, x, axis, kind, descending, stable)
 
 
+@uncast
 def _sort_in_place(
     x: Tensor, /, axis: SupportsIndex = -1, kind: str | None = None, *, stable: bool | None = True
 ) -> None:

@@ -11,6 +11,7 @@ from paddle_cy import _dtype
 from paddle_cy._registry import OPS, Mode, Op
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import DTypeLike
+from paddle_cy.tracer.scope import Scope
 
 _FLOAT32 = _dtype.as_dtype("float32")
 _CASTABLE = frozenset(map(_dtype.NAMES.index, ("float16", "bfloat16", "float32")))
@@ -74,3 +75,5 @@ class Policy:
 
 # None at level O0, so that no Mode keeps ops off their fast path.
 autocast_policy: ContextVar[Policy | None] = ContextVar("autocast_policy", default=None)
+# For arithmetic of our own, such as a write that must not round the elements that it only keeps or moves.
+uncast = Scope(lambda: {autocast_policy: None})

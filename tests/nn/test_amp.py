@@ -160,3 +160,22 @@ def test_unscaling_happens_once_and_its_gradients_can_be_clipped():
         scaler.step(optimizer)
     optimizer.clear_grad()
     assert (scaled_step(GradScaler(False), optimizer, weight, 1), weight.item()) == (1, -3)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x: x.sort(),
+        lambda x: np.copyto(x, 5.0, where=np.array([True, False])),
+        lambda x: np.add(x, 1, out=x, where=np.array([True, False])),
+        lambda x: np.add.at(x, [0], 1.0),
+        lambda x: np.nan_to_num(x, copy=False),
+    ],
+)
+def test_a_write_does_not_round_the_elements_that_it_keeps(write):
+    expected = np.array([2.0001, 1.0001], "float32")
+    x = pc.to_tensor(expected)
+    with pc.amp.auto_cast(level="O2"):
+        write(x)
+    write(expected)
+    assert x.tolist() == expected.tolist()

@@ -11,7 +11,7 @@ from paddle_cy._convert import as_tensor
 from paddle_cy._registry import register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, DType, ShapeLike
-from paddle_cy.nn._modes import bookkeeping, uncast
+from paddle_cy.nn._modes import bookkeeping
 from paddle_cy.nn.functional._composite import (
     Composite,
     Shape,
@@ -25,6 +25,7 @@ from paddle_cy.nn.functional._composite import (
 from paddle_cy.ops.elementwise import rsqrt
 from paddle_cy.ops.operands import as_setting, compute_dtype
 from paddle_cy.ops.views import moveaxis
+from paddle_cy.tracer.autocast import uncast
 from paddle_cy.tracer.history import mark_persistent
 from paddle_cy.tracer.steps import stagers
 
