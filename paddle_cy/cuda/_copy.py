@@ -53,16 +53,19 @@ def aligned(tensor: Tensor) -> Tensor:
 
 
 def in_words(
-    shape: tuple[int, ...], strides: Sequence[Sequence[int]], itemsize: int, alignment: int
+    shape: tuple[int, ...],
+    strides: Sequence[Sequence[int]],
+    itemsize: int,
+    alignment: int,
+    reorder: bool = True,
 ) -> tuple[Loop, int]:
     """A loop in the widest words that the runs and `alignment` allow, and that width.
 
     The first two operands hold the data. A third has to stay in place for the length of a word.
     """
     byte_steps = [1, 1, 0][: len(strides)]
-    loop = Loop.over(
-        (*shape, itemsize), *[(*row, step) for row, step in zip(strides, byte_steps, strict=True)]
-    )
+    in_bytes = [(*row, step) for row, step in zip(strides, byte_steps, strict=True)]
+    loop = Loop.over((*shape, itemsize), *in_bytes, reorder=reorder)
     if not loop.shape or [row[-1] for row in loop.strides] != byte_steps:
         return loop, 1
     width = math.gcd(alignment, loop.shape[-1], *(stride for row in loop.strides[:2] for stride in row[:-1]))

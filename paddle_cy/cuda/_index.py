@@ -49,11 +49,15 @@ def transfer(kernel: str, selected: Tensor, table: Tensor, offsets: Tensor, axis
         (*[0] * len(before), *offsets.strides, *[0] * len(after)),
     ]
     addresses = [each.data_ptr() for each in (selected, table, offsets)]
+    # Following a broadcast value's memory would put its repeats innermost, inside even an element's bytes.
+    reorder = all(
+        stride or length == 1 for length, stride in zip(selected.shape, selected.strides, strict=True)
+    )
     if kernel == "scatter_add":
-        loop, kind = Loop.over(selected.shape, *strides), code_of(table.dtype)
+        loop, kind = Loop.over(selected.shape, *strides, reorder=reorder), code_of(table.dtype)
     else:
         alignment = math.gcd(_copy.WIDEST, *addresses[:2], *table.strides[axis : axis + count])
-        loop, kind = _copy.in_words(selected.shape, strides, table.itemsize, alignment)
+        loop, kind = _copy.in_words(selected.shape, strides, table.itemsize, alignment, reorder)
     launch(f"index.{kernel}", (selected, table), (loop, *addresses, kind), blocks_for(loop.size), loop.size)
 
 

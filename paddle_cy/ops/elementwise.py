@@ -232,6 +232,8 @@ pow = binary(
     ufunc=np.power,
     cuda=("pow(a, b)", "integer_power(a, b)"),
     cuda_check=_check_exponent,
+    # As on the CPU. CUDA's pow is not correctly rounded, and differs from sqrt at -0 and -inf.
+    cuda_shortcuts={2: "a * a", 0.5: "sqrt(a)", -1: "1 / a"},
     kernel=_power,
     autocast="black",
     partials=[_power_in_base, _power_in_exponent],

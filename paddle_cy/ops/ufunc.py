@@ -53,6 +53,7 @@ class Elementwise(Op):
 
     `cuda` is a C++ expression in `a` and `b`, or one for floats and one for the rest; it can call what is in
     cuda/kernels/arithmetic.cuh. A kernel cannot raise, so `cuda_check(signature, *operands)` may, beforehand.
+    `cuda_shortcuts` has float expressions of their own for some Python numbers as the last operand.
     """
 
     def __init__(
@@ -62,6 +63,7 @@ class Elementwise(Op):
         *,
         cuda: str | tuple[str, str],
         cuda_check: Callable[..., None] | None = None,
+        cuda_shortcuts: dict[float, str] | None = None,
         kernel: Callable[..., Any] | None = None,
         widens: bool = True,
         autocast: str | None = None,
@@ -73,6 +75,7 @@ class Elementwise(Op):
         )
         super().__init__(name, infer=self._infer, cpu=self.native, cuda=self._on_device, autocast=autocast)
         self.expressions, self.cuda_check = (cuda, cuda) if isinstance(cuda, str) else cuda, cuda_check
+        self.cuda_shortcuts = cuda_shortcuts or {}
         self.derivative = Partials(*partials) if partials else None
         self.ufunc, self.kernel, self.widens = ufunc, kernel or ufunc, widens
         self._signatures: dict[tuple[Any, ...], Signature] = {}
@@ -142,6 +145,8 @@ class Elementwise(Op):
         direct = out is not None and out.dtype == signature.result
         result = out if out is not None and direct else _movement.empty(*self._infer(*operands), place)
         expression = self.expressions[not is_inexact(signature.compute[0])]
+        if is_inexact(signature.compute[0]) and type(operands[-1]) in NUMBERS:
+            expression = self.cuda_shortcuts.get(operands[-1], expression)
         compute(self.name, expression, result, self.round_numbers(operands, signature), signature.compute)
         if out is None:
             return result

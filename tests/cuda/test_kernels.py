@@ -7,7 +7,7 @@ import pytest
 
 import paddle_cy as pc
 from paddle_cy._registry import OPS
-from paddle_cy.cuda import _launch
+from paddle_cy.cuda import _index, _launch
 from paddle_cy.ops.ufunc import Elementwise
 from tests.strategies import BFLOAT16, DTYPES, assert_same, cast, sample
 
@@ -122,6 +122,29 @@ def test_each_expression_agrees_with_the_cpu_on_edge_values(op):
         got, wanted = (each.astype("float64").numpy() for each in (result, expected))
         tiny = 1e-44 if result.itemsize == 4 else 0
         np.testing.assert_allclose(got, wanted, 2.0**-bits, tiny, err_msg=str(dtypes))
+
+
+@pytest.mark.parametrize("exponent", [2, 0.5, -1])
+def test_simple_powers_are_the_cpus_exactly(exponent):
+    for dtype in (BFLOAT16, np.dtype("float32")):
+        values = edge_values(dtype)
+        assert_same(on_gpu(values) ** exponent, (pc.asarray(values) ** exponent).numpy())
+
+
+@pytest.mark.parametrize(("value", "width"), [(7.0, 4), (np.arange(8.0), 16)])
+def test_a_broadcast_value_is_scattered_in_whole_words(monkeypatch, value, width):
+    launches, launch = {}, _index.launch
+
+    def recorded(kernel, tensors, arguments, *sizes):
+        launches[kernel] = arguments
+        launch(kernel, tensors, arguments, *sizes)
+
+    monkeypatch.setattr(_index, "launch", recorded)
+    x, expected = pc.zeros((5, 8), "float32", place="gpu"), np.zeros((5, 8), "float32")
+    x[[3, 0, 4]] = expected[[3, 0, 4]] = value
+    assert_same(x, expected)
+    loop, *_, word = launches["index.scatter"]
+    assert (word, loop.strides[1][-1]) == (width, width)
 
 
 def test_elementwise_packs_tails_and_broadcasts(variant):
