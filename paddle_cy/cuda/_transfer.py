@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import threading
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from paddle_cy._typing import DType
 
 _PINNED = CUDAPinnedPlace()
+_guarding = threading.RLock()
 
 # Whether a copy waits changes no value, so it is a mode of the caller and not an attribute of the op.
 is_blocking: ContextVar[bool] = ContextVar("is_blocking", default=True)
@@ -73,8 +75,11 @@ def _order_after_pending(device: Device, host: Tensor) -> None:
 
 
 def _hold_in_flight(device: Device, pinned: Tensor, other: Tensor) -> None:
-    hold = Hold(device, (pinned._storage, other._storage))
-    hold.guard(pinned._storage)
+    """A storage has one guard, which has to cover what other threads have queued from it meanwhile."""
+    with _guarding:
+        _order_after_pending(device, pinned)
+        hold = Hold(device, (pinned._storage, other._storage))
+        hold.guard(pinned._storage)
     device.collector._add(hold)
 
 
