@@ -10,7 +10,7 @@ from paddle_cy._dtype cimport (
 )
 from paddle_cy._element cimport is_python_number, write_element
 from paddle_cy._layout cimport MAX_RANK, Layout, Scratch, start_layout
-from paddle_cy._movement cimport allocate, copy_as, on_host
+from paddle_cy._movement cimport allocate, copy_as
 from paddle_cy._registry cimport any_traced, functions, is_traced
 from paddle_cy._strided cimport make, make_view
 from paddle_cy._storage cimport borrow
@@ -129,10 +129,29 @@ cdef Strided from_nested(object items, int dtype):
     # snapshot, where NumPy crashes if an item's `__array__` shortens the list.
     rows = tuple([to_strided(item, dtype) for item in tuple(items)])
     target = None if dtype == ANY_DTYPE else dtype_of(dtype)
+    place = only_device(rows) or CPU
     if any_traced(rows):
-        hosted = [functions["asarray"](row, place=CPU) for row in rows]
-        return functions["stack"](hosted, dtype=target, casting="unsafe")
-    return concat(*[expand_dims(on_host(row), 0) for row in rows], axis=0, dtype=target, casting="unsafe")
+        gathered = [functions["asarray"](row, place=place) for row in rows]
+        return functions["stack"](gathered, dtype=target, casting="unsafe")
+    pieces = [expand_dims(beside(row, place), 0) for row in rows]
+    return concat(*pieces, axis=0, dtype=target, casting="unsafe")
+
+
+cdef object only_device(tuple items):
+    """The place of the device tensors among the items, or None unless there is exactly one such place."""
+    place = None
+    for item in items:
+        if isinstance(item, Strided) and not (<Strided>item).storage.on_host:
+            if place is not None and place is not (<Strided>item).storage.place:
+                return None
+            place = (<Strided>item).storage.place
+    return place
+
+
+cdef Strided beside(Strided tensor, object place):
+    if tensor.storage.place is place or (place is CPU and tensor.storage.on_host):
+        return tensor
+    return copy_as(tensor, tensor.layout.dtype, place)
 
 
 cdef Strided from_values(object values, int dtype):
@@ -209,7 +228,7 @@ cdef Strided share(object data):
 
 
 cdef Strided build(object data, int dtype):
-    """A new CPU tensor from what `share` turned down. Typed data keeps its dtype; values take `dtype`."""
+    """A new tensor from what `share` turned down. Typed data keeps its dtype; values take `dtype`."""
     if is_python_number(data):
         return from_number(data, dtype)
     if is_nested(data):
@@ -227,19 +246,33 @@ cdef Strided to_strided(object data, int dtype):
 
 
 cpdef object as_tensor(object data):
-    """An operand of an op: a tensor as it is, and anything else as `asarray` would give it on the host."""
+    """An operand of an op: a tensor as it is, and anything else as `asarray` would give it by default."""
     return data if isinstance(data, Strided) else to_strided(data, ANY_DTYPE)
 
 
 def as_tensors(sequence):
-    """The operands of an op that takes a sequence, as a tuple."""
+    """The operands of one op, as a tuple. Numbers, and lists of them, join the others' device."""
     if type(sequence) is not list and type(sequence) is not tuple and not hasattr(sequence, "__getitem__"):
         raise TypeError(f"expected a sequence of tensors, got {type(sequence).__name__}")
     cdef tuple items = tuple(sequence)
     for item in items:
         if not isinstance(item, Strided):
-            return tuple([as_tensor(each) for each in items])
-    return items
+            break
+    else:
+        return items
+    cdef tuple tensors = tuple([as_tensor(each) for each in items])
+    place = only_device(tensors)
+    if place is None:
+        return tensors
+    return tuple([
+        beside(tensor, place) if is_placeless(item) else tensor for item, tensor in zip(items, tensors)
+    ])
+
+
+cdef bint is_placeless(object data) except -1:
+    if isinstance(data, (list, tuple)):
+        return not holds_tensors(data)
+    return is_python_number(data) or isinstance(data, (cnp.generic, range))
 
 
 def convert(data, dtype, place, copy):

@@ -12,7 +12,7 @@ from numpy.linalg import LinAlgError
 
 from paddle_cy import _dtype, _layout
 from paddle_cy._arithmetic import ReductionKernel
-from paddle_cy._convert import as_tensor
+from paddle_cy._convert import as_tensor, as_tensors
 from paddle_cy._registry import Op, Spec, register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, Axes, DType, DTypeLike
@@ -359,7 +359,7 @@ def norm(
 @register
 def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: SupportsIndex = -1) -> Tensor:
     """Cross products of the vectors of length 3 along an axis. The other axes broadcast."""
-    x1, x2 = as_tensor(x1), as_tensor(x2)
+    x1, x2 = as_tensors((x1, x2))
     dtype = _dtype.promote(x1.dtype, x2.dtype)
     a, b = (unstack(astype(x, compute_dtype(dtype), copy=False), axis=axis) for x in (x1, x2))
     if len(a) != 3 or len(b) != 3:
@@ -383,7 +383,7 @@ def trace(x: ArrayLike, /, *, offset: SupportsIndex = 0, dtype: DTypeLike = None
 
 def outer(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     """The outer product of two vectors."""
-    x1, x2 = as_tensor(x1), as_tensor(x2)
+    x1, x2 = as_tensors((x1, x2))
     if x1.ndim != 1 or x2.ndim != 1:
         raise ValueError(f"an outer product needs two vectors, got shapes {x1.shape} and {x2.shape}")
     return products.outer(x1, x2)

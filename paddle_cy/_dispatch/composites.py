@@ -172,12 +172,12 @@ def nan_to_num(x: Tensor, copy: Any = True, nan: Any = 0.0, posinf: Any = None, 
 
 
 def inner(x1: Any, x2: Any) -> Tensor:
-    x1, x2 = as_tensor(x1), as_tensor(x2)
+    x1, x2 = as_tensors((x1, x2))
     return products.tensordot(x1, x2, (-1, -1)) if x1.ndim and x2.ndim else elementwise.multiply(x1, x2)
 
 
 def vdot(x1: Any, x2: Any) -> Tensor:
-    return products.vecdot(as_tensor(x1).reshape(-1), as_tensor(x2).reshape(-1))
+    return products.vecdot(*(x.reshape(-1) for x in as_tensors((x1, x2))))
 
 
 def tensordot(x1: Any, x2: Any, axes: Any = 2) -> Tensor:
@@ -185,7 +185,7 @@ def tensordot(x1: Any, x2: Any, axes: Any = 2) -> Tensor:
 
 
 def kron(x1: Any, x2: Any) -> Tensor:
-    x1, x2 = as_tensor(x1), as_tensor(x2)
+    x1, x2 = as_tensors((x1, x2))
     rank = max(x1.ndim, x2.ndim)
     left, right = ((1,) * (rank - x.ndim) + x.shape for x in (x1, x2))
     blocks = elementwise.multiply(

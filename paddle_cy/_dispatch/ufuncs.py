@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from paddle_cy._convert import as_tensor
+from paddle_cy._convert import as_tensor, as_tensors
 from paddle_cy._dispatch.arguments import READY, are_operands, are_options, is_array, needs_ops
 from paddle_cy._dispatch.composites import like_a_ufunc_reduction
 from paddle_cy._dispatch.fallback import run_on_views
@@ -79,7 +79,7 @@ def _call_where(ufunc: Any, inputs: tuple[Any, ...], mask: Any, out: Any, dtype:
 def _outer(ufunc: Any, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     if ufunc not in _ELEMENTWISE:
         return NotImplemented
-    x1, x2 = map(as_tensor, inputs)
+    x1, x2 = as_tensors(inputs)
     return _call(ufunc, (x1.reshape(x1.shape + (1,) * x2.ndim), x2), options)
 
 

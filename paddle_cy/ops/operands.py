@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 
 from paddle_cy import _dtype, _layout, _movement
-from paddle_cy._convert import as_tensor, from_numpy
+from paddle_cy._convert import as_tensor, as_tensors, from_numpy
 from paddle_cy._registry import Spec, register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, Axes, DType, Number, ShapeLike
@@ -17,7 +17,6 @@ Operand: TypeAlias = Tensor | Number
 
 # Compared by exact type: np.float64 is a subclass of float, but has a dtype of its own.
 NUMBERS = frozenset({bool, int, float, complex})
-_PLACELESS = (np.generic, list, tuple, range)
 
 BOOL, INT64, UINT64, FLOAT16, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128 = map(
     _dtype.as_dtype, ("bool", "int64", "uint64", "float16", "float32", "float64", "complex64", "complex128")
@@ -28,11 +27,8 @@ def as_operands(*values: ArrayLike) -> tuple[Any, ...]:
     """Tensors and Python numbers, with at least one tensor. A NumPy scalar or list joins their device."""
     if all(type(value) in NUMBERS for value in values):
         return tuple(map(as_tensor, values))
-    operands = [value if type(value) in NUMBERS else as_tensor(value) for value in values]
-    for position, value in enumerate(values):
-        if isinstance(value, _PLACELESS) and (place := _movement.common_place(values)).is_gpu_place():
-            operands[position] = _movement.copy(as_tensor(operands[position]), None, place)
-    return tuple(operands)
+    tensors = iter(as_tensors([value for value in values if type(value) not in NUMBERS]))
+    return tuple([value if type(value) in NUMBERS else next(tensors) for value in values])
 
 
 def is_half(dtype: DType) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 
 from paddle_cy import _dtype, _layout, _movement
 from paddle_cy._arithmetic import MatmulKernel
-from paddle_cy._convert import as_tensor
+from paddle_cy._convert import as_tensors
 from paddle_cy._export import host_view
 from paddle_cy._registry import Op, Spec, any_traced, register
 from paddle_cy._tensor import Tensor, method
@@ -85,7 +85,7 @@ _MATMUL: Op = Op(
 @register
 def matmul(x1: ArrayLike, x2: ArrayLike, /, out: ArrayLike | None = None) -> Tensor:
     """x1 @ x2: the product of matrices, vectors, or stacks of matrices that broadcast."""
-    x1, x2 = as_tensor(x1), as_tensor(x2)
+    x1, x2 = as_tensors((x1, x2))
     if out is None:
         return _MATMUL(x1, x2)
     spec = _infer_matmul(x1, x2)
@@ -105,7 +105,7 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /, out: ArrayLike | None = None) -> Ten
 @register
 def tensordot(x1: ArrayLike, x2: ArrayLike, /, axes: SupportsIndex | Sequence[Axes] = 2) -> Tensor:
     """Sums products over pairs of axes: two lists of them, or so many of x1's last and x2's first."""
-    x1, x2 = as_tensor(x1), as_tensor(x2)
+    x1, x2 = as_tensors((x1, x2))
     given: Any = axes
     if not isinstance(given, Sequence):
         if (count := operator.index(given)) < 0:
@@ -127,7 +127,7 @@ def tensordot(x1: ArrayLike, x2: ArrayLike, /, axes: SupportsIndex | Sequence[Ax
 @method
 def dot(x: ArrayLike, /, b: ArrayLike, out: ArrayLike | None = None) -> Tensor:
     """NumPy's product, over the last axis of x and the last but one of b."""
-    x1, x2 = as_tensor(x), as_tensor(b)
+    x1, x2 = as_tensors((x, b))
     if not x1.ndim or not x2.ndim:
         return multiply(x1, x2, out)
     return matmul(x1, x2, out) if x2.ndim <= 2 else deliver(tensordot(x1, x2, (-1, -2)), out)
@@ -136,7 +136,7 @@ def dot(x: ArrayLike, /, b: ArrayLike, out: ArrayLike | None = None) -> Tensor:
 @register
 def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: SupportsIndex = -1) -> Tensor:
     """Dot products of the vectors along an axis, with x1 conjugated. The other axes broadcast."""
-    x1, x2 = as_tensor(x1), as_tensor(x2)
+    x1, x2 = as_tensors((x1, x2))
     if axis != -1 or not x1.ndim or not x2.ndim:
         x1, x2 = moveaxis(x1, axis, -1), moveaxis(x2, axis, -1)
     if x1.shape[-1] != x2.shape[-1]:
@@ -148,4 +148,5 @@ def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: SupportsIndex = -1) -> Tens
 @register
 def outer(x1: ArrayLike, x2: ArrayLike, /, out: ArrayLike | None = None) -> Tensor:
     """The matrix of all products of an element of x1 and one of x2."""
-    return multiply(as_tensor(x1).reshape(-1, 1), as_tensor(x2).reshape(1, -1), out)
+    x1, x2 = as_tensors((x1, x2))
+    return multiply(x1.reshape(-1, 1), x2.reshape(1, -1), out)

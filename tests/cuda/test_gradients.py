@@ -56,3 +56,11 @@ def test_another_library_cannot_change_what_a_gradient_needs():
     assert x.__cuda_array_interface__["data"][1] and factor.__cuda_array_interface__["data"][1]
     y.backward()
     assert x.grad.tolist() == [3, 3]
+
+
+def test_a_gradient_passes_through_a_list_operand():
+    x = pc.to_tensor([2.0, 3.0], place="gpu", stop_gradient=False)
+    (x * [x[1], 5.0]).sum().backward()
+    assert x.grad.tolist() == [3, 7]
+    with pytest.raises(ValueError, match="cannot mix"):
+        x * [x[1].cpu(), 5.0]

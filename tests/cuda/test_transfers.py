@@ -1,6 +1,7 @@
 """Moves between places: their values, what crosses the bus, and when."""
 
 import gc
+import threading
 import weakref
 
 import hypothesis.strategies as st
@@ -163,6 +164,53 @@ def test_each_place_has_one_collector_that_lets_go(place):
 def test_pinned_memory_orders_the_streams_of_two_devices(second_gpu):
     pinned = pc.arange(50, place=GPU).pin_memory(blocking=False)
     assert_same(pinned.to(second_gpu, blocking=False), np.arange(50))
+
+
+def test_a_write_waits_for_uploads_that_two_threads_queued_at_once(second_gpu, driver, monkeypatch):
+    pinned, queue, copies = pc.arange(50, place=PINNED), driver.memcpy_htod_async, []
+
+    def overtaken(*arguments):
+        queue(*arguments)
+        monkeypatch.undo()
+        other = threading.Thread(target=lambda: copies.append(pinned.to(second_gpu, blocking=False)))
+        other.start()
+        other.join()
+
+    monkeypatch.setattr(driver, "memcpy_htod_async", overtaken)
+    copies.append(pinned.to(GPU, blocking=False))
+    pinned[...] = -1
+    assert [each.tolist() for each in copies] == [[*range(50)]] * 2
+
+
+def test_a_list_of_device_tensors_stays_there(counting, second_gpu):
+    x = pc.arange(4.0, place=GPU).reshape(2, 2)
+    with counting() as used:
+        results = [pc.asarray([x[1], x[0]]), pc.to_tensor([[x[1, 0], 3], [0, x[0, 1]]]), pc.abs([*-x[::-1]])]
+    assert used.bytes_to_host == 0
+    assert [(each.place, each.tolist()) for each in results] == [(GPU, [[2, 3], [0, 1]])] * 3
+    assert pc.asarray([x[1], x[0]], place="cpu").place is pc.CPUPlace()
+    assert pc.asarray([x[1], x[0].to(second_gpu)], place=GPU).tolist() == [[2, 3], [0, 1]]
+    assert pc.arange(5)[[x[1, 1].astype(int), 0]].tolist() == [3, 0]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: pc.dot(x, 2),
+        lambda x: pc.outer([1.0, 2.0], x),
+        lambda x: pc.matmul(x, [1.0, 2.0]),
+        lambda x: pc.vecdot(x, (1.0, 2.0)),
+        lambda x: pc.einsum("i,i", x, [1.0, 2.0]),
+        lambda x: pc.concat([x, [7.0]]),
+        lambda x: pc.stack([x[0], np.float64(3), 4]),
+        lambda x: np.hstack([x, 5]),
+        lambda x: pc.nn.functional.mse_loss(x, [1.0, 3.0]),
+    ],
+)
+def test_numbers_and_lists_of_them_join_a_device(call):
+    result = call(pc.arange(2.0, place=GPU))
+    assert result.place is GPU
+    assert_same(result, call(pc.arange(2.0)).numpy())
 
 
 @pytest.mark.parametrize("place", [GPU, PINNED])

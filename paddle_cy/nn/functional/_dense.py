@@ -7,7 +7,7 @@ import operator
 from collections.abc import Container, Sequence
 from typing import Any
 
-from paddle_cy._convert import as_tensor
+from paddle_cy._convert import as_tensor, as_tensors
 from paddle_cy._registry import Op, register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, Axes
@@ -90,8 +90,8 @@ _DROPOUT = Composite("dropout", _dropout)
 def linear(x: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, name: str | None = None) -> Tensor:
     """x @ weight + bias, with a weight of shape [in, out]."""
     if bias is None:
-        return _LINEAR(as_tensor(x), as_tensor(weight))
-    return _LINEAR(as_tensor(x), as_tensor(weight), as_tensor(bias))
+        return _LINEAR(*as_tensors((x, weight)))
+    return _LINEAR(*as_tensors((x, weight, bias)))
 
 
 def padding_row(padding_idx: int | None, rows: int) -> int | None:

@@ -7,7 +7,7 @@ import operator
 from typing import Any
 
 from paddle_cy import _layout
-from paddle_cy._convert import as_tensor
+from paddle_cy._convert import as_tensors
 from paddle_cy._registry import register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike
@@ -153,7 +153,7 @@ _CROSS_ENTROPY = Composite("cross_entropy", _cross_entropy, _cross_entropy_shape
 @register
 def mse_loss(input: ArrayLike, label: ArrayLike, reduction: str = "mean", name: str | None = None) -> Tensor:
     """The squared differences: their "mean", their "sum", or each of them for "none"."""
-    return _MSE(as_tensor(input), as_tensor(label), reduction=reduction)
+    return _MSE(*as_tensors((input, label)), reduction=reduction)
 
 
 @register
@@ -167,7 +167,7 @@ def binary_cross_entropy_with_logits(
 ) -> Tensor:
     """The cross entropy of sigmoid(logit). `weight` scales each loss, and `pos_weight` its positive term."""
     weights = optional(weight, 1), optional(pos_weight, 1)
-    return _BINARY(as_tensor(logit), as_tensor(label), *weights, reduction=reduction)
+    return _BINARY(*as_tensors((logit, label)), *weights, reduction=reduction)
 
 
 @register
@@ -191,7 +191,7 @@ def cross_entropy(
     >>> pc.nn.functional.cross_entropy(pc.zeros((3, 2), "float32"), [0, 1, 1])
     Tensor(0.6931472, dtype=float32)
     """
-    x, labels = as_tensor(input), as_tensor(label)
+    x, labels = as_tensors((input, label))
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing must be from 0 to 1, got {label_smoothing}")
     # Paddle reads floating labels as soft ones when it smooths them.
