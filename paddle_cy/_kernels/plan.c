@@ -314,7 +314,9 @@ static void plan_transpose(pc_plan *plan, const axis_group *rows, const axis_gro
     plan->crowded = plan->columns.strides[PC_SRC] % (CROWDED_PITCH / 2) == 0;
     /* Memory wants long runs of the source; the cache, a tile that fits L1. */
     int far = distance != PC_IN_CORE && !plan->staged;
-    int64_t room = (far ? MAX_CHUNK / 2 : PC_CROSSED_STAGE) / width, run = (far ? 1024 : 256) / width;
+    int64_t room = (far ? MAX_CHUNK / 2 : PC_CROSSED_STAGE) / width;
+    int64_t spacing = pc_max(width, pc_min(plan->rows.strides[PC_SRC], PC_LINE));
+    int64_t run = !far ? 256 / width : spacing > width ? 1024 / spacing : 2048 / width;
     int64_t unit = width <= 8 ? PC_LINE >> __builtin_ctzll((uint64_t)width) : 8;
     cut_side(&plan->rows, pc_min(PC_MAX_SIDE, pc_divide_up(run, unit) * unit), unit);
     cut_side(&plan->columns, pc_min(PC_MAX_SIDE, pc_max(unit, room / plan->rows.block / unit * unit)), unit);
