@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import paddle_cy as pc
+from tests.conftest import SANITIZED
 
 
 def allocated():
@@ -98,6 +99,7 @@ def test_subclasses_work_and_are_collected():
         pc.Tensor.__new__(pc.Tensor)
 
 
+@pytest.mark.skipif(SANITIZED, reason="the cache is off")
 def test_freed_blocks_are_reused_within_the_limit(cache):
     assert 0 < pc.memory_stats()["cache_limit"] <= 256 * 2**20
     address = pc.empty(2**20).data_ptr()
