@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-import torch
 
 import paddle_cy as pc
 from paddle_cy.autograd import hessian, jacobian, jvp, vjp
+from tests.optional import torch
 from tests.static.test_static import X, writes
 
 

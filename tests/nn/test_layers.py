@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-import torch
 
 import paddle_cy as pc
 from paddle_cy import _registry, nn
 from paddle_cy.nn import functional as F
 from tests.autograd.differences import check_derivatives, leaf
 from tests.nn import paddle_sample
+from tests.optional import torch
 
 IMAGES, ROWS = (3, 4, 6, 5), (5, 4)
 PAIRS = [
@@ -32,9 +32,9 @@ PAIRS = [
     (lambda: nn.GELU(True), lambda: torch.nn.GELU("tanh"), ROWS),
     (lambda: nn.Softmax(0), lambda: torch.nn.Softmax(0), ROWS),
     (nn.LogSoftmax, lambda: torch.nn.LogSoftmax(-1), ROWS),
-    (nn.Silu, torch.nn.SiLU, ROWS),
+    (nn.Silu, lambda: torch.nn.SiLU(), ROWS),
     *(
-        (getattr(nn, n), getattr(torch.nn, n), ROWS)
+        (getattr(nn, n), lambda n=n: getattr(torch.nn, n)(), ROWS)
         for n in ("ReLU", "GELU", "Sigmoid", "Hardswish", "Tanh", "Softplus")
     ),
 ]

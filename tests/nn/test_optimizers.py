@@ -4,25 +4,25 @@ import gc
 
 import numpy as np
 import pytest
-import torch
 
 import paddle_cy as pc
 from paddle_cy import nn
 from paddle_cy.optimizer import SGD, Adam, AdamW, Momentum
+from tests.optional import torch
 
 RULES = [
-    (SGD, {"weight_decay": 0.1}, torch.optim.SGD, {"weight_decay": 0.1}),
-    (Momentum, {}, torch.optim.SGD, {"momentum": 0.9}),
-    (Momentum, {"momentum": 0.5, "use_nesterov": True}, torch.optim.SGD, {"momentum": 0.5, "nesterov": True}),
-    (Adam, {}, torch.optim.Adam, {}),
+    (SGD, {"weight_decay": 0.1}, "SGD", {"weight_decay": 0.1}),
+    (Momentum, {}, "SGD", {"momentum": 0.9}),
+    (Momentum, {"momentum": 0.5, "use_nesterov": True}, "SGD", {"momentum": 0.5, "nesterov": True}),
+    (Adam, {}, "Adam", {}),
     (
         Adam,
         {"beta1": 0.5, "epsilon": 0.1, "weight_decay": 0.2},
-        torch.optim.Adam,
+        "Adam",
         {"betas": (0.5, 0.999), "eps": 0.1, "weight_decay": 0.2},
     ),
-    (AdamW, {}, torch.optim.AdamW, {}),
-    (AdamW, {"apply_decay_param_fun": lambda name: name != "w"}, torch.optim.Adam, {}),
+    (AdamW, {}, "AdamW", {}),
+    (AdamW, {"apply_decay_param_fun": lambda name: name != "w"}, "Adam", {}),
 ]
 
 
@@ -30,7 +30,10 @@ RULES = [
 def test_steps_match_pytorch_even_under_autocast(rule, options, reference, its_options, place):
     start = np.linspace(-1, 2, 6, dtype=np.float32)
     ours, theirs = nn.Parameter(start, place=place, name="w"), torch.tensor(start, requires_grad=True)
-    optimizer, other = rule(0.1, parameters=[ours, ours], **options), reference([theirs], 0.1, **its_options)
+    optimizer, other = (
+        rule(0.1, parameters=[ours, ours], **options),
+        getattr(torch.optim, reference)([theirs], 0.1, **its_options),
+    )
     for step in range(6):
         pc.sin(ours * (step + 1)).sum().backward()
         torch.sin(theirs * (step + 1)).sum().backward()
