@@ -213,7 +213,7 @@ INLINE __m128 floats_from_longs(const char *src, int is_signed)
 {
     typedef uint64_t words __attribute__((vector_size(32)));
     words bits = (words)_mm256_loadu_si256((const void *)src);
-    words lost = (words)((bits + (is_signed ? 1ULL << 52 : 0)) >> 53 != 0) & 0x7ff;
+    words lost = (words)((bits + (is_signed ? (uint64_t)1 << 52 : 0)) >> 53 != 0) & 0x7ff;
     bits = (bits | ((bits & lost) + lost)) & ~lost;
     __m256d high = (__m256d)((bits >> 32) ^ (is_signed ? 0x4530000080000000 : 0x4530000000000000));
     __m256d low = (__m256d)((bits & 0xffffffff) | 0x4330000000000000);
