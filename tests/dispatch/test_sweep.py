@@ -107,6 +107,7 @@ def test_every_overridable_function_has_a_sample():
         for each in overrides.get_overridable_numpy_array_functions()
         if each.__module__ in modules
     }
+    listed.discard(("numpy", "in1d"))  # deprecated, and gone from NumPy 2.4
     assert len(listed) > 250
     assert listed - {(each.__module__, each.__name__) for each in sampled} == set()
 

@@ -27,7 +27,7 @@ def test_a_tensor_names_its_namespace_and_device():
 
 def test_inspection_agrees_with_numpy():
     ours, theirs = pc.__array_namespace_info__(), np.__array_namespace_info__()
-    assert ours.capabilities() == theirs.capabilities()
+    assert ours.capabilities() == {"max dimensions": 64, **theirs.capabilities()}  # NumPy 2.1 omits it
     assert ours.default_dtypes() == theirs.default_dtypes()
     assert ours.default_device() is ours.devices()[0] is pc.CPUPlace()
     for wanted in (None, "numeric", ("bool", "unsigned integer")):

@@ -72,6 +72,8 @@ EXPORTS = {
     "dlpack": lambda tensor: np.from_dlpack(tensor, copy=False),
     "capsule": lambda tensor: pc.from_dlpack(tensor.__dlpack__(max_version=(1, 0), copy=False)),
 }
+if not np.from_dlpack(np.ones(1)).flags.writeable:  # early NumPy 2 makes every import read-only
+    del EXPORTS["dlpack"]
 
 
 class Mirror(RuleBasedStateMachine):
