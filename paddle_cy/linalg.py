@@ -22,6 +22,7 @@ from paddle_cy.ops.movement import astype, stack
 from paddle_cy.ops.operands import (
     NUMBERS,
     as_operands,
+    as_setting,
     broadcast_shapes,
     common_dtype,
     compute_dtype,
@@ -321,7 +322,9 @@ def vector_norm(
 ) -> Tensor:
     """The norm of order `ord` over the given axes, or all of them."""
     x = as_tensor(x)
-    return _VECTOR_NORM(x, axis=sorted_axes(axis, x.ndim), keepdims=bool(keepdims), ord=float(ord))
+    return _VECTOR_NORM(
+        x, axis=sorted_axes(axis, x.ndim), keepdims=bool(keepdims), ord=as_setting("ord", ord)
+    )
 
 
 @register

@@ -15,6 +15,7 @@ from paddle_cy._dispatch.fallback import rebuilt, run_function, words
 from paddle_cy._export import host_view
 from paddle_cy._registry import FUNCTIONS
 from paddle_cy._tensor import Tensor
+from paddle_cy.ops.operands import is_recorded
 from paddle_cy.ops.views import phantom
 
 _Function = Callable[..., Any]
@@ -80,6 +81,10 @@ def _if_needed(function: _Function) -> _Function:
         return function(*operands, **options) if needs_ops(operands, *options.values()) else NotImplemented
 
     return call
+
+
+def _if_recorded(function: _Function) -> _Function:
+    return lambda x: function(x) if is_recorded(x) else NotImplemented
 
 
 def _astype(x: Any, dtype: Any, **options: Any) -> Any:
@@ -173,6 +178,10 @@ _ADAPTED: list[tuple[Any, _Function, str]] = [
             ("vsplit", "ary indices_or_sections /"),
             ("rollaxis", "a / axis start"),
         )
+    ),
+    *(
+        (getattr(np, name), _if_recorded(FUNCTIONS[name]), "x /")
+        for name in words("unique_all unique_counts unique_inverse unique_values")
     ),
     (np.append, composites.append, "arr values / axis"),
     (np.argsort, composites.unstable_by_default(FUNCTIONS["argsort"]), "a / axis kind -order stable"),

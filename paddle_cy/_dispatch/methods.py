@@ -11,6 +11,8 @@ import numpy as np
 from paddle_cy._convert import as_tensor
 from paddle_cy._tensor import Tensor, attach, method
 from paddle_cy._typing import ArrayLike
+from paddle_cy.ops.creation import asarray
+from paddle_cy.ops.operands import is_recorded
 
 _numpy = cast("Any", np)  # its stubs say that these functions return ndarrays
 
@@ -62,13 +64,20 @@ class Flat:
         return map(self._tensor.__getitem__, np.ndindex(self._tensor.shape))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        if is_recorded(self._tensor):
+            raise NotImplementedError("`flat` as an array has no gradient; use ravel(), or detach() first")
         return np.asarray(self._tensor.reshape(-1, copy=copy), dtype, copy=False if copy is False else None)
 
     def __getitem__(self, key: Any) -> Tensor:
         return self._tensor[np.unravel_index(self._positions(key), self._tensor.shape)]
 
     def __setitem__(self, key: Any, values: ArrayLike) -> None:
-        put(self._tensor, self._positions(key), values)
+        target, positions = self._tensor, self._positions(key)
+        if not is_recorded(target) and not is_recorded(values):
+            put(target, positions, values)
+        elif (given := asarray(values, target.dtype).reshape(-1)).size:
+            positions = np.ravel(positions)
+            target[np.unravel_index(positions, target.shape)] = given[np.arange(positions.size) % given.size]
 
     def _positions(self, key: Any) -> Any:
         positions = range(len(self))

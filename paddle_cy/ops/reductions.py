@@ -23,6 +23,7 @@ from paddle_cy.ops.operands import (
     BOOL,
     INT64,
     UINT64,
+    as_setting,
     compute_dtype,
     deliver,
     inexact_dtype,
@@ -355,7 +356,7 @@ def _spread(
 ) -> Tensor:
     if builtins.all(ddofs):
         raise ValueError("give `ddof` or `correction`, not both")
-    x, correction = as_tensor(x), float(ddofs[0] or ddofs[1] or 0)
+    x, correction = as_tensor(x), as_setting("ddof", ddofs[0] or ddofs[1] or 0)
     axes, keepdims = sorted_axes(axis, x.ndim), bool(keepdims)
     if dtype is not None:
         x = astype(x, _dtype.promote(x.dtype, dtype) if is_inexact(x.dtype) else dtype, copy=False)

@@ -141,15 +141,22 @@ def test_arange_and_the_set_functions_pass_gradients_on():
     check_derivatives(lambda start, step: pc.arange(start, 2, step), [np.array(0.3), np.array(0.4)])
     assert pc.arange(leaf(0.3), 2, leaf(0.4)).tolist() == np.arange(0.3, 2, 0.4).tolist()
     x = leaf([[3.0, 1], [3, 2]])
-    for values in (pc.unique_values(x), pc.unique_all(x)[0], pc.unique_counts(x)[0], pc.unique_inverse(x)[0]):
+    for values in (pc.unique_values(x), pc.unique_all(x)[0], np.unique_counts(x)[0], pc.unique_inverse(x)[0]):
         assert pc.grad(values * values, x)[0].tolist() == [[6, 2], [0, 4]]
 
 
 @pytest.mark.parametrize(
-    ("name", "setting"), [("leaky_relu", "negative_slope"), ("softplus", "beta"), ("dropout", "p")]
+    ("function", "setting"),
+    [
+        (pc.nn.functional.leaky_relu, "negative_slope"),
+        (pc.nn.functional.softplus, "beta"),
+        (pc.nn.functional.dropout, "p"),
+        (pc.linalg.vector_norm, "ord"),
+        (pc.var, "ddof"),
+    ],
 )
-def test_a_setting_that_needs_a_gradient_is_refused(name, setting):
-    function, value = getattr(pc.nn.functional, name), leaf(0.5)
+def test_a_setting_that_needs_a_gradient_is_refused(function, setting):
+    value = leaf(0.5)
     with pytest.raises(NotImplementedError, match=f"`{setting}`"):
         function(pc.ones(2), **{setting: value})
-    assert function(pc.ones(2), **{setting: value.detach()}).shape == (2,)
+    assert function(pc.ones(2), **{setting: value.detach()}).stop_gradient

@@ -183,3 +183,17 @@ def test_clipping_in_place_keeps_the_gradient():
     y = x * 1
     np.clip(y, 0, 1, out=y)
     assert (y.tolist(), pc.grad(y, x)[0].tolist()) == ([0, 0.5, 1], [0, 1, 0])
+
+
+def test_flat_passes_gradients_on_or_raises():
+    def function(x, w):
+        y = x * 1
+        y.T.flat[1:4] = w
+        y.flat[-1] = 7
+        return y, x.flat[[0, 3]]
+
+    x, w = np.arange(6.0).reshape(2, 3), np.array([-1.0, -2])
+    check_derivatives(function, [x, w])
+    assert function(leaf(x), leaf(w))[0].tolist() == function(x, w)[0].tolist()
+    with pytest.raises(NotImplementedError, match="ravel"):
+        pc.sum(leaf(x).flat)
