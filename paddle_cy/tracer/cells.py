@@ -67,6 +67,9 @@ class Cell:
             cell = cell.cut.parent
         return found
 
+    def is_writable(self) -> bool:
+        return all(cut.op.name in _INVERTIBLE for cut in self.cuts())
+
     def check_writable(self) -> None:
         for cut in self.cuts():
             if cut.op.name not in _INVERTIBLE:

@@ -38,6 +38,12 @@ def mark_persistent(tensor: Tensor) -> None:
     _buffers[id(tensor)] = tensor
 
 
+def is_state(tensor: Tensor) -> bool:
+    """Whether a tensor is a parameter, a buffer or a leaf that needs a gradient, whatever it was made of."""
+    is_leaf = tensor._root is None and needs_gradient(tensor) and tensor._grad_state.node is None
+    return type(tensor) is not Tensor or id(tensor) in _buffers or is_leaf
+
+
 def is_persistent(tensor: Tensor) -> bool:
     """Whether a program refers to the tensor itself, and not to a copy of the values that it has now."""
     root = tensor if tensor._root is None else tensor._root

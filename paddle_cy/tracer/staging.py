@@ -9,10 +9,11 @@ from paddle_cy import _indexing, _movement, _views
 from paddle_cy._registry import OPERAND, OPS, Op
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer import steps
-from paddle_cy.tracer.cells import ByIdentity, Cell, Cut, without_layout
+from paddle_cy.tracer.cells import Cell, Cut, without_layout
 from paddle_cy.tracer.history import is_persistent
 from paddle_cy.tracer.observers import Observer, observer, observers
 from paddle_cy.tracer.program import RANDOM, Block, ProgramCell, Variable, describe
+from paddle_cy.tracer.recipes import Recipes, append_recipe
 from paddle_cy.tracer.scope import Scope
 
 
@@ -60,7 +61,7 @@ class Guard(Observer):
 
     def __init__(self, block: Block) -> None:
         super().__init__()
-        self.block, self.recipes = block, ByIdentity()
+        self.block, self.recipes = block, Recipes()
 
     def see(self, op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
         if (symbolic := Variable in map(type, inputs)) or op.name in RANDOM:
@@ -72,16 +73,19 @@ class Guard(Observer):
         tensors = [each for each in inputs if isinstance(each, Tensor)]
         if self.block._updates and any(_updated(self.block, each) for each in tensors):
             return stage(op, inputs, attrs, self.block)
-        result = steps.interpret(op, inputs, attrs)
-        followed = [each for each in tensors if is_persistent(each) or self.recipe_of(each)]
-        if followed and not op.writes and isinstance(result, Tensor):
-            versions = [(each._storage, each._storage.version) for each in (*tensors, result)]
-            self.recipes.set(result, (op, inputs, without_layout(attrs), versions))
-        return result
+        return self._run(op, inputs, attrs)
 
-    def recipe_of(self, tensor: Tensor) -> Any:
-        recipe = self.recipes.get(tensor)
-        return recipe if recipe and all(storage.version == then for storage, then in recipe[3]) else None
+    def _run(self, op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
+        recipes, given, plain = self.recipes, inputs, without_layout(attrs)
+        if any(map(recipes.follows, inputs)):
+            given, plain = with_masks_resolved(op, inputs, plain, lambda mask: not recipes.follows(mask))
+        written = recipes.before_write(given) if op.writes else None
+        result = steps.interpret(op, inputs, attrs)
+        if written is not None:
+            recipes.after_write(inputs[0], written, plain["key"])
+        elif not op.writes:
+            recipes.note(op, given, plain, result)
+        return result
 
 
 def building(block: Block) -> Scope:
@@ -103,28 +107,13 @@ def lift(block: Block, tensor: Tensor) -> Variable:
     if type(tensor) is Variable:
         return tensor
     guard = next((each for each in observers() if isinstance(each, Guard)), None)
-    if guard is None or not guard.recipe_of(tensor):
-        if (name := _updated(block, tensor)) is None:
-            return block._lift(tensor, is_persistent(tensor))
-        if tensor._root is not None:
-            raise NotImplementedError("this view is from before the program wrote to its base; cut it again")
-        return block.vars[name]
-    # A recipe is from before any write of the program's, so it reads the tensors as a run finds them.
-    made: dict[int, Variable] = {}
-    waiting = [tensor]
-    while waiting:
-        top = waiting[-1]
-        if id(top) not in made:
-            if recipe := guard.recipe_of(top):
-                op, inputs, attrs, _ = recipe
-                if missing := [each for each in inputs if isinstance(each, Tensor) and id(each) not in made]:
-                    waiting += missing
-                    continue
-                made[id(top)] = block._append(op, [made.get(id(each), each) for each in inputs], attrs)
-            else:
-                made[id(top)] = block._lift(top, is_persistent(top))
-        waiting.pop()
-    return made[id(tensor)]
+    if guard is not None and (recipe := guard.recipes.of(tensor)):
+        return append_recipe(block, tensor, recipe)
+    if (name := _updated(block, tensor)) is None:
+        return block._lift(tensor, is_persistent(tensor))
+    if tensor._root is not None:
+        raise NotImplementedError("this view is from before the program wrote to its base; cut it again")
+    return block.vars[name]
 
 
 def with_masks_resolved(

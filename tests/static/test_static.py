@@ -152,6 +152,79 @@ def test_parameters_are_live_even_through_eager_ops():
     np.testing.assert_array_equal(found[1], 3 * X.T @ np.ones((2, 2)))
 
 
+def added_to(w):
+    v = w * 2
+    v += 1
+    return v
+
+
+def assembled(w):
+    v = pc.zeros((2, 3))
+    row = v[1]
+    row[...] = w
+    v[0, np.array([True, False, True])] = w[0]
+    return v.sum(0) * row
+
+
+def with_a_constant_that_changes_later(w):
+    factor = pc.ones(3)
+    v = w * factor
+    factor += 1
+    return v
+
+
+def written_through_a_view(w):
+    v = w * 2
+    whole, tail = v[::-1], v[1:]
+    tail *= 3
+    return whole
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        added_to,
+        assembled,
+        with_a_constant_that_changes_later,
+        written_through_a_view,
+        lambda w: w[np.array([True, False, True])].sum(),
+        lambda w: pc.linalg.slogdet(pc.eye(3) * w.detach())[1] * w,
+    ],
+)
+def test_what_is_made_of_a_parameter_follows_it_through_writes(make):
+    w = nn.Parameter(pc.asarray([1.0, 2.0, 3.0]))
+    built = Built(lambda x: x * make(w), np.ones(3))
+    slope = prim.grad(built.ys[0], w)
+    w.set_value([5.0, 7.0, -1.0])
+    expected = pc.ones(3) * make(w)
+    np.testing.assert_allclose(built.run()[0], expected.numpy())
+    slopes = [pc.autograd.jvp(lambda v: (pc.ones(3) * make(v)).sum(), w, unit)[1] for unit in pc.eye(3)]
+    np.testing.assert_allclose(built.run([slope])[0], [each.item() for each in slopes])
+
+
+def test_a_write_that_hides_a_parameter_is_refused():
+    w, table = nn.Parameter(pc.ones(3)), pc.zeros((2, 3))
+    row = table[0]
+    with static.program_guard(static.Program()):
+        x = static.data("x", [3])
+        row[...] = w
+        for hidden in row, table:
+            with pytest.raises(NotImplementedError, match="hidden"):
+                x * hidden
+
+
+def test_copies_made_under_the_guard_keep_their_own_values():
+    w, layer = nn.Parameter(pc.ones(2)), nn.Layer()
+
+    def function(x):
+        layer.register_buffer("average", w.detach().copy())
+        before = w * 2
+        w.set_value([5.0, 5.0])
+        return x * layer.average, x * before
+
+    np.testing.assert_array_equal(Built(function, np.ones(2)).run(), [[1, 1], [2, 2]])
+
+
 def test_each_run_updates_batch_norms_statistics():
     layer, batch = nn.BatchNorm1D(3), X.astype(np.float32)
     twin = copy.deepcopy(layer)
