@@ -105,6 +105,16 @@ def _checked_results(block: Block, op: Operator, returned: Any) -> list[Any]:
     return [lift(block, result) for result in results]
 
 
+def _check_reads(block: Block, op: Operator, made: list[Operator]) -> None:
+    """Any other op's result might come later in the block than the place of `op`."""
+    known = set(op._operands)
+    for each in made:
+        for name in each.input_arg_names:
+            if not (name in known or name in block._constants or name in block._live or name in block._feeds):
+                raise ValueError(f"the rule for {op.type} read {name!r}, which is none of its operands")
+        known.update(each._results)
+
+
 def _expand(block: Block, op: Operator, rule: Rule, copy: Rule) -> list[Operator] | None:
     """The ops that a rule puts in the place of `op`, with its results under the old names."""
     start = len(block.ops)
@@ -126,6 +136,7 @@ def _expand(block: Block, op: Operator, rule: Rule, copy: Rule) -> list[Operator
         renamed[name] = old
     made = block.ops[start:]
     del block.ops[start:]
+    _check_reads(block, op, made)
     for each in made:
         each._results = tuple([renamed.get(name, name) for name in each._results])
         each._operands = tuple([renamed.get(x, x) for x in each._operands])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -107,8 +108,9 @@ class _Simplifier:
         if (operand := self._passed_through(op)) is not None:
             earlier: tuple[str, ...] = (operand,)
         else:
-            # Text tells 1 from 1.0 and True, and 0.0 from -0.0.
-            earlier = self.seen.setdefault((op.type, repr(operands), repr(op.attrs)), op._results)
+            # Text tells 1 from 1.0 and True, and 0.0 from -0.0. It hides the sign of a NaN.
+            signs = [math.copysign(1, each) for each in operands if isinstance(each, float)]
+            earlier = self.seen.setdefault((op.type, repr(operands), repr(op.attrs), *signs), op._results)
         self.same.update(zip(op._results, earlier, strict=True))
         return op if earlier is op._results or not self.outputs.isdisjoint(op._results) else None
 

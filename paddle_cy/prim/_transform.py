@@ -9,7 +9,7 @@ from paddle_cy._convert import as_tensor
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike
 from paddle_cy.ops.operands import is_inexact
-from paddle_cy.prim._primitives import fill
+from paddle_cy.prim._primitives import emit, fill
 from paddle_cy.prim._rewrite import as_block, editing, lower_to_primitives
 from paddle_cy.static._plan import needed_ops
 from paddle_cy.tracer.engine import leaves_behind
@@ -304,7 +304,11 @@ def _lowered(outputs: Any, inputs: Any) -> tuple[Block, list[Variable], list[Var
 
 
 def _shaped_like(given: Any, variables: list[Variable], found: list[Any]) -> Any:
-    results = [fill(x.shape, 0, x.dtype) if d is None else d for x, d in zip(variables, found, strict=True)]
+    """Each is a new Variable, since a rule may pass its seed on to several, and the user may write to one."""
+    results = [
+        fill(x.shape, 0, x.dtype) if d is None else emit("cast", d, dtype=d.dtype)
+        for x, d in zip(variables, found, strict=True)
+    ]
     return results if isinstance(given, list | tuple) else results[0]
 
 

@@ -185,3 +185,25 @@ def test_no_step_recurses_along_a_program():
     prim.prim2orig(built.block)
     prim.simplify(built.block, [*built.ys, slope])
     assert static.Executor().run(built.program.clone(), built.feed, [*built.ys, slope]) == [1500, 1]
+
+
+def test_a_write_to_one_derivative_changes_no_other():
+    built = Built(lambda x, y: x + y, X, X)
+    first, second = prim.grad(built.ys[0], built.xs)
+    first *= 5
+    np.testing.assert_array_equal(built.run([first, second]), [np.full(X.shape, 5), np.ones(X.shape)])
+
+
+def test_simplify_tells_the_signs_of_nans_apart():
+    built = Built(lambda x: pc.copysign(x, np.nan) - pc.copysign(x, -np.nan), X)
+    prim.simplify(built.block, built.ys)
+    np.testing.assert_array_equal(built.run()[0], 2 * abs(X))
+
+
+def test_a_rule_cannot_read_a_later_result():
+    built = Built(lambda x: pc.tanh(x) * 2, X)
+    before = str(built.program)
+    prim.register_composite("tanh")(lambda x: built.ys[0] + x)
+    with pytest.raises(ValueError, match="the rule for tanh read"):
+        prim.lower_composite(built.block)
+    assert str(built.program) == before
