@@ -11,6 +11,7 @@ from paddle_cy._tensor import Tensor, attach, method
 from paddle_cy._typing import ArrayLike
 from paddle_cy.autograd import gradients
 from paddle_cy.tracer import history
+from paddle_cy.tracer.observers import tangent_levels
 from paddle_cy.tracer.tape import State
 from paddle_cy.tracer.tracer import get_current_tracer
 
@@ -23,6 +24,8 @@ def _get_stop_gradient(self: Tensor) -> bool:
 def _set_stop_gradient(self: Tensor, stop_gradient: bool) -> None:
     (history.stop if stop_gradient else history.start)(self)
     history.own_state(self).chosen = True
+    for level in tangent_levels.get() if stop_gradient else ():
+        level.stop(self)
 
 
 def _get_grad(self: Tensor) -> Tensor | None:

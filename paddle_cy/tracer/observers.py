@@ -33,6 +33,9 @@ class Observer:
         """Whether to see the ops of a backward pass. Raises if there may be no such pass."""
         return True
 
+    def stop(self, tensor: Tensor) -> None:
+        """Is told that the user has set the tensor's `stop_gradient`."""
+
     def share(self, tensor: Tensor, twin: Tensor) -> None:
         """Is told that the tape holds `twin` in the place of `tensor`."""
 

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from paddle_cy import _dtype, _movement, _views
-from paddle_cy._registry import Op
+from paddle_cy._registry import OPS, Op
+from paddle_cy._strided import alias
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer import steps
 from paddle_cy.tracer.cells import ByIdentity, Cell, Cut, is_view, without_layout
@@ -51,6 +52,13 @@ class Level(Observer):
 
     def seed(self, tensor: Tensor, tangent: Tensor) -> None:
         self._cells.set(tensor, _TangentCell(tensor, tangent))
+
+    def stop(self, tensor: Tensor) -> None:
+        """From here on it counts as a detached view, while what the tape has saved keeps its tangent."""
+        cell = self._cells.get(self._original(tensor))
+        if cell is not None and cell.base.value is not None:
+            detached = self._originals.set(tensor, alias(tensor))
+            self._cells.set(detached, _TangentCell(tensor, None, Cut(cell, OPS["detach"], (), {})))
 
     def share(self, tensor: Tensor, twin: Tensor) -> None:
         self._originals.set(twin, self._original(tensor))

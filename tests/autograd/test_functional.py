@@ -102,3 +102,20 @@ def test_jvp_refuses_to_drop_a_tangent():
         jvp(pc.sin, pc.ones(2), pc.ones(3))
     with pytest.raises(TypeError, match="int64"):
         jvp(pc.sin, pc.arange(2))
+
+
+def test_stop_gradient_stops_a_tangent_from_then_on():
+    def partly_stopped(x):
+        y = x * x
+        cubed = y * y * y
+        y.stop_gradient = True
+        return (y * x + y[::-1] + cubed).sum()
+
+    def detached(x):
+        y = (x * x).detach()
+        return (y * x + y[::-1] + x**6).sum()
+
+    x = pc.asarray([1.0, 2.0])
+    assert jvp(partly_stopped, x)[1].item() == 1 + 4 + 6 + 6 * 32
+    second = [jvp(lambda z, f=f: vjp(f, z)[1], x)[1].tolist() for f in (partly_stopped, detached)]
+    assert second == [[30, 30 * 16]] * 2
