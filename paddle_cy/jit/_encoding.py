@@ -21,7 +21,7 @@ from paddle_cy.ops.operands import NUMBERS
 from paddle_cy.prim._rewrite import op_named
 from paddle_cy.tracer.program import Block, Program, describe
 
-_SPECIAL_FLOATS = {"nan": math.nan, "inf": math.inf, "-inf": -math.inf}
+_SPECIAL_FLOATS = {"nan": math.nan, "-nan": -math.nan, "inf": math.inf, "-inf": -math.inf}
 _DECODERS: dict[str, Callable[[Any], Any]] = {
     "float": lambda text: _SPECIAL_FLOATS[text],
     "complex": lambda parts: complex(*decode(parts)),
@@ -38,7 +38,8 @@ def encode(value: Any) -> Any:
     if value is None or type(value) in (bool, int, str):
         return value
     if type(value) is float:
-        return value if math.isfinite(value) else {"float": str(value)}
+        sign = "-" if math.copysign(1, value) < 0 else ""
+        return value if math.isfinite(value) else {"float": f"{sign}{abs(value)}"}
     if isinstance(value, tuple | list):
         return list(map(encode, value))
     if type(value) is complex:

@@ -45,6 +45,11 @@ def _digest(weights: dict[str, Tensor]) -> str:
     return digest.hexdigest()
 
 
+def _programs_digest(programs: list[Any]) -> str:
+    """It ignores how the JSON text is laid out."""
+    return hashlib.sha256(json.dumps(programs, sort_keys=True).encode()).hexdigest()
+
+
 def _own_weights(path: str) -> str | None:
     """The weights that an earlier save to this very path wrote."""
     with (
@@ -102,6 +107,7 @@ def save(traced: TracedLayer | LoadedLayer, path: str | os.PathLike[str]) -> Non
             "weights": name,
             "sha256": digest,
             "programs": programs,
+            "programs_sha256": _programs_digest(programs),
         }
         text = json.dumps(record, allow_nan=False, indent=1)
         old, new = _own_weights(target), os.path.join(os.path.dirname(target), name)
@@ -158,7 +164,7 @@ def _read(path: str, text: bytes) -> LoadedLayer:
     if type(version) is not int or version != VERSION:
         raise ValueError(f"its version, {version!r}, is not a known one")
     kinds = {"format": str, "version": int, "weights": str, "sha256": str, "programs": list}
-    _, _, name, digest, programs = fields(record, "the file", **kinds)
+    _, _, name, digest, programs, programs_digest = fields(record, "the file", **kinds, programs_sha256=str)
     if name != os.path.basename(name) or not name.endswith(".safetensors") or not programs:
         raise ValueError(f"it needs a program, and a safetensors file in its own folder, not {name!r}")
     weights: Any = io.load(os.path.join(os.path.dirname(path), name))
@@ -174,7 +180,10 @@ def _read(path: str, text: bytes) -> LoadedLayer:
             raise ValueError(f"the weight {key!r} is {describe(fetched[key])}, not {describe(spec)}")
         return fetched[key]
 
-    return LoadedLayer([decode_replay(program, fetch) for program in programs])
+    replays = [decode_replay(program, fetch) for program in programs]
+    if _programs_digest(programs) != programs_digest:  # last, since the other checks can say what is wrong
+        raise ValueError("its programs have changed since they were saved")
+    return LoadedLayer(replays)
 
 
 def load(path: str | os.PathLike[str]) -> LoadedLayer:

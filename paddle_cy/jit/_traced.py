@@ -146,7 +146,9 @@ class TracedLayer:
             raise TypeError(f"only a layer or a function can be traced, got {type(layer).__name__}")
         self._layer = layer
         self._layers: list[Layer] = []
-        self._members: list[tuple[dict[str, Any], str, Any]] = []  # where each sublayer and tensor was
+        self._members: list[tuple[dict[str, Any], str, Any]] = []  # where each sublayer, tensor or None was
+        self._attributes: list[dict[str, Any]] = []  # of each layer, which grow when it gains a member
+        self._sizes: list[int] = []
         self._state: list[Tensor] = []
         self._replays: dict[tuple[Any, ...], Replay] = {}
         self._latest: Replay | None = None
@@ -173,11 +175,13 @@ class TracedLayer:
         return self._latest
 
     def _mode(self) -> tuple[Any, ...]:
-        """What, beside the inputs, a program holds for. Programs of members since replaced are dropped."""
+        """What, beside the inputs, a program holds for. All are dropped once the members have changed."""
+        changed = list(map(len, self._attributes)) != self._sizes
         for attributes, name, member in self._members:
             if attributes.get(name) is not member:
-                self._replays.clear()
-                self._members = []
+                changed = True
+        if changed:
+            self._replays.clear()
         return *map(_TRAINING, self._layers), *map(_DTYPE, self._state)
 
     def _key(self, inputs: list[Tensor]) -> tuple[Any, ...]:
@@ -186,7 +190,9 @@ class TracedLayer:
     def _trace(self, inputs: list[Tensor]) -> Any:
         returned, self._latest = _capture(self._layer, inputs)
         self._layers, self._state = _layers_of(self._layer), _state_of(self._layer)
-        known = set(map(id, (*self._layers, *self._state)))
+        self._attributes = list(map(vars, self._layers))
+        self._sizes = list(map(len, self._attributes))
+        known = set(map(id, (*self._layers, *self._state, None)))
         self._members = [
             (vars(layer), name, member)
             for layer in self._layers

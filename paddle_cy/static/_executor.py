@@ -47,6 +47,13 @@ def _runnable_updates(block: Block, fed: Sequence[str]) -> list[str]:
     ]
 
 
+def _check_readable(values: Sequence[Any]) -> None:
+    """A run is hidden from a trace, which has to refuse it first, as it would refuse `numpy()`."""
+    for each in values:
+        if isinstance(each, Tensor) and each._storage.pending is not None:
+            each._storage.pending()
+
+
 class Executor:
     """Runs programs on a place: by default, the expected one."""
 
@@ -76,6 +83,8 @@ class Executor:
             _name_in(block, x) for x in ([wanted] if isinstance(wanted, Tensor | str) else wanted)
         )
         given = {_name_in(block, key): value for key, value in (feed or {}).items()}
+        if observer.get() is not None:
+            _check_readable((*given.values(), *block._live.values()))
         with Scope(lambda: {observer: None, grad_enabled: False}):
             inputs = [self._fed(block, name, value) for name, value in given.items()]
             plan = self._plan(block, tuple(given), fetches)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import weakref
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -158,8 +159,9 @@ class SealedRecording(Recording):
         self._seals: dict[int, tuple[Any, Callable[[], None], Any]] = {}
         self.written: list[weakref.ref[Tensor]] = []  # the constants that have been written to
         self._read = ByIdentity()
+        self._thread = threading.get_ident()
         for tensor in state:
-            self._seal(tensor)
+            self._seal(tensor, public=True)
 
     def add_input(self, tensor: Tensor, name: str) -> str:
         variable = self._block._declare(tensor, name)
@@ -168,14 +170,18 @@ class SealedRecording(Recording):
         self._seal(tensor)
         return variable._name
 
-    def _seal(self, tensor: Tensor) -> None:
-        """Every access to a storage's bytes first calls its `pending`."""
+    def _seal(self, tensor: Tensor, public: bool = False) -> None:
+        """Every access to a storage's bytes first calls its `pending`. Other threads may use a public one."""
         storage = tensor._storage
         if id(storage) not in self._seals or storage.pending is None:
-            seal = partial(self._check_access, storage.pending)
+            seal = partial(self._check_access, public, storage.pending)
             self._seals[id(storage)], storage.pending = (storage, seal, storage.pending), seal
 
-    def _check_access(self, earlier: Callable[[], None] | None) -> None:
+    def _check_access(self, public: bool, earlier: Callable[[], None] | None) -> None:
+        if not public and threading.get_ident() != self._thread:
+            raise RuntimeError(
+                "cannot use a traced value in another thread, whose ops the trace does not see"
+            )
         if any(isinstance(each, Capture) and each.recording is self for each in observers()):
             raise RuntimeError(
                 "cannot read a traced value into Python, because the program would keep it as a constant; "
@@ -196,7 +202,7 @@ class SealedRecording(Recording):
             history.is_persistent(tensor)
             or id(tensor if tensor._root is None else tensor._root) in self._state
         ):
-            self._seal(tensor)
+            self._seal(tensor, public=True)
             return True
         if id(tensor._storage) in self._seals:
             raise NotImplementedError(
@@ -236,7 +242,7 @@ class SealedRecording(Recording):
         whole = root if self._cells.get(root) is base else tensor
         if base.value is None:
             if self._cells.get(whole) is not base or (
-                writes and (whole is not root or root._storage.borrowed)
+                writes and (whole is not root or root._storage.borrowed or root._storage.exports)
             ):
                 raise NotImplementedError(
                     f"cannot capture this use of a {describe(tensor)} tensor, whose memory is from outside "

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import pytest
 import paddle_cy as pc
 from paddle_cy import imperative, nn, prim, static
 from paddle_cy.jit import TracedLayer
+from tests.prim.programs import Built
 from tests.static.test_static import X, writes
 
 
@@ -204,4 +206,42 @@ def test_a_replaced_member_makes_it_trace_again():
     layer[1]._mean = pc.ones(4, "float32")
     same(traced([x]), [layer(x)])
     layer[3] = nn.Linear(4, 1)
+    same(traced([x]), [layer(x)])
+
+
+def in_a_thread(function, *arguments):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def test_a_traced_value_cannot_leave_by_a_side_door():
+    built = Built(lambda x: x * 3, np.ones(2))
+
+    def through_an_earlier_export(x):
+        buffer = pc.zeros(2)
+        array = buffer.numpy()
+        buffer[...] = x
+        return x * array[0]
+
+    for function, message in (
+        (through_an_earlier_export, "from outside"),
+        (lambda x: x + in_a_thread(pc.sin, x), "another thread"),
+        (lambda x: x + static.Executor().run(built.program, {"x0": x}, built.ys)[0], "traced value"),
+    ):
+        with pytest.raises(RuntimeError, match=message):
+            TracedLayer.trace(function, [pc.ones(2)])
+
+
+def test_another_thread_may_use_the_layer_during_a_trace():
+    layer, x, served = nn.Linear(3, 2), batch(), []
+    output, _ = TracedLayer.trace(lambda y: (layer(y), served.append(in_a_thread(layer, x)))[0], [x])
+    same(served, [output])
+
+
+def test_a_new_member_makes_it_trace_again():
+    layer, x = nn.Sequential(nn.Linear(3, 2, bias_attr=False)), batch()
+    traced = TracedLayer.trace(layer, [x])[1]
+    layer[0].bias = nn.Parameter(pc.ones(2, "float32"))
+    same(traced([x]), [layer(x)])
+    layer.add_sublayer("last", nn.Tanh())
     same(traced([x]), [layer(x)])

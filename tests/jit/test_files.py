@@ -17,7 +17,13 @@ SAMPLES = Path(__file__).parent / "samples"
 
 def unusual(x):
     z = pc.fft.fft(x[..., ::-1, None].astype("float64") * (1 + 2j) + pc.asarray([0.5j]), axis=0)
-    return pc.where(x > 1, np.nan, x * -0.0), pc.minimum(x, np.inf), z, *pc.linalg.slogdet(x[:2, :2])
+    return (
+        pc.where(x > 1, np.nan, x * -0.0),
+        pc.minimum(x, np.inf),
+        pc.copysign(x, -np.nan),
+        z,
+        *pc.linalg.slogdet(x[:2, :2]),
+    )
 
 
 def test_a_program_runs_in_another_process_for_each_traced_shape(tmp_path, run_python):
@@ -96,6 +102,7 @@ def sample(tmp_path):
         (lambda record, op: op.update(operands=[1, 2]), "cannot load"),
         (lambda record, op: op.update(attrs={"axis": {"code": "1"}}), "no attribute"),
         (lambda record, op: op["results"][0].update(shape=[9]), "the file says"),
+        (lambda record, op: record["programs"][0].update(updates={}), "have changed"),
     ],
 )
 def test_a_damaged_program_is_refused(sample, change, message):
