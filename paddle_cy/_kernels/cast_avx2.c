@@ -209,7 +209,7 @@ DEFINE_CAST(fast_INT64, FLOAT64, out[i] = from_halves((uint64_t)in[i], 1))
 DEFINE_CAST(fast_UINT64, FLOAT64, out[i] = from_halves(in[i], 0))
 
 /* Through a double that is exact, or else has its lost bits folded into one, so that only the last step rounds. */
-INLINE __m128 floats_from_longs(const char *src, int is_signed)
+INLINE __m128 floats_from_longs(const char *src, int is_signed, int to_odd)
 {
     typedef uint64_t words __attribute__((vector_size(32)));
     words bits = (words)_mm256_loadu_si256((const void *)src);
@@ -217,7 +217,9 @@ INLINE __m128 floats_from_longs(const char *src, int is_signed)
     bits = (bits | ((bits & lost) + lost)) & ~lost;
     __m256d high = (__m256d)((bits >> 32) ^ (is_signed ? 0x4530000080000000 : 0x4530000000000000));
     __m256d low = (__m256d)((bits & 0xffffffff) | 0x4330000000000000);
-    return _mm256_cvtpd_ps(high - (0x1p84 + (is_signed ? 0x1p63 : 0) + 0x1p52) + low);
+    bits = (words)(high - (0x1p84 + (is_signed ? 0x1p63 : 0) + 0x1p52) + low);
+    const uint64_t spare = 0x1fffffff; /* the bits of a double's fraction that a float lacks */
+    return _mm256_cvtpd_ps((__m256d)(to_odd ? (bits | ((bits & spare) + spare)) & ~spare : bits));
 }
 
 #define DEFINE_FROM_LONGS(from, to, is_signed)                                                               \
@@ -229,14 +231,16 @@ INLINE __m128 floats_from_longs(const char *src, int is_signed)
         }                                                                                                    \
         for (int64_t next = 0; next < count; next += 4) {                                                    \
             int64_t i = next < count - 4 ? next : count - 4;                                                 \
-            __m128 floats = floats_from_longs(src + 8 * i, is_signed);                                       \
-            if (PC_##to == PC_FLOAT32)                                                                       \
+            __m128 floats = floats_from_longs(src + 8 * i, is_signed, (int)PC_##to == PC_ODD_FLOAT32);       \
+            if ((int)PC_##to != PC_COMPLEX64)                                                                \
                 _mm_storeu_ps((float *)(dst + 4 * i), floats);                                               \
             else                                                                                             \
                 _mm256_storeu_si256((void *)(dst + 8 * i), _mm256_cvtepu32_epi64((__m128i)floats));          \
         }                                                                                                    \
     }
-#define EACH_FROM_LONGS(X) X(INT64, FLOAT32, 1) X(INT64, COMPLEX64, 1) X(UINT64, FLOAT32, 0) X(UINT64, COMPLEX64, 0)
+#define EACH_FROM_LONGS(X)                                                                                   \
+    X(INT64, FLOAT32, 1) X(INT64, ODD_FLOAT32, 1) X(INT64, COMPLEX64, 1)                                     \
+    X(UINT64, FLOAT32, 0) X(UINT64, ODD_FLOAT32, 0) X(UINT64, COMPLEX64, 0)
 EACH_FROM_LONGS(DEFINE_FROM_LONGS)
 
 /* Later entries replace the compiler's loops. */
