@@ -136,6 +136,7 @@ def test_a_tabulated_op_widens_nothing_and_can_write_in_place(half):
 @each_half
 def test_a_table_serves_only_the_number_that_it_was_made_with(half):
     x = np.tile(patterns(half), 4).reshape(512, 512).T
+    x[quiet(np.isnan, x)] = np.nan  # NumPy's versions differ on a signalling NaN to the power of 0
     t = pc.asarray(x)
     for number in (3, 3, 1.7, 0.0, -0.0):
         assert_same_bits(t**number, in_float32(np.power, half, x, number))

@@ -115,6 +115,8 @@ def test_every_overridable_function_has_a_sample():
 @each_dtype
 def test_functions(dtype, mode):
     calls = [(name, operator.attrgetter(name)(np), sample) for name, sample in CALLS]
+    if not hasattr(np.polynomial.polynomial.polyval2d, "_implementation"):  # not overridable in older NumPy
+        calls = [call for call in calls if not call[0].startswith("polynomial.polynomial.")]
     if found := failures(calls, dtype, must_run=dtype == np.float32):
         pytest.fail(found, pytrace=False)
 
