@@ -20,6 +20,8 @@ def with_examples(paths):
 
 
 def run(text, name):
+    if ">>> import torch" in text:
+        pytest.importorskip("torch")
     test = doctest.DocTestParser().get_doctest(text, {"pc": pc, "np": np}, name, None, 0)
     result = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test)
     assert result.failed == 0
