@@ -46,7 +46,7 @@ fuzz: $(call installed,fuzz)
 check: $(call installed,dev) build
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
-	$(if $(VENV),$(VENV)/bin/)cython-lint $$(find paddle_cy -name '*.pyx' -o -name '*.pxd')
+	$(if $(VENV),PATH="$(abspath $(VENV))/bin:$$PATH") cython-lint $$(find paddle_cy -name '*.pyx' -o -name '*.pxd')
 	$(PYTHON) -m mypy
 	$(PYTHON) -m mypy.stubtest --mypy-config-file pyproject.toml --allowlist .ci/stubtest-allowlist \
 		$$(find paddle_cy -name '*.pyi' | sed 's/\.pyi$$//; s,/,.,g')

@@ -42,8 +42,8 @@ def prepare(xp: ModuleType, x: Any, *weights: Any) -> tuple[Callable[..., Any], 
     if xp is not pc:
         return layer, layer
     with pc.no_grad():  # entered once, so that neither side pays for it
-        context = contextvars.copy_context()
-    return partial(context.run, pc.jit.TracedLayer.trace(layer, [x])[1]), partial(context.run, layer)
+        run: Any = contextvars.copy_context().run
+    return partial(run, pc.jit.TracedLayer.trace(layer, [x])[1]), partial(run, layer)
 
 
 def build(nbytes: int, turn: int) -> Iterator[Case]:

@@ -64,7 +64,7 @@ class Executor:
         self,
         program: Program | None = None,
         feed: Mapping[Any, ArrayLike] | None = None,
-        fetch_list: Sequence[Variable | str] | Variable | str | None = None,
+        fetch_list: Sequence[Tensor | str] | Tensor | str | None = None,
     ) -> list[NDArray[Any]]:
         """The values of the variables in `fetch_list`, as arrays that share no memory with anything else.
 
