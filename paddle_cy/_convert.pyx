@@ -22,7 +22,7 @@ import numpy as np
 
 from paddle_cy._movement import concat
 from paddle_cy._place import CPU as _CPU
-from paddle_cy._place import expected_place
+from paddle_cy._place import expected_place as _expected_place
 
 cnp.import_array()
 
@@ -285,7 +285,7 @@ def convert(data, dtype, place, copy):
     if place is None:
         place = tensor.storage.place
         if place is CPU and not isinstance(data, Strided):
-            place = expected_place.get()
+            place = _expected_place.get()
     if code == ANY_DTYPE:
         code = tensor.layout.dtype
     cdef bint changes = code != tensor.layout.dtype or place is not tensor.storage.place

@@ -6,7 +6,7 @@ from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, u
 
 from paddle_cy cimport _dtype as dt
 
-from paddle_cy._dtype import NAMES
+from paddle_cy._dtype import NAMES as _NAMES
 
 
 cdef extern from "_kernels/half.h" nogil:
@@ -80,7 +80,7 @@ cdef int pack_integer(Element *element, int code, object value) except -1:
     else:
         fits = <int64_t>(element.u64 << spare_bits) >> spare_bits == element.i64
     if not fits:
-        raise OverflowError(f"Python integer {value} out of bounds for {NAMES[code]}")
+        raise OverflowError(f"Python integer {value} out of bounds for {_NAMES[code]}")
     return 0
 
 
