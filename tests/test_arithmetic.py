@@ -12,6 +12,7 @@ import paddle_cy as pc
 from paddle_cy._arithmetic import ElementwiseKernel
 from paddle_cy._dtype import NAMES
 from paddle_cy._registry import OPS
+from tests.conftest import SANITIZED
 
 HALVES = [np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16)]
 PLAIN = [np.dtype(name) for name in NAMES if "float16" not in name]
@@ -365,6 +366,7 @@ def test_a_stepped_destination_gets_the_results_and_its_gaps_nothing(op):
         np.testing.assert_allclose(*(each.astype(complex) for each in (out, expected)), rtol=1e-2)
 
 
+@pytest.mark.skipif(SANITIZED, reason="instrumented frames are several times as large")
 def test_the_kernels_fit_on_a_small_thread_stack(run_python):
     code = """
 import threading, ml_dtypes, paddle_cy as pc

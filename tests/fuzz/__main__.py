@@ -26,6 +26,7 @@ def fuzz(seconds, name, *arguments):
         arguments = (*arguments, str(corpus))
     pc.set_cache_limit(0)
     options = [f"-max_total_time={seconds}", f"-artifact_prefix={corpus}-", "-timeout=120"]
+    options.append("-rss_limit_mb=4096")  # AddressSanitizer's quarantine counts too
     atheris.Setup([name, *options, *arguments], atheris.instrument_func(target))
     atheris.Fuzz()
 
