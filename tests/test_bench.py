@@ -17,7 +17,7 @@ from rich.console import Console
 import paddle_cy as pc
 from bench import footprint, libraries, machine, runner, suites, sweep
 from bench.__main__ import main
-from bench.case import BARE, FASTEST, KIB, MIB, NO_CACHE, ONE_THREAD, OURS, Case, Input, Target
+from bench.case import BARE, FASTEST, KIB, LAYER, MIB, NO_CACHE, ONE_THREAD, OURS, Case, Input, Target
 from bench.check import WrongResultError, evaluate, verify
 from bench.report import print_run
 from bench.results import Cost, Row, Run, Section, geometric_mean
@@ -36,7 +36,8 @@ def tiny_cases(suite):
 @pytest.mark.parametrize("name", suites.NAMES)
 def test_every_case_gives_numpys_result(name):
     for case in tiny_cases(suites.SUITES[name]):
-        assert set(runner.measure(case, 0, method=ONCE).seconds) == {"numpy", OURS}
+        columns = {"numpy", OURS, LAYER} if case.layer else {"numpy", OURS}
+        assert set(runner.measure(case, 0, method=ONCE).seconds) == columns
 
 
 @pytest.mark.parametrize("name", SUITE_FILES)

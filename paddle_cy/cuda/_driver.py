@@ -32,8 +32,8 @@ def _load_pycuda() -> Any:
             ) from error
         if isinstance(error, ModuleNotFoundError):
             raise PlaceUnavailableError(
-                "CUDA is not available: PyCUDA is not installed. Run `pip install 'paddle_cy[cuda]'` where "
-                "there is a CUDA toolkit, or `make install-cuda` in the source tree where there is none."
+                "CUDA is not available: PyCUDA is not installed. In the source tree, run "
+                "`pip install '.[cuda]'` where there is a CUDA toolkit, or else `make install-cuda`."
             ) from error
         raise PlaceUnavailableError(
             f"CUDA is not available: PyCUDA does not load ({error}). Is the driver older than its headers?"

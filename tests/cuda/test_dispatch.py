@@ -5,6 +5,8 @@ import pytest
 
 import paddle_cy as pc
 
+pytestmark = pytest.mark.cuda
+
 
 def test_results_stay_on_the_device():
     x = pc.ones((2, 3), "float32", place="gpu:0")
