@@ -34,12 +34,21 @@ def _layout(text: str) -> tuple[int, Case]:
     return sweep.layout(seed, index)
 
 
+# These take about a minute.
+DEFAULT_SUITES = ("small", "copy")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="python -m bench", description="Time paddle_cy beside NumPy, PyTorch and Paddle."
     )
     add = parser.add_argument
-    add("suites", nargs="*", metavar="SUITE", help=f"{', '.join(SUITES)}, footprint (default: all)")
+    add(
+        "suites",
+        nargs="*",
+        metavar="SUITE",
+        help=f"{', '.join(SUITES)}, footprint or all (default: {', '.join(DEFAULT_SUITES)})",
+    )
     add(
         "-k",
         "--match",
@@ -83,7 +92,7 @@ def _plan(options: argparse.Namespace) -> Plan:
         drawn = options.layout or [sweep.layout(options.seed, i) for i in range(options.sweep)]
         chosen = [("Random layouts", sweep.TARGETS, drawn)]
     else:
-        default = gpu.SUITES if options.place == "gpu" else SUITES
+        default = gpu.SUITES if options.place == "gpu" else SUITES if options.match else DEFAULT_SUITES
         suites = [SUITES[name] for name in options.suites or default if name in SUITES]
         chosen = [(suite.title, suite.targets, suite.cases()) for suite in suites]
     plan: Plan = []
@@ -174,6 +183,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run the benchmark. A wrong result of ours raises; a missed target is only reported."""
     parser = _parser()
     options = parser.parse_args(arguments)
+    if "all" in options.suites:
+        options.suites = [*gpu.SUITES] if options.place == "gpu" else [*SUITES, "footprint"]
     _check_options(parser, options)
     if options.load:
         try:
