@@ -13,7 +13,7 @@ from rich.markup import escape
 from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
 import paddle_cy as pc
-from bench import footprint, gpu, machine, runner, sweep
+from bench import footprint, gpu, growth, machine, runner, sweep
 from bench.case import MIB, PEERS, Case, Target
 from bench.libraries import NUMPY, PADDLE_CY, installed_peers
 from bench.report import print_run, size_text
@@ -47,7 +47,8 @@ def _parser() -> argparse.ArgumentParser:
         "suites",
         nargs="*",
         metavar="SUITE",
-        help=f"{', '.join(SUITES)}, footprint or all (default: {', '.join(DEFAULT_SUITES)})",
+        help=f"{', '.join(SUITES)}, footprint, all of these, or growth "
+        f"(default: {', '.join(DEFAULT_SUITES)}, footprint)",
     )
     add(
         "-k",
@@ -125,6 +126,8 @@ def _run(options: argparse.Namespace, plan: Plan) -> Run:
         costs = _costs() if everything or "footprint" in options.suites else []
         if "programs" in options.suites and not narrowed:  # too long for every run
             costs += programs.growth()
+        if "growth" in options.suites:
+            costs += growth.costs()
         with machine.spinners() if options.busy else nullcontext():
             for section, cases in plan:
                 for size, case in cases:
@@ -162,7 +165,7 @@ def _check_options(parser: argparse.ArgumentParser, options: argparse.Namespace)
             pc.cuda.synchronize(0)
         except pc.PlaceUnavailableError as error:
             parser.error(str(error))
-    suites, peers = (gpu.SUITES, gpu.PEERS) if on_gpu else ([*SUITES, "footprint"], PEERS)
+    suites, peers = (gpu.SUITES, gpu.PEERS) if on_gpu else ([*SUITES, "footprint", "growth"], PEERS)
     for given, known in ((options.suites, suites), (options.libs or [], peers)):
         for name in given:
             if name not in known:
@@ -193,7 +196,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             parser.error(f"cannot read a saved run from {options.load}: {error!r}")
     else:
         plan = _plan(options)
-        if not plan and (options.chart or "footprint" not in options.suites):
+        if not plan and (options.chart or not {"footprint", "growth"} & set(options.suites)):
             parser.error("no case matches; --list shows them all")
         if options.list:
             for size, case in (sized for _, cases in plan for sized in cases):

@@ -102,7 +102,8 @@ class Case:
     effect: Literal["copy", "view", "value", "write"] = "copy"
     name: str = ""  # what tells it from its family's other cases, where the first input doesn't
     setup: str = ""  # runs once, untimed, in each library
-    moved: int | None = None  # bytes of the plain copy to set beside it, if not the result's
+    moved: int | None = None  # the mean of the bytes read and written, if that is not the result's size
+    part: str = ""  # NumPy's view of the elements of `x` that are touched, if not all are
     tolerance: float = 0.0  # as a share of the largest expected value; 0 asks for the same bits
     reference: str = ""  # a NumPy statement for the right answer, where the timed one is inexact
 
@@ -126,6 +127,7 @@ class Target:
     at_least: float
     baseline: str = "numpy"
     subject: str = OURS
+    size: int = 0  # only the cases of this nominal size count
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,8 @@ print(time.perf_counter() - start)
 """
 
 
-def peak_over_result(case: Case) -> float:
-    """The most memory held during a call over the result's size: 1 if it makes no temporary."""
+def peak(case: Case) -> tuple[int, int]:
+    """The most bytes held during a call, and those of its result."""
     names = PADDLE_CY.namespace(case, make_data(case))
     with variant(NO_CACHE):
         # The peak can't be reset, so untouched ballast lifts the current figure up to it.
@@ -36,11 +36,15 @@ def peak_over_result(case: Case) -> float:
             traced = tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
-        peak: int = pc.memory_stats()["peak_allocated_bytes"] - before + traced
+        held = pc.memory_stats()["peak_allocated_bytes"] - before + traced
         del ballast
-    if case.effect == "write":
-        return 1 + peak / (case.moved or result.nbytes)
-    return peak / result.nbytes
+    return held, result.nbytes
+
+
+def peak_over_result(case: Case) -> float:
+    """The most memory held during a call over the result's size: 1 if it makes no temporary."""
+    held, nbytes = peak(case)
+    return 1 + held / (case.moved or nbytes) if case.effect == "write" else held / nbytes
 
 
 def memory(cases: Iterable[Case]) -> Cost:

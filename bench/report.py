@@ -107,12 +107,13 @@ def _targets(run: Run) -> Table:
     for section in run.sections:
         for target in section.targets:
             subject = "" if target.subject == OURS else f" ({target.subject})"
-            title = f"{section.title}{subject}: {target.statistic} vs {target.baseline}"
-            goal, measured = f">= {target.at_least:g}x", section.measured(target)
+            size = f" at {size_text(target.size)}" if target.size else ""
+            title = f"{section.title}{subject}{size}: {target.statistic} vs {target.baseline}"
+            goal, measured = f">= {target.at_least:.3g}x", section.measured(target)
             if measured is None:
                 table.add_row(title, "not run", goal)
                 continue
-            worst, row = ranked(section.rows, target.baseline, target.subject)[0]
+            worst, row = section.ranked(target)[0]
             note = Text(f"{worst:.2f}x {row.family}, {row.label}")
             verdict = _verdict(measured >= target.at_least)
             table.add_row(title, f"{measured:.2f}x", goal, verdict, note)

@@ -60,12 +60,17 @@ class Section:
             families.setdefault(row.family, []).append(row)
         return families
 
+    def ranked(self, target: Target) -> list[tuple[float, Row]]:
+        """The rows that a target is about, with their speed-ups, worst first."""
+        rows = (row for row in self.rows if target.size in (0, row.size))
+        return ranked(rows, target.baseline, target.subject)
+
     def measured(self, target: Target) -> float | None:
         """The figure that a target is about, if this run has it."""
-        if target.statistic == "geometric mean":
-            return geometric_mean(self.rows, target.baseline, target.subject)
-        pairs = ranked(self.rows, target.baseline, target.subject)
-        return pairs[0][0] if pairs else None
+        ratios = [ratio for ratio, _ in self.ranked(target)]
+        if not ratios:
+            return None
+        return statistics.geometric_mean(ratios) if target.statistic == "geometric mean" else ratios[0]
 
 
 @dataclass(frozen=True)

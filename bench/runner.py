@@ -17,6 +17,7 @@ from bench.case import LAYER, ONE_THREAD, OURS, PLAIN_COPY, Array, Case
 from bench.check import evaluate, verify
 from bench.libraries import NUMPY, PADDLE_CY, VARIANTS, Library, variant
 from bench.results import Row
+from bench.traffic import plain_bytes
 
 # timeit's loop costs about 10 ns a pass, a fifth of a view, so quick statements are repeated in it.
 UNROLL = 20
@@ -171,7 +172,7 @@ def measure(
     if case.layer:
         clocks[LAYER] = _checked_clock(replace(case, ours=case.layer), PADDLE_CY, data, expected, method.turn)
     if plain_copy:
-        clocks[PLAIN_COPY] = _plain_copy(case.moved or expected.nbytes, method.turn)
+        clocks[PLAIN_COPY] = _plain_copy(plain_bytes(case, data, expected), method.turn)
     del expected
 
     contenders = [Contender(name, clock) for name, clock in clocks.items()]

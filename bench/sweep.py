@@ -59,4 +59,5 @@ def layout(seed: int, index: int, largest: int = 128 * MIB) -> tuple[int, Case]:
         ours=f"{view}.astype({result})" if cast else (),
         name=f"layout {seed}/{index}",
         moved=math.prod(sides) * sum(widths) // 2,
+        part=view,
     )

@@ -15,7 +15,7 @@ import pytest
 from rich.console import Console
 
 import paddle_cy as pc
-from bench import footprint, libraries, machine, runner, suites, sweep
+from bench import footprint, growth, libraries, machine, runner, suites, sweep, traffic
 from bench.__main__ import main
 from bench.case import BARE, FASTEST, KIB, LAYER, MIB, NO_CACHE, ONE_THREAD, OURS, Case, Input, Target
 from bench.check import WrongResultError, evaluate, verify
@@ -63,6 +63,24 @@ def test_random_layouts_give_numpys_result_and_follow_their_seed():
     for size, case in layouts:
         assert KIB <= size <= 32 * KIB
         assert OURS in runner.measure(case, size, method=ONCE).seconds
+
+
+def test_the_lines_that_a_layout_touches_are_those_of_its_elements():
+    for index in range(200):
+        _, case = sweep.layout(3, index, largest=16 * KIB)
+        view = eval(case.part, runner.make_data(case))
+        first = view.ctypes.data + np.tensordot(view.strides, np.indices(view.shape), 1).reshape(-1)
+        assert traffic.lines_of(view) == np.union1d(first // 64, (first + view.itemsize - 1) // 64).size
+
+
+def test_a_plain_copy_is_sized_by_the_lines_read_and_written():
+    case = Case("family", {"x": Input((1024, 32), "float32")}, "x[:, 0].copy()", part="x[:, 0]")
+    assert traffic.plain_bytes(case, runner.make_data(case), np.empty(1024, "f4")) == 1024 * (64 + 4) // 2
+
+
+def test_growth_sees_memory_that_grows_tenfold():
+    for _, memory in growth.of_suite("copy", 64 * KIB), growth.of_joins(300):
+        assert memory.measured == pytest.approx(10, rel=0.2)
 
 
 def test_each_copy_family_meets_every_size_twice_and_every_width():
@@ -130,6 +148,7 @@ TARGETS = [
     Target("geometric mean", 3),
     Target("worst case", 0.95),
     Target("geometric mean", 3, subject=BARE),
+    Target("worst case", 1, size=KIB),
 ]
 RUN = Run("a machine", {"numpy": "2"}, "", [Section("Suite", TARGETS, ROWS)], [Cost("Load", 9, 5, "s")])
 
@@ -150,6 +169,7 @@ def test_the_report_shows_losses_like_wins():
         r"geometric mean vs numpy +4\.00x +>= 3x +met",
         r"worst case vs numpy +0\.50x +>= 0\.95x +MISSED +0\.50x b, third",
         r"no cache\): geometric mean vs numpy +not run",
+        r"at 1K: worst case vs numpy +not run",
         r"Load +9\.00s +<= 5s +MISSED",
     ):
         assert re.search(line, text)

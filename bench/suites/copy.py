@@ -5,16 +5,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from bench.case import BARE, FASTEST, KIB, Case, Input, Shape, Suite, Target, numpy_dtype
+from bench.case import BARE, FASTEST, KIB, PLAIN_COPY, Case, Input, Shape, Suite, Target, numpy_dtype
 from bench.grid import SIZES, Point, rotate
 
 
 def _sliced(family: str, x: Input, key: str, flip: str = "") -> Case:
     """A copy of `x[key]`. With a negative step, `flip` is the peers' call that does the same."""
-    packed = f"x[{key}].contiguous()"
-    if flip:
-        return Case(family, {"x": x}, f"x[{key}].copy()", torch=flip, paddle=(flip, packed))
-    return Case(family, {"x": x}, f"x[{key}].copy()", torch=packed, paddle=packed)
+    part, packed = f"x[{key}]", f"x[{key}].contiguous()"
+    torch, paddle = flip or packed, (flip, packed) if flip else packed
+    return Case(family, {"x": x}, f"{part}.copy()", torch=torch, paddle=paddle, part=part)
 
 
 def _permuted(family: str, x: Input, axes: Shape) -> Case:
@@ -109,10 +108,12 @@ def _assignment(at: Point) -> Case:
     rows, columns = at.sides(2)
     step = 1 + (at.turn + at.powers_of_two) % 2
     x, y = Input((rows + 8, step * columns + 8), at.dtype), Input((rows, columns), at.dtype)
+    part = f"x[3:{3 + rows}, 5:{5 + step * columns}:{step}]"
     return Case(
         "slice assignment",
         {"x": x, "y": y},
-        f"x[3:{3 + rows}, 5:{5 + step * columns}:{step}] = y",
+        f"{part} = y",
+        part=part,
         effect="write",
         name=f"{y} to step {step}",
         moved=rows * columns * at.itemsize,
@@ -198,10 +199,11 @@ SUITE = Suite(
     "Copies",
     rotate(FAMILIES),
     (
-        Target("geometric mean", 6.0),
-        Target("geometric mean", 2.5, FASTEST),
+        Target("geometric mean", 8.0),
+        Target("geometric mean", 3.0, FASTEST),
         Target("worst case", 0.95),
         Target("geometric mean", 3.0, subject=BARE),
+        Target("worst case", 1 / 1.5, PLAIN_COPY, size=SIZES[-1]),
     ),
     SIZES,
 )
