@@ -10,6 +10,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import paddle_cy as pc
 from tests.capsules import Handmade, dims
@@ -51,6 +52,12 @@ def index_item(choose):
     )()
 
 
+def axes_before_gathering(shape, key):
+    items = [np.asarray(item) for item in key]
+    integers = sum(item.ndim == 0 and item.dtype.kind in "iu" for item in items)
+    return len(shape) - integers + sum(item is None for item in key)
+
+
 def index_key(data):
     """A key selects and assigns what it does in NumPy, or both refuse it."""
     choose = Choices(data)
@@ -69,6 +76,10 @@ def index_key(data):
                 attempt()
                 raise AssertionError(f"accepted {key} for the shape {shape}") from None
     else:
+        if axes_before_gathering(shape, key) > 64:  # a difference that docs/numpy.md lists
+            with pytest.raises(IndexError, match="the most is 64"):
+                tensor[key]
+            return
         assert np.array_equal(tensor[key].numpy(), expected), (shape, key)
         tensor[key] = array[key] = -1
     assert np.array_equal(tensor.numpy(), array), (shape, key)
