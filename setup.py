@@ -1,7 +1,9 @@
 """Builds the Cython extensions and the C kernels. Everything else is in pyproject.toml."""
 
 import os
+import subprocess
 import sysconfig
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,17 +15,21 @@ from setuptools.command.build_ext import build_ext
 
 KERNELS = Path("paddle_cy/_kernels")
 HEADERS = sorted(KERNELS.rglob("*.h"))
+IS_X86 = "x86_64" in sysconfig.get_platform()
 JOBS = min(os.cpu_count() or 1, 8)
 
 # No contraction and no fast-math, so that every instruction set gives the same bits.
 COMMON_FLAGS = ["-g0", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno", "-pthread"]
-KERNEL_FLAGS = ["-O3", "-std=gnu11", "-fno-trapping-math", "-fvisibility=hidden"]
+KERNEL_FLAGS = ["-O3", "-std=gnu11", "-fno-trapping-math", "-falign-loops=32", "-fvisibility=hidden"]
 AVX2_FLAGS = ["-mavx2", "-mf16c", "-mfma", "-mbmi", "-mbmi2"]
 # Only these files get wider instructions, and they are entered only after a check of the CPU.
 X86_FLAGS = {
     "avx2": AVX2_FLAGS,
     "avx512": [*AVX2_FLAGS, "-mavx512f", "-mavx512bw", "-mavx512vl", "-mavx512dq"],
 }
+# Skylake and its successors run a loop at half speed if its jump touches a 32-byte boundary. These are
+# GCC's and Clang's spellings of the padding that avoids it.
+JUMP_FLAGS = ["-Wa,-mbranches-within-32B-boundaries", "-mbranches-within-32B-boundaries"]
 # These come last, so unlike CFLAGS they can lower the optimisation level, as the sanitized build does.
 FINAL_FLAGS = os.environ.get("PADDLE_CY_BUILD_FLAGS", "").split()
 
@@ -65,6 +71,7 @@ class BuildExtensions(build_ext):
         )
         sources = {extension.name: extension.sources for extension in translated}
         kernels = sorted(KERNELS.rglob("*.c"))
+        self.jump_flags = next(([flag] for flag in JUMP_FLAGS if IS_X86 and self.accepts(flag)), [])
         with ThreadPoolExecutor(JOBS) as pool:
             objects = dict(zip(kernels, pool.map(self.compile_kernel, kernels), strict=True))
             for extension in self.extensions:
@@ -73,12 +80,17 @@ class BuildExtensions(build_ext):
                 extension.depends = [*extension.extra_objects, *map(str, HEADERS)]
             list(pool.map(self.build_extension, self.extensions))
 
+    def accepts(self, flag: str) -> bool:
+        with tempfile.TemporaryDirectory() as folder:
+            command = [*self.compiler.compiler_so, flag, "-c", "-xc", os.devnull, "-o", f"{folder}/empty.o"]
+            return subprocess.run(command, capture_output=True, check=False).returncode == 0
+
     def compile_kernel(self, source: Path) -> str:
         (target,) = self.compiler.object_filenames([str(source)], output_dir=self.build_temp)
         changed = max(path.stat().st_mtime for path in [source, *HEADERS])
         if self.force or not os.path.exists(target) or os.path.getmtime(target) < changed:
-            flags = COMMON_FLAGS + KERNEL_FLAGS
-            if "x86_64" in sysconfig.get_platform():
+            flags = COMMON_FLAGS + KERNEL_FLAGS + self.jump_flags
+            if IS_X86:
                 flags += X86_FLAGS.get(source.stem.rpartition("_")[2], [])
             flags += FINAL_FLAGS
             self.compiler.compile(

@@ -47,7 +47,7 @@ cdef class CpuBackend(Backend):
 
 
 # Doors to the arithmetic kernels. The callers have checked shapes, flags and overlap, and settled storages.
-cdef void run_map(const Loop *loop, const Layout **operands) noexcept
+cdef int run_map(const Loop *loop, const Layout **operands) except -1
 cdef int run_reduction(const Reduction *how, const Layout *out, const Layout *source) except -1
 cdef Loop half_loop(int op, int left, int right) noexcept
 cdef Loop sign_loop(int dtype, bint negates) noexcept

@@ -45,7 +45,7 @@ cdef extern from "Python.h":
 
 
 cdef extern from "_kernels/loops.h" nogil:
-    void pc_map(const Loop *loop, const Layout **operands)
+    bint pc_map(const Loop *loop, const Layout **operands)
     Loop pc_half_loop(int op, int left, int right)
     Loop pc_sign_loop(int dtype, bint negates)
     Loop pc_lookup_loop(int dtype, const uint16_t *table)
@@ -109,14 +109,13 @@ cdef class CpuBackend(Backend):
     cpdef copy(self, Strided target, Strided source):
         settle(target.storage)
         settle(source.storage)
-        if nbytes_of(&target.layout) < NOGIL_BYTES:
-            pc_copy(&target.layout, &source.layout)
-        else:
-            with nogil:
-                pc_copy(&target.layout, &source.layout)
+        cdef PyThreadState *state = release_gil(nbytes_of(&target.layout))
+        pc_copy(&target.layout, &source.layout)
+        regain_gil(state)
 
     cpdef concat(self, Strided target, tuple pieces, int axis):
         cdef Py_ssize_t position, count = len(pieces)
+        cdef PyThreadState *state
         cdef Layout *layouts = <Layout *>PyMem_Malloc(count * sizeof(Layout))
         if layouts == NULL:
             raise MemoryError()
@@ -125,11 +124,9 @@ cdef class CpuBackend(Backend):
             for position in range(count):
                 settle((<Strided>pieces[position]).storage)
                 layouts[position] = (<Strided>pieces[position]).layout
-            if nbytes_of(&target.layout) < NOGIL_BYTES:
-                pc_concat(&target.layout, layouts, count, axis)
-            else:
-                with nogil:
-                    pc_concat(&target.layout, layouts, count, axis)
+            state = release_gil(nbytes_of(&target.layout))
+            pc_concat(&target.layout, layouts, count, axis)
+            regain_gil(state)
         finally:
             PyMem_Free(layouts)
 
@@ -209,21 +206,20 @@ cdef class CpuBackend(Backend):
 register_loader(CPUPlace, lambda place: CpuBackend())
 
 
-cdef void run_map(const Loop *loop, const Layout **operands) noexcept:
-    if max(nbytes_of(operands[0]), nbytes_of(operands[loop.inputs])) < NOGIL_BYTES // loop.cost:
-        pc_map(loop, operands)
-    else:
-        with nogil:
-            pc_map(loop, operands)
+cdef int run_map(const Loop *loop, const Layout **operands) except -1:
+    cdef int64_t nbytes = max(nbytes_of(operands[0]), nbytes_of(operands[loop.inputs]))
+    cdef PyThreadState *state = release_gil(min(nbytes, NOGIL_BYTES) * loop.cost)
+    cdef bint done = pc_map(loop, operands)
+    regain_gil(state)
+    if not done:
+        raise MemoryError()
+    return 0
 
 
 cdef int run_reduction(const Reduction *how, const Layout *out, const Layout *source) except -1:
-    cdef bint done
-    if nbytes_of(source) < NOGIL_BYTES:
-        done = pc_reduce(how, out, source)
-    else:
-        with nogil:
-            done = pc_reduce(how, out, source)
+    cdef PyThreadState *state = release_gil(nbytes_of(source))
+    cdef bint done = pc_reduce(how, out, source)
+    regain_gil(state)
     if not done:
         raise MemoryError()
     return 0

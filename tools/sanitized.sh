@@ -16,7 +16,7 @@ tar -c --exclude='*.so' --exclude=__pycache__ $folders setup.py pyproject.toml R
 cd "$copy"
 
 CC=clang LDSHARED="clang -shared" PADDLE_CY_BUILD_FLAGS="-O1 -g1 -fno-omit-frame-pointer -DCYTHON_USE_FREELISTS=0 \
-    -fsanitize=address,undefined -fno-sanitize-recover=all -fsanitize-coverage=inline-8bit-counters,pc-table" \
+    -DPC_SANITIZED -fsanitize=address,undefined -fno-sanitize-recover=all -fsanitize-coverage=inline-8bit-counters,pc-table" \
     "$python" setup.py --quiet build_ext --inplace
 
 # The C++ library is loaded first too, or the runtime cannot intercept other extensions' exceptions.

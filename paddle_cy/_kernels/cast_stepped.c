@@ -1,6 +1,12 @@
 /* The cheap casts once more, as scalar loops over spaced items. */
 #include "cast_body.h"
 
+/* Both halves of a complex number in one store, which the compiler finds only for dense items. */
+#undef PUT_PAIR
+#define PUT_PAIR(kind)                                                                                       \
+    typedef __typeof__(*out + 0) pair __attribute__((vector_size(2 * sizeof *out), aligned(1)));             \
+    *(pair *)out = (pair){REAL_##kind, IMAG_##kind}
+
 #define EACH_CHEAP_CAST(X, WRAP)                                                                             \
     FROM_INTEGERS(X, WRAP)                                                                                   \
     TO_NON_INTEGERS(X, FLOAT32, PLAIN)                                                                       \

@@ -140,7 +140,7 @@ static void columns_chunk(void *context, int64_t chunk)
         pc_crossed_tile tile = {c->dst->data + row * job->pitch + column * job->width,
                                 c->pieces[column].data + row * job->width, dst_rows, src_columns,
                                 pc_min(job->row_block, c->rows - row), pc_min(job->column_block, c->count - column),
-                                job->width, job->width, c->distance != PC_IN_CORE, 0};
+                                job->width, job->width, c->distance != PC_IN_CORE, NULL};
         for (int64_t k = 0; k < tile.columns; k++)
             src_columns[k] = (intptr_t)c->pieces[column + k].data - (intptr_t)c->pieces[column].data;
         pc_current_move_kernels()->transpose(&tile);

@@ -15,6 +15,23 @@ static int has_f16c(void)
 #endif
 
 static atomic_int current = -1;
+static int streams_slowly;
+
+/* Skylake, Cascade Lake and Cooper Lake servers share a model number. On the first, a core copies 3.7 GB/s past
+ * the cache and 4.2 GB/s through it. The question is asked once, since a hypervisor traps it. */
+__attribute__((constructor)) static void identify(void)
+{
+#if defined(__x86_64__)
+    unsigned eax, ebx, ecx, edx;
+    streams_slowly = __get_cpuid(0, &eax, &ebx, &ecx, &edx) && ebx == signature_INTEL_ebx &&
+                     __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (eax & 0xfff0ff0) == 0x50650;
+#endif
+}
+
+int pc_streaming_pays(void)
+{
+    return !streams_slowly;
+}
 
 const char *pc_isa_name(int isa)
 {

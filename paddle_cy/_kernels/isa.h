@@ -9,4 +9,7 @@ int pc_isa_supported(int isa); /* by this build on this CPU */
 int pc_get_isa(void);          /* the best supported one, until pc_set_isa */
 void pc_set_isa(int isa);      /* `isa` is supported */
 
+/* False on a CPU whose stores past the cache are slower than its ordinary ones. */
+int pc_streaming_pays(void);
+
 #endif

@@ -4,6 +4,7 @@
 #include "move.h"
 #include "plan.h"
 #include "pool.h"
+#include "workspace.h"
 
 enum {
     STAGE = 32 << 10,    /* bytes of an operand's tile */
@@ -48,8 +49,9 @@ static void transfer(const job *work, int k, char *tile, int64_t *extent, char *
 static void run_chunk(void *context, int64_t chunk)
 {
     const job *work = context;
-    /* Not a multiple of 4 KiB apart, and not on the stack: a thread may have only 128 KiB, as under musl. */
-    static _Thread_local _Alignas(LINE) char stages[PC_MAX_OPERANDS][STAGE + 5 * LINE];
+    pc_workspace *workspace = pc_get_workspace();
+    char(*stages)[STAGE + 5 * LINE] = (void *)workspace->arithmetic; /* not a multiple of 4 KiB apart */
+    _Static_assert(PC_MAX_OPERANDS * sizeof *stages <= sizeof workspace->arithmetic, "room for every stage");
     struct {
         const char *tile;
         int64_t rows, count;
@@ -239,8 +241,12 @@ static __attribute__((noinline)) void run_tiled(const pc_loop *loop, const pc_la
     pc_parallel_for(pc_divide_up(work.tiles, work.per_chunk), run_chunk, &work);
 }
 
-void pc_map(const pc_loop *loop, const pc_layout *const *operands)
+int pc_map(const pc_loop *loop, const pc_layout *const *operands)
 {
-    if (!run_flat(loop, operands))
-        run_tiled(loop, operands);
+    if (run_flat(loop, operands))
+        return 1;
+    if (!pc_get_workspace())
+        return 0;
+    run_tiled(loop, operands);
+    return 1;
 }

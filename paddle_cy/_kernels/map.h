@@ -19,7 +19,8 @@ typedef struct {
 } pc_loop;
 
 /* Runs the loop over operands of one shape, which are cast to and from its dtypes tile by tile. A broadcast
- * input has zero strides. An input is the output itself, or shares no byte with it. */
-void pc_map(const pc_loop *loop, const pc_layout *const *operands);
+ * input has zero strides. An input is the output itself, or shares no byte with it.
+ * Returns 0, with nothing written, if memory ran out. */
+int pc_map(const pc_loop *loop, const pc_layout *const *operands);
 
 #endif

@@ -3,6 +3,7 @@
 
 #include "plan.h"
 #include "pool.h"
+#include "workspace.h"
 
 enum { CAST_STAGE = 4 << 10 };
 
@@ -33,7 +34,7 @@ static __attribute__((noinline)) void cast_rows(const pc_plan *plan, const pc_ti
     int src_joins = t.src_pitch == t.columns * t.width;
     if (src_joins && t.dst_pitch == t.columns * t.dst_step)
         t.columns *= t.rows, t.rows = 1;
-    int batches = src_joins && t.rows > 1 && t.columns * plan->items < 32;
+    int batches = src_joins && t.rows > 1 && t.columns * plan->items < 32 && t.columns * width < 2 * PC_LINE;
     if (t.dst_step == width && !plan->streams && !batches) {
         for (int64_t row = 0; row < t.rows; row++)
             pc_run_cast(&plan->cast, t.dst + row * t.dst_pitch, t.src + row * t.src_pitch, t.columns * plan->items);
@@ -163,6 +164,40 @@ static __attribute__((noinline)) void stage_crossed(const pc_plan *plan, const p
     }
 }
 
+static void prefetch_rows(const pc_plan *plan, const pc_crossed_tile *tile)
+{
+    int64_t step = plan->columns.strides[PC_DST];
+    for (int64_t row = 0; step <= PC_LINE && row < tile->rows; row++)
+        for (int64_t at = (tile->columns - 1) * step; at > -PC_LINE; at -= PC_LINE)
+            __builtin_prefetch(tile->dst + tile->next_rows[row] + pc_max(at, 0), 0, 2);
+}
+
+/* Reads each of the source's runs whole, and then writes a few rows at a time from start to end. So memory
+ * sees long runs on both sides, and no line has to survive in a cache set that its neighbours crowd. */
+static __attribute__((noinline)) void buffer_crossed(const pc_plan *plan, const pc_crossed_tile *tile, int64_t first_row)
+{
+    const pc_crossed_tile t = *tile;
+    char *buffer = pc_get_workspace()->transpose;
+    int64_t offsets[PC_MAX_SIDE], pitch = pc_buffer_pitch(t.rows * t.width);
+    for (int64_t column = 0; column < t.columns; column++)
+        offsets[column] = column * pitch;
+    plan->kernels->fetch(tile, buffer, pitch);
+
+    int64_t band = pc_min(t.rows, pc_buffer_band(t.width)), last = t.rows - band;
+    for (int64_t next = 0; next < t.rows; next += band) {
+        int64_t row = pc_min(next, last);
+        const int64_t *next_rows = t.prefetches && row < last ? t.dst_rows + pc_min(row + band, last) : NULL;
+        pc_crossed_tile part = {t.dst, buffer + row * t.width, t.dst_rows + row, offsets, band, t.columns,
+                                t.width, t.width, next_rows && !plan->staged, next_rows};
+        if (plan->staged && next_rows)
+            prefetch_rows(plan, &part);
+        if (plan->staged)
+            stage_crossed(plan, &part, first_row + row);
+        else
+            plan->kernels->transpose(&part);
+    }
+}
+
 /* Where a walk over the tiles stands: columns turn fastest, then rows, then the outer axes. */
 typedef struct {
     char *dst;
@@ -220,8 +255,10 @@ static __attribute__((noinline)) void run_crossed_tiles(const pc_plan *plan, cur
                                 plan->widths[PC_SRC],
                                 plan->rows.strides[PC_SRC],
                                 plan->prefetches,
-                                plan->crowded};
-        if (plan->staged)
+                                NULL};
+        if (plan->buffered)
+            buffer_crossed(plan, &tile, at->row);
+        else if (plan->staged)
             stage_crossed(plan, &tile, at->row);
         else
             plan->kernels->transpose(&tile);

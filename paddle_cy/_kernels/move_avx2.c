@@ -127,5 +127,6 @@ static void end_stream(void)
     _mm_sfence();
 }
 
-const pc_move_kernels pc_move_avx2 = {strided, fill, transpose, join, shuffle, stream_shuffle, stream, end_stream};
+const pc_move_kernels pc_move_avx2 = {
+    strided, fill, transpose, fetch, join, shuffle, stream_shuffle, stream, end_stream};
 #endif

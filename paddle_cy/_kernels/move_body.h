@@ -9,7 +9,11 @@
 #include "move_kernels.h"
 
 #define INLINE static inline __attribute__((always_inline))
+#if defined(PC_SANITIZED) /* with a check on every access, the unrolled loops take minutes to compile */
+#define UNROLL
+#else
 #define UNROLL _Pragma("GCC unroll 16")
+#endif
 enum { VECTOR = LANES * PC_LANE, STRIP = 8 };
 
 INLINE vector load(const char *from)
@@ -224,7 +228,10 @@ INLINE void transpose_bands(const pc_crossed_tile *tile, int width, int parts)
         const int64_t *ahead = t.src_columns + pc_min(next + band, t.columns - band);
         for (int64_t step = 0; step < t.rows; step += side) {
             int64_t row = pc_min(step, t.rows - side);
-            if (t.prefetches && step % line < band)
+            if (__builtin_expect(t.prefetches, 0) && tile->next_rows)
+                UNROLL for (int k = 0; k < side; k++)
+                    __builtin_prefetch(t.dst + (column + band) * width - 1 + tile->next_rows[row + k], 0, 2);
+            else if (t.prefetches && step % line < band)
                 UNROLL for (int k = 0; k < side; k++) {
                     __builtin_prefetch(t.src + step / line * PC_LINE + ahead[step % line + k], 0, 2);
                     __builtin_prefetch(t.dst + t.dst_rows[row + k] + column * width + 2 * PC_LINE, 0, 2);
@@ -285,7 +292,10 @@ INLINE void transpose_by(const pc_crossed_tile *tile, int part, int parts)
     for (int64_t first = 0, end; first < t.columns; first = end) {
         end = t.columns - first < band + band / 2 ? t.columns : first + band;
         for (int64_t row = 0; row < t.rows; row++) {
-            if (t.prefetches && row % STRIP == 0)
+            if (t.prefetches && tile->next_rows)
+                for (int64_t at = end * width - 1; at >= first * width; at -= PC_LINE)
+                    __builtin_prefetch(t.dst + tile->next_rows[row] + at, 0, 2);
+            else if (t.prefetches && row % STRIP == 0)
                 prefetch_strip(tile, row, end, pc_min(t.columns, end + band));
             char *to = t.dst + t.dst_rows[row] + first * width;
             const char *from = t.src + row * t.src_pitch;
@@ -304,43 +314,32 @@ INLINE void transpose_by(const pc_crossed_tile *tile, int part, int parts)
     }
 }
 
-static void transpose(const pc_crossed_tile *tile);
-
-/* A band of bytes comes back to each of 64 source lines four times, and a crowded set has lost it by then.
- * So the lines are first copied to where they stay. For wider elements that costs more than it saves. */
-static __attribute__((noinline)) void transpose_crowded(const pc_crossed_tile *t)
+static void fetch(const pc_crossed_tile *tile, char *buffer, int64_t pitch)
 {
-    enum { RUN = 4 * PC_LINE };
-    _Alignas(PC_LINE) char stage[PC_LINE * RUN];
-    int64_t offsets[PC_LINE];
-    pc_crossed_tile part = {NULL, stage, NULL, offsets, pc_min(t->rows, RUN), PC_LINE, 1, 1, 0, 0};
-    for (int64_t k = 0; k < PC_LINE; k++)
-        offsets[k] = k * pc_divide_up(part.rows, PC_LINE) * PC_LINE;
-    for (int64_t next = 0; next < t->columns; next += PC_LINE) {
-        int64_t column = pc_min(next, t->columns - PC_LINE);
-        for (int64_t step = 0; step < t->rows; step += part.rows) {
-            int64_t row = pc_min(step, t->rows - part.rows);
-            for (int64_t k = 0; k < PC_LINE; k++) {
-                const char *from = t->src + t->src_columns[column + k] + row;
-                if (part.rows == RUN)
-                    UNROLL for (int at = 0; at < RUN; at += VECTOR) store(stage + k * RUN + at, load(from + at));
-                else
-                    move_run(stage + offsets[k], from, part.rows);
+    const pc_crossed_tile t = *tile;
+    const int64_t span = (t.rows - 1) * t.src_pitch + t.width, lead = pc_divide_up(2048, span);
+    const int is_dense = t.src_pitch == t.width && span >= PC_LINE;
+    for (int64_t column = 0; column < t.columns; column++, buffer += pitch) {
+        const char *from = t.src + t.src_columns[column];
+        const char *ahead = t.prefetches ? t.src + t.src_columns[pc_min(column + lead, t.columns - 1)] : from;
+        if (is_dense) {
+            for (int64_t next = 0; next < span; next += PC_LINE) {
+                int64_t at = pc_min(next, span - PC_LINE);
+                __builtin_prefetch(ahead + next, 0, 2);
+                UNROLL for (int k = 0; k < PC_LINE; k += VECTOR) store(buffer + at + k, load(from + at + k));
             }
-            part.dst = t->dst + column;
-            part.dst_rows = t->dst_rows + row;
-            transpose(&part);
+        } else {
+            for (int64_t at = 0; at < span; at += pc_max(PC_LINE, t.src_pitch))
+                __builtin_prefetch(ahead + at, 0, 2);
+            strided(&(pc_tile){buffer, from, 1, t.rows, t.width, 0, t.width, 0, t.src_pitch});
         }
+        __builtin_prefetch(ahead + span - 1, 0, 2);
     }
 }
 
 static void transpose(const pc_crossed_tile *tile)
 {
     int fits = tile->src_pitch == tile->width && pc_min(tile->rows, tile->columns) * tile->width >= PC_LANE;
-    if (tile->crowded && fits && tile->width == 1 && pc_min(tile->rows, tile->columns) >= PC_LINE) {
-        transpose_crowded(tile);
-        return;
-    }
     switch (fits ? tile->width : 0) {
     case 1: transpose_vectors(tile, 1); break;
     case 2: transpose_vectors(tile, 2); break;

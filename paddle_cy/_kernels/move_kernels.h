@@ -21,7 +21,7 @@ typedef struct {
     const int64_t *dst_rows, *src_columns;
     int64_t rows, columns, width, src_pitch;
     int prefetches;
-    int crowded; /* the source's columns compete for the same cache sets */
+    const int64_t *next_rows; /* as many `dst_rows` again, to prefetch instead of the next columns; or null */
 } pc_crossed_tile;
 
 /* One of several sources whose rows, `bytes` long and adjacent, are laid side by side. */
@@ -34,6 +34,8 @@ typedef struct {
     void (*strided)(const pc_tile *tile); /* any steps */
     void (*fill)(const pc_tile *tile);    /* dense destination rows, src_step 0, width at most 16 */
     void (*transpose)(const pc_crossed_tile *tile);
+    /* Packs each column of the tile's source into a run of the buffer. The runs are `pitch` bytes apart. */
+    void (*fetch)(const pc_crossed_tile *tile, char *buffer, int64_t pitch);
     /* Rows from `first` to `end`. Reads and writes up to PC_LINE bytes past the last of them. */
     void (*join)(char *dst, const pc_run *runs, int count, int64_t first, int64_t end);
     /* The rest are null where the ISA lacks the instruction. */

@@ -42,5 +42,5 @@ static inline vector lanes_in_order(const vector *values, int count, int index)
 #include "shuffle_body.h"
 
 const pc_move_kernels pc_move_neon = {
-    .strided = strided, .fill = fill, .transpose = transpose, .join = join, .shuffle = shuffle};
+    .strided = strided, .fill = fill, .transpose = transpose, .fetch = fetch, .join = join, .shuffle = shuffle};
 #endif

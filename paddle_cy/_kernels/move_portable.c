@@ -37,4 +37,5 @@ static inline __attribute__((always_inline)) vector zip(vector a, vector b, int 
 
 #include "move_body.h"
 
-const pc_move_kernels pc_move_portable = {.strided = strided, .fill = fill, .transpose = transpose, .join = join};
+const pc_move_kernels pc_move_portable = {
+    .strided = strided, .fill = fill, .transpose = transpose, .fetch = fetch, .join = join};

@@ -8,15 +8,17 @@
 
 #include "isa.h"
 #include "pool.h"
+#include "workspace.h"
 
 enum {
-    WIDE_RUN = 128,        /* bytes from which a contiguous run is a row, and no longer one element */
-    PLAIN_TILE = 32 << 10, /* bytes of a tile that is passed over once */
-    WAKE_FROM = 2 << 20,   /* traffic of about 30 us, from which waking a worker pays */
-    MAX_CHUNK = 512 << 10, /* the most traffic that a slow worker can hold up */
-    CORE_CACHE = 3 << 20,  /* bytes of a result from which prefetching pays */
-    LAST_CACHE = 20 << 20, /* from which streaming does; measured with 32 MiB of L3 */
-    CROWDED_PITCH = 2048,  /* lines a multiple of this apart compete for a few cache sets */
+    WIDE_RUN = 128,         /* bytes from which a contiguous run is a row, and no longer one element */
+    PLAIN_TILE = 32 << 10,  /* bytes of a tile that is passed over once */
+    WAKE_FROM = 2 << 20,    /* traffic of about 30 us, from which waking a worker pays */
+    MAX_CHUNK = 512 << 10,  /* the most traffic that a slow worker can hold up */
+    CORE_CACHE = 3 << 20,   /* bytes of a result from which prefetching pays */
+    LAST_CACHE = 20 << 20,  /* from which streaming does; measured with 32 MiB of L3 */
+    REPLAN_FROM = 16 << 10, /* traffic from which a poor plan is worth making again */
+    CROWDED_PITCH = 2048,   /* lines a multiple of this apart compete for a few cache sets */
 };
 
 const pc_move_kernels *pc_current_move_kernels(void)
@@ -42,7 +44,7 @@ int64_t pc_chunks_for(int64_t traffic)
 
 pc_distance pc_distance_of(const pc_layout *dst, int64_t bytes)
 {
-    if (bytes < LAST_CACHE)
+    if (bytes < LAST_CACHE || !pc_streaming_pays())
         return bytes < CORE_CACHE ? PC_IN_CORE : PC_IN_CACHE;
 #if defined(__linux__)
     char *middle = dst->data;
@@ -213,7 +215,9 @@ static int try_shuffle(pc_plan *plan, int item_size, int64_t elements)
         double max_loads = shares || (group > 1 && group <= 4) ? (double)group : (odd ? 1.5 : 0.75) * (double)group;
         int too_far = !shares && pc_magnitude(step) + width > (odd ? 3 : 1) * PC_LANE;
         if ((group > 1 || (width < PC_LANE && !too_far)) && side * group * width >= (could_grow ? 4 : 1) * PC_LANE) {
-            if (pc_compile_shuffle(&plan->shuffle, &pixel, side, elements / group, max_loads)) {
+            /* Each of a period's vectors takes a pass of its own over the row, which a short row does not repay. */
+            if (pc_compile_shuffle(&plan->shuffle, &pixel, side, elements / group, max_loads) &&
+                (plan->shuffle.vectors == 1 || plan->shuffle.mix_size || side >= 4 * plan->shuffle.period)) {
                 widen_elements(plan, group);
                 plan->ndim = axis + 1;
                 return 1;
@@ -303,21 +307,47 @@ static void take_groups(pc_plan *plan, const axis_group *rows, const axis_group 
     }
 }
 
+/* The extra pass pays where both sides are long, and the runs lie far apart or crowd each other. */
+static int gains_by_buffer(const pc_plan *plan, pc_distance distance)
+{
+    int64_t gap = pc_magnitude(plan->columns.strides[PC_SRC]);
+    if (distance != PC_IN_CORE)
+        return plan->rows.count >= 48 && plan->columns.count >= 32 &&
+               (gap > CROWDED_PITCH / 2 || plan->rows.strides[PC_DST] % CROWDED_PITCH == 0);
+    /* A band of bytes comes back to each of 64 source lines four times, and a crowded set has lost it by then. */
+    return plan->widths[PC_SRC] == 1 && gap % (CROWDED_PITCH / 2) == 0 &&
+           pc_min(plan->rows.count, plan->columns.count) >= PC_LINE;
+}
+
+static void cut_buffered(pc_plan *plan, int64_t unit)
+{
+    int64_t width = plan->widths[PC_SRC], run = plan->staged ? 512 : 1024;
+    cut_side(&plan->rows, pc_min(PC_MAX_SIDE, pc_divide_up(run / width, unit) * unit), unit);
+    int64_t most = (int64_t)sizeof((pc_workspace *)0)->transpose / pc_buffer_pitch(plan->rows.block * width);
+    if (plan->staged)
+        most = pc_min(most, PC_CROSSED_STAGE / (pc_buffer_band(width) * width));
+    cut_side(&plan->columns, pc_min(PC_MAX_SIDE, most / unit * unit), unit);
+}
+
 static void plan_transpose(pc_plan *plan, const axis_group *rows, const axis_group *columns, pc_distance distance)
 {
     take_groups(plan, rows, columns);
     int64_t width = plan->widths[PC_SRC];
     plan->staged = plan->cast.first || plan->columns.strides[PC_DST] != plan->widths[PC_DST];
+    int64_t unit = width <= 8 ? PC_LINE >> __builtin_ctzll((uint64_t)width) : 8;
+    if ((plan->buffered = gains_by_buffer(plan, distance) && pc_get_workspace())) {
+        plan->prefetches = distance != PC_IN_CORE;
+        cut_buffered(plan, unit);
+        return;
+    }
     /* In a crowded cache set, a prefetched line is evicted before its use. */
     plan->prefetches = distance != PC_IN_CORE && plan->rows.strides[PC_DST] % CROWDED_PITCH &&
                        plan->columns.strides[PC_SRC] % CROWDED_PITCH;
-    plan->crowded = plan->columns.strides[PC_SRC] % (CROWDED_PITCH / 2) == 0;
     /* Memory wants long runs of the source; the cache, a tile that fits L1. */
     int far = distance != PC_IN_CORE && !plan->staged;
     int64_t room = (far ? MAX_CHUNK / 2 : PC_CROSSED_STAGE) / width;
     int64_t spacing = pc_max(width, pc_min(plan->rows.strides[PC_SRC], PC_LINE));
     int64_t run = !far ? 256 / width : spacing > width ? 1024 / spacing : 2048 / width;
-    int64_t unit = width <= 8 ? PC_LINE >> __builtin_ctzll((uint64_t)width) : 8;
     cut_side(&plan->rows, pc_min(PC_MAX_SIDE, pc_divide_up(run, unit) * unit), unit);
     cut_side(&plan->columns, pc_min(PC_MAX_SIDE, pc_max(unit, room / plan->rows.block / unit * unit)), unit);
     cut_side(&plan->rows, pc_min(PC_MAX_SIDE, pc_max(unit, room / plan->columns.block / unit * unit)), unit);
@@ -367,16 +397,26 @@ static void plan_rows(pc_plan *plan, pc_distance distance)
     int64_t short_row = !shuffles ? 64 : plan->shuffle.mix_size ? 0 : 16; /* a mix is compiled for its rows */
     if (crossing >= 0 && plan->shape[crossing] < 4 + shuffles && plan->shape[inner] < short_row)
         crossing = -1;
-    if (crossing < 0 && plan->shape[inner] * width <= 2 * PC_LINE)
+    if (crossing < 0 && plan->shape[inner] * width <= 8 * PC_LINE)
         take_layers(plan);
     if (plan->layers > 1)
         bytes = pc_min(bytes, 2 * PC_ROW_STAGE / plan->layers);
     tile_rows(plan, crossing >= 0 ? crossing : plan->ndim - 2, crossing >= 0, bytes);
 }
 
-/* Sets the kind, and for a transpose the groups. Returns what an element costs the CPU, as traffic. */
+/* With many short axes, a transpose's table of offsets walks several of them at once. */
+static int groups_short_axes(const pc_plan *plan, axis_group *rows, axis_group *columns, int64_t min_columns)
+{
+    if (plan->ndim < 3)
+        return 0;
+    group_axes(plan, rows, columns, min_columns);
+    return columns->count >= 16;
+}
+
+/* Sets the kind, and for a transpose the groups. Returns what an element costs the CPU, as traffic.
+ * `by_table` says that rows have been tried, and made poor tiles. */
 static int choose_kernel(pc_plan *plan, axis_group *rows, axis_group *columns, int item_size, int64_t elements,
-                         pc_distance distance)
+                         pc_distance distance, int by_table)
 {
     enum { IN_VECTORS = 5, ONE_BY_ONE = 24 };
     int inner = plan->ndim - 1, dense = is_dense(plan, PC_DST, inner), crossing = crossing_axis(plan);
@@ -400,6 +440,8 @@ static int choose_kernel(pc_plan *plan, axis_group *rows, axis_group *columns, i
             rows->count * columns->count * width >= 4 * PC_LINE)
             return IN_VECTORS;
     }
+    if (by_table && side < 64 && groups_short_axes(plan, rows, columns, 64))
+        return ONE_BY_ONE;
     if (try_shuffle(plan, item_size, elements)) {
         plan->kind = PC_SHUFFLE;
         return IN_VECTORS;
@@ -410,18 +452,14 @@ static int choose_kernel(pc_plan *plan, axis_group *rows, axis_group *columns, i
     if (crossing >= 0 && !rows_do && rows->count >= 4 && columns->count >= 8 &&
         rows->count * columns->count >= PC_FEW_ELEMENTS)
         return ONE_BY_ONE;
-    /* With many short axes, a transpose's table of offsets walks several of them at once. */
-    if (inner >= 2 && (side < 8 || tiny)) {
-        group_axes(plan, rows, columns, 32);
-        if (columns->count >= 16)
-            return ONE_BY_ONE;
-    }
+    if ((side < 8 || tiny) && groups_short_axes(plan, rows, columns, 32))
+        return ONE_BY_ONE;
     int steps_cast = plan->cast.first && plan->cast.stepped && plan->items == 1 && side >= 8;
     plan->kind = steps_cast ? PC_STEPPED_CAST : PC_STRIDED;
     return ONE_BY_ONE;
 }
 
-int pc_plan_copy(pc_plan *plan, const pc_layout *dst, const pc_layout *src, pc_distance distance)
+static int make_plan(pc_plan *plan, const pc_layout *dst, const pc_layout *src, pc_distance distance, int by_table)
 {
     int64_t elements = load_axes(plan, dst, src);
     if (!elements)
@@ -429,7 +467,7 @@ int pc_plan_copy(pc_plan *plan, const pc_layout *dst, const pc_layout *src, pc_d
     int item_size = pc_itemsize(src->dtype);
     plan->kernels = pc_current_move_kernels();
     plan->kind = PC_STRIDED;
-    plan->streams = plan->staged = plan->prefetches = 0;
+    plan->streams = plan->staged = plan->prefetches = plan->buffered = 0;
     plan->items = plan->layers = 1;
     plan->layer_offsets[0][PC_DST] = plan->layer_offsets[0][PC_SRC] = 0;
     plan->widths[PC_DST] = pc_itemsize(dst->dtype);
@@ -456,10 +494,27 @@ int pc_plan_copy(pc_plan *plan, const pc_layout *dst, const pc_layout *src, pc_d
     }
     int64_t traffic = estimate_traffic(plan, elements);
     axis_group rows, columns;
-    plan->traffic = pc_max(traffic, elements * choose_kernel(plan, &rows, &columns, item_size, elements, distance));
+    int cost = choose_kernel(plan, &rows, &columns, item_size, elements, distance, by_table);
+    plan->traffic = pc_max(traffic, elements * cost);
     if (plan->kind == PC_TRANSPOSE)
         plan_transpose(plan, &rows, &columns, distance);
     else
         plan_rows(plan, distance);
     return 1;
+}
+
+/* Whether there are many row tiles, each with too few elements to repay its start. */
+static int is_splintered(const pc_plan *plan)
+{
+    if (plan->traffic < REPLAN_FROM || plan->kind == PC_TRANSPOSE || plan->kind == PC_FILL)
+        return 0;
+    int64_t elements = plan->rows.block * plan->columns.block;
+    if (plan->kind == PC_SHUFFLE)
+        return elements * plan->items < 192;
+    return elements < 64 && plan->columns.strides[PC_SRC] != plan->widths[PC_SRC];
+}
+
+int pc_plan_copy(pc_plan *plan, const pc_layout *dst, const pc_layout *src, pc_distance distance)
+{
+    return make_plan(plan, dst, src, distance, 0) && (!is_splintered(plan) || make_plan(plan, dst, src, distance, 1));
 }

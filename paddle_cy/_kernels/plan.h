@@ -41,7 +41,7 @@ typedef struct {
     pc_kind kind;
     int streams;       /* the destination is written past the cache */
     int prefetches;
-    int crowded;       /* see pc_crossed_tile */
+    int buffered;      /* a transposed tile's source is first copied to the workspace */
     int staged;        /* tiles are gathered in a buffer, and written or cast from there */
     pc_cast cast;      /* `first` is null for a plain move */
     int64_t items;     /* per element: a short contiguous run counts as one wide element */
@@ -70,6 +70,18 @@ void pc_copy_part(const pc_layout *dst, const pc_layout *src, pc_distance distan
 void pc_end_stream(pc_distance distance);
 
 void pc_concat_at(const pc_layout *dst, const pc_layout *pieces, int64_t count, int axis, pc_distance distance);
+
+/* The distance between buffered runs: an odd number of lines, which spreads them over the cache's sets. */
+static inline int64_t pc_buffer_pitch(int64_t bytes)
+{
+    return (pc_divide_up(bytes, PC_LINE) | 1) * PC_LINE;
+}
+
+/* The rows that are written together from the buffer. */
+static inline int64_t pc_buffer_band(int64_t width)
+{
+    return width == 1 ? PC_LANE : 8;
+}
 
 /* How many chunks work of this much traffic is worth cutting into; 1 means that threads would not pay. */
 int64_t pc_chunks_for(int64_t traffic);

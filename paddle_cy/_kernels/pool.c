@@ -20,6 +20,7 @@
 #endif
 
 #include "cpus.h"
+#include "workspace.h"
 
 enum {
     SPIN_NS = 50000,   /* about what it takes to wake a sleeping core */
@@ -174,7 +175,8 @@ static void *work(void *argument)
         unsigned seen = atomic_load(&own->posted.value);
         int threads = atomic_load(&own->threads), cpu = current_cpu();
         wake_children(self, threads);
-        report(drain(self, threads, INT64_MAX));
+        if (pc_get_workspace())
+            report(drain(self, threads, INT64_MAX));
         /* On the caller's own core, spinning would only hold the caller up. */
         await_change(&own->posted, seen, cpu >= 0 && cpu == atomic_load(&own->caller_cpu) ? 0 : SPIN_NS);
     }

@@ -8,6 +8,7 @@
 #include "move.h"
 #include "plan.h"
 #include "pool.h"
+#include "workspace.h"
 
 enum { IN, OUT, CENTRES, OPERANDS };
 
@@ -40,6 +41,14 @@ typedef struct {
     pc_total *partials; /* [kept tile][part][kept.block], when there are several parts */
     axis_group kept, reduced;
 } job;
+
+/* What a thread keeps in its workspace. */
+typedef struct {
+    char stage[2 * STAGE];
+    pc_total totals[PC_MAX_KEPT], more[PC_MAX_KEPT], centres[PC_MAX_KEPT];
+} scratch;
+_Static_assert(sizeof(scratch) <= sizeof((pc_workspace *)0)->arithmetic, "room in the workspace");
+_Static_assert(DEPTH * PC_BLOCK * sizeof(double) <= 2 * STAGE, "room for a tile of short rows");
 
 /* Moves the pointers to a tile of the group, and returns its first position on the last axis. */
 static inline int64_t seek(const axis_group *group, int64_t tile, char **pointers)
@@ -120,11 +129,9 @@ static void stage_tile(const job *work, pc_fold_tile *tile, char *stage)
     tile->pitch = dense[0];
 }
 
-static void fold_part(const job *work, int64_t kept_tile, int64_t part, pc_total *totals)
+static void fold_part(const job *work, int64_t kept_tile, int64_t part, pc_total *totals, scratch *own)
 {
-    _Static_assert(DEPTH * PC_BLOCK * sizeof(double) <= 2 * STAGE, "room for a tile of short rows");
-    static _Thread_local _Alignas(64) char stage[2 * STAGE]; /* too large for a small thread's stack */
-    static _Thread_local _Alignas(64) pc_total more[PC_MAX_KEPT], centres[PC_MAX_KEPT];
+    pc_total *more = own->more, *centres = own->centres;
     char *base[OPERANDS] = {work->data[IN], work->data[OUT], work->data[CENTRES]};
     int64_t kept = extent_at(&work->kept, seek(&work->kept, kept_tile, base));
     if (work->how->centres)
@@ -138,7 +145,7 @@ static void fold_part(const job *work, int64_t kept_tile, int64_t part, pc_total
         if (work->along_rows)
             tile.rows = kept, tile.columns = reduced, tile.pitch = stride_of(&work->kept, IN);
         if (work->staged || tile.columns < PC_BLOCK)
-            stage_tile(work, &tile, stage);
+            stage_tile(work, &tile, own->stage);
         pc_total *results = index == begin ? totals : more;
         work->kernel(&tile, results);
         for (int64_t k = 0; work->how->fold == PC_FIND && k < kept; k++)
@@ -151,14 +158,14 @@ static void fold_part(const job *work, int64_t kept_tile, int64_t part, pc_total
 static void run_chunk(void *context, int64_t chunk)
 {
     const job *work = context;
-    static _Thread_local _Alignas(64) pc_total totals[PC_MAX_KEPT];
+    scratch *own = (scratch *)pc_get_workspace()->arithmetic;
     int64_t first = chunk * work->per_chunk, end = pc_min(first + work->per_chunk, work->kept.tiles * work->parts);
     for (int64_t piece = first; piece < end; piece++) {
         if (work->partials) {
-            fold_part(work, piece / work->parts, piece % work->parts, work->partials + piece * work->kept.block);
+            fold_part(work, piece / work->parts, piece % work->parts, work->partials + piece * work->kept.block, own);
         } else {
-            fold_part(work, piece, 0, totals);
-            finish(work, piece, totals);
+            fold_part(work, piece, 0, own->totals, own);
+            finish(work, piece, own->totals);
         }
     }
 }
@@ -246,6 +253,8 @@ int pc_reduce(const pc_reduction *how, const pc_layout *out, const pc_layout *in
     const pc_layout *layouts[OPERANDS] = {in, out, how->centres ? how->centres : out};
     int64_t shape[PC_MAX_RANK], bytes = pc_itemsize(in->dtype);
     pc_strides strides[OPERANDS];
+    if (!pc_get_workspace())
+        return 0;
     work.how = how;
     for (int k = 0; k < OPERANDS; k++) {
         work.data[k] = layouts[k]->data;

@@ -64,7 +64,7 @@ CHECK(half_loops_round_once, EACH_ISA)
             operands[random_below(2)] = &number;
 
         pc_loop loop = pc_half_loop(op, operands[0]->dtype, operands[1]->dtype);
-        pc_map(&loop, operands);
+        REQUIRE(pc_map(&loop, operands), "no memory");
         for (int64_t i = 0, count = element_count(operands[2]); i < count; i++) {
             double a = value_at(operands[0], i), b = value_at(operands[1], i), got = value_at(operands[2], i);
             REQUIRE(same(got, rounded(dtype, apply(op, (float)a, (float)b))), "op %d of %g and %g gave %g", op, a, b, got);

@@ -150,22 +150,36 @@ CHECK(concats_match_a_plain_loop, EACH_ISA)
     }
 }
 
-/* Sources whose rows are a multiple of 1 KiB apart are transposed through a buffer. */
-CHECK(crowded_transposes_match_a_plain_loop, EACH_ISA)
+/* Transposes whose source rows lie far apart, or crowd each other, go through the workspace. */
+CHECK(buffered_transposes_match_a_plain_loop, EACH_ISA)
 {
-    for (int round = 0; round < 1 + rounds / 50; round++) {
+    int buffered = 0, total = 10 + rounds / 20;
+    for (int round = 0; round < total; round++) {
+        int from = random_dtype();
+        int64_t items = RANDOM_OF(1, 1, 1, 3, 2 + random_below(6)), width = items * pc_itemsize(from);
+        int64_t length = RANDOM_OF(1024, 1031 + random_below(99)), step = RANDOM_OF(1, 1, 1, -1, 2, 3);
+        int64_t shape[3] = {RANDOM_OF(64, length / 3, 48 + random_below(length / pc_magnitude(step) - 48)),
+                            32 + random_below(600 / items), items};
         array dst, src;
-        int64_t shape[2] = {RANDOM_OF(64, 1024, 1 + random_below(1024)), 50 + random_below(250)};
-        array_new(&src, PC_UINT8, 2, (int64_t[]){shape[1], 1024}, 0);
-        array_new(&dst, random_dtype(), 2, shape, (int)RANDOM_OF(0, CROP));
-        pc_layout turned = {src.layout.data + RANDOM_OF(0, 1024 - shape[0]), shape, (int64_t[]){1, 1024}, 2, PC_UINT8};
+        array_new(&src, from, 3, (int64_t[]){shape[1], length, items}, 0);
+        array_new(&dst, random_below(2) ? from : random_dtype(), 3, shape, (int)RANDOM_OF(0, 0, CROP, STEP, FLIP));
+        /* The view touches one end of the buffer or the other. */
+        int64_t span = (shape[0] - 1) * pc_magnitude(step), first = RANDOM_OF(0, length - 1 - span);
+        pc_layout turned = {src.layout.data + (step < 0 ? first + span : first) * width, shape,
+                            (int64_t[]){step * width, length * width, pc_itemsize(from)}, 3, from};
         char *image = snapshot(&dst);
         expect(image, dst.buffer.bytes, &dst.layout, &turned);
-        pc_copy_part(&dst.layout, &turned, (pc_distance)random_below(3), 1);
+        pc_set_num_threads((int)RANDOM_OF(1, 2, 5));
+        pc_plan plan;
+        pc_plan_copy(&plan, &dst.layout, &turned, (pc_distance)random_below(3));
+        pc_run_plan(&plan, RANDOM_OF(1, 2, 7));
+        pc_end_stream(PC_IN_MEMORY);
+        buffered += plan.buffered;
         require_image(&dst, image, &turned, round);
         guarded_free(dst.buffer);
         guarded_free(src.buffer);
     }
+    REQUIRE(buffered >= total / 4, "only %d of %d layouts were buffered", buffered, total);
 }
 
 /* Which write wins is unspecified, so the source holds one value throughout. */

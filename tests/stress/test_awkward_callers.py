@@ -159,3 +159,35 @@ for call in calls:
     pc.empty_cache()
 """
     assert run_python(code, PADDLE_CY_NUM_THREADS="3").stdout.split() == ["True"] * 10
+
+
+@pytest.mark.skipif(SANITIZED, reason="AddressSanitizer reserves terabytes of address space")
+@pytest.mark.parametrize("call", ["x.sum(0)", "xp.add(x, x.T, out)", "out.__setitem__(..., x.T) or out"])
+def test_a_kernels_first_run_may_find_no_memory_for_its_stages(run_python, call):
+    code = f"""
+import resource, numpy as np, paddle_cy as pc
+
+def call(xp, x, out):
+    return {call}
+
+values = np.arange(1 << 20).astype("u1").reshape(1024, 1024)
+x, out, kept = pc.from_numpy(values), pc.from_numpy(np.zeros_like(values)), []
+expected = call(np, values, np.zeros_like(values))
+with open("/proc/self/statm") as file:
+    used = int(file.read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + (64 << 20), resource.getrlimit(resource.RLIMIT_AS)[1]))
+try:
+    while True:
+        kept.append(bytearray(1 << 15))
+except MemoryError:
+    kept.pop()
+try:
+    result = call(pc, x, out)
+    kept.clear()
+except MemoryError:
+    kept.clear()
+    assert not out.numpy().any()
+    result = call(pc, x, out)
+assert np.array_equal(result.numpy(), expected)
+"""
+    run_python(code, PADDLE_CY_NUM_THREADS="3")
