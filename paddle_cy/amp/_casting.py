@@ -15,6 +15,7 @@ from paddle_cy.ops.operands import FLOAT32
 from paddle_cy.optimizer import Optimizer
 from paddle_cy.tracer.autocast import AmpLevel, Policy, autocast_policy
 from paddle_cy.tracer.catalog import is_registered
+from paddle_cy.tracer.lists import listed
 from paddle_cy.tracer.scope import Scope
 
 _Models = TypeVar("_Models", bound=Layer | Iterable[Layer])
@@ -55,8 +56,8 @@ def auto_cast(
     return Scope(lambda: {autocast_policy: make_policy() if enabled else None})
 
 
-def _listed(given: Any, kind: type) -> list[Any]:
-    items = list(given) if isinstance(given, list | tuple) else [given]
+def _all_of(given: Any, kind: type) -> list[Any]:
+    items = listed(given)
     for item in items:
         if not isinstance(item, kind):
             raise TypeError(f"expected a {kind.__name__} or a list of them, got {type(item).__name__}")
@@ -91,8 +92,8 @@ def decorate(
     Normalisation layers stay in float32, and the optimisers keep the float32 values as master weights unless
     `master_weight` is False. The other levels change nothing.
     """
-    policy, roots = Policy(level, dtype), _listed(models, Layer)
-    steppers = [] if optimizers is None else _listed(optimizers, Optimizer)
+    policy, roots = Policy(level, dtype), _all_of(models, Layer)
+    steppers = [] if optimizers is None else _all_of(optimizers, Optimizer)
     if policy.level is AmpLevel.O2:
         layers = [
             each for root in roots for each in root.sublayers(True) if not isinstance(each, Normalization)

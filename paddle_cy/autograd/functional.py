@@ -12,16 +12,13 @@ from paddle_cy.ops.movement import stack
 from paddle_cy.ops.operands import is_inexact
 from paddle_cy.tracer import history
 from paddle_cy.tracer.engine import leaves_behind
+from paddle_cy.tracer.lists import in_form_of, listed
 from paddle_cy.tracer.observers import observer, tangent_levels
 from paddle_cy.tracer.scope import Scope
 from paddle_cy.tracer.steps import stagers
 from paddle_cy.tracer.tape import grad_enabled
 
 _Function = Callable[..., Any]
-
-
-def _like(form: Any, items: list[Any]) -> Any:
-    return items if isinstance(form, list | tuple) else items[0]
 
 
 def _own_copies(xs: Tensors) -> list[Tensor]:
@@ -37,7 +34,7 @@ def _vectors(v: Any, likes: Sequence[Tensor], what: str) -> list[Tensor]:
     """One for each of `likes`: ones by default, and zeros for None among several."""
     if v is None:
         return [ones_like(each) for each in likes]
-    given = list(v) if isinstance(v, list | tuple) else [v]
+    given = listed(v)
     if len(given) != len(likes):
         raise ValueError(f"v holds {len(given)} tensors for {len(likes)} {what}s")
     vectors = []
@@ -67,7 +64,7 @@ def jvp(func: _Function, xs: Tensors, v: Tensors | None = None) -> tuple[Any, An
         with Scope(lambda: {observer: level, tangent_levels: (*tangent_levels.get(), level)}):
             returned = func(*inputs)
         found = [(y, level.tangent_of(y)) for y in as_list(returned, "the function's result")]
-        return returned, _like(returned, [zeros_like(y) if t is None else t.copy() for y, t in found])
+        return returned, in_form_of(returned, [zeros_like(y) if t is None else t.copy() for y, t in found])
     finally:
         level.close()
 
@@ -99,7 +96,7 @@ def vjp(func: _Function, xs: Tensors, v: Tensors | None = None) -> tuple[Any, An
     call = _Pullback(func, xs)
     gradients = call.gradients(call.outputs, _vectors(v, call.outputs, "output"))
     with grad_mode(call.is_differentiable):
-        return _like(call.returned, [y.copy() for y in call.outputs]), _like(xs, gradients)
+        return in_form_of(call.returned, [y.copy() for y in call.outputs]), in_form_of(xs, gradients)
 
 
 def _blocks(call: _Pullback, y: Tensor) -> list[Tensor]:
@@ -126,7 +123,7 @@ def jacobian(func: _Function, xs: Tensors) -> Any:
     [[2.0, 0.0], [0.0, 6.0]]
     """
     call = _Pullback(func, xs)
-    return _like(call.returned, [_like(xs, _blocks(call, y)) for y in call.outputs])
+    return in_form_of(call.returned, [in_form_of(xs, _blocks(call, y)) for y in call.outputs])
 
 
 def hessian(func: _Function, xs: Tensors) -> Any:
@@ -141,4 +138,4 @@ def hessian(func: _Function, xs: Tensors) -> Any:
             raise ValueError(f"hessian needs a function with one output, got {len(outputs)}")
         return outputs[0]
 
-    return jacobian(lambda *inputs: jacobian(single, _like(xs, list(inputs))), xs)
+    return jacobian(lambda *inputs: jacobian(single, in_form_of(xs, list(inputs))), xs)

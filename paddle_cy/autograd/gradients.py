@@ -10,6 +10,7 @@ from paddle_cy._typing import ArrayLike
 from paddle_cy.ops.creation import asarray, ones
 from paddle_cy.ops.operands import is_inexact
 from paddle_cy.tracer.history import refuse_complex, source_of
+from paddle_cy.tracer.lists import listed
 from paddle_cy.tracer.scope import Scope
 from paddle_cy.tracer.tape import State, grad_enabled
 from paddle_cy.tracer.tracer import get_current_tracer
@@ -47,7 +48,7 @@ def enable_grad(func: _Function | None = None) -> Scope | _Function:
 
 def as_list(tensors: Any, what: str) -> list[Tensor]:
     """One tensor or a list or tuple of them, as a list."""
-    items = list(tensors) if isinstance(tensors, list | tuple) else [tensors]
+    items = listed(tensors)
     if not items:
         raise ValueError(f"{what} must hold at least one tensor")
     for item in items:
@@ -68,7 +69,7 @@ def _seed(output: Tensor, given: ArrayLike | None) -> Tensor:
 
 def _seeds(outputs: list[Tensor], given: Any) -> list[tuple[State, Tensor]]:
     """The outputs that need a gradient, each with its own. None stands for ones."""
-    grads = [None] * len(outputs) if given is None else given if isinstance(given, list | tuple) else [given]
+    grads = [None] * len(outputs) if given is None else listed(given)
     if len(grads) != len(outputs):
         raise ValueError(f"got {len(grads)} gradients for {len(outputs)} outputs")
     states = map(source_of, outputs)

@@ -12,6 +12,7 @@ from paddle_cy.autograd.gradients import grad_mode
 from paddle_cy.ops.derivatives import convert_like, zeros_for
 from paddle_cy.ops.operands import is_inexact
 from paddle_cy.tracer import history, steps
+from paddle_cy.tracer.lists import listed
 from paddle_cy.tracer.tape import Node, Outline, Saved, State, grad_enabled, outline_of
 
 
@@ -128,7 +129,7 @@ class _PyLayerNode(Node):
         finally:
             context._restored = None
             vars(context).update({name: self.attributes[name][0] for name in twins})
-        results = list(returned) if isinstance(returned, list | tuple) else [returned]
+        results = listed(returned)
         if len(results) != len(self.inputs):
             raise ValueError(
                 f"{self.name}.backward returned {len(results)} gradients for {len(self.inputs)} tensor inputs"

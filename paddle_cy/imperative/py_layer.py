@@ -12,6 +12,7 @@ from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike
 from paddle_cy.core import LoDTensor
 from paddle_cy.ops.creation import array
+from paddle_cy.tracer.lists import listed
 from paddle_cy.tracer.tracer import get_current_tracer
 
 
@@ -33,9 +34,8 @@ def _holders(tensors: Sequence[Tensor]) -> tuple[LoDTensor, ...]:
 
 
 def _tensors(returned: Any, like: Tensor | None) -> list[Tensor | None]:
-    items = returned if isinstance(returned, list | tuple) else [returned]
     place = None if like is None else like.place
-    return [None if each is None else convert(each, None, place, True) for each in items]
+    return [None if each is None else convert(each, None, place, True) for each in listed(returned)]
 
 
 class _Bridge(autograd.PyLayer):
@@ -82,8 +82,7 @@ class PyLayer:
 
     def __call__(self, *inputs: Any) -> list[Tensor]:
         """Takes the tensors one by one or as a list, and returns a list."""
-        listed = inputs[0] if len(inputs) == 1 and isinstance(inputs[0], list | tuple) else inputs
-        return get_current_tracer().py_trace(self, listed)
+        return get_current_tracer().py_trace(self, listed(inputs[0]) if len(inputs) == 1 else inputs)
 
     @classmethod
     def _run_traced(cls, inputs: Sequence[ArrayLike]) -> list[Tensor]:

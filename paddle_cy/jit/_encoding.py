@@ -18,7 +18,8 @@ from paddle_cy._registry import Spec
 from paddle_cy._tensor import Tensor
 from paddle_cy.jit._traced import Replay
 from paddle_cy.ops.operands import NUMBERS
-from paddle_cy.prim._rewrite import op_named
+from paddle_cy.tracer.catalog import op_named
+from paddle_cy.tracer.lists import listed
 from paddle_cy.tracer.program import Block, Program, describe
 
 _SPECIAL_FLOATS = {"nan": math.nan, "-nan": -math.nan, "inf": math.inf, "-inf": -math.inf}
@@ -124,7 +125,7 @@ def _decode_op(block: Block, record: Any) -> None:
         raise ValueError(f"{name} would write in place, which no op of a program does")
     operands = [each if type(each) in NUMBERS else _known(block, each) for each in decode(given)]
     made = block._append(op, operands, {key: decode(x) for key, x in attrs.items()}, [x[0] for x in declared])
-    found = [(x.name, Spec(x.shape, x.dtype)) for x in (made if type(made) is tuple else [made])]
+    found = [(x.name, Spec(x.shape, x.dtype)) for x in listed(made)]
     if found != declared:
         raise ValueError(f"{name} gives {found}, not the {declared} that the file says")
 

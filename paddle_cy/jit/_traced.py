@@ -15,6 +15,7 @@ from paddle_cy.nn.functional._composite import Composite
 from paddle_cy.prim._rewrite import editing, rewrite
 from paddle_cy.static._plan import Plan
 from paddle_cy.tracer.capture import Capture, SealedRecording
+from paddle_cy.tracer.lists import listed
 from paddle_cy.tracer.observers import observer
 from paddle_cy.tracer.program import Program, Variable, describe
 from paddle_cy.tracer.scope import Scope
@@ -81,15 +82,16 @@ def _state_of(function: Any) -> list[Tensor]:
 
 def _results(recording: SealedRecording, returned: Any) -> tuple[Any, list[str]]:
     """What the layer returned, in the same form, and the names of its variables."""
-    listed = isinstance(returned, list | tuple)
-    tensors = list(returned) if listed else [returned]
+    tensors = listed(returned)
     for each in tensors:
         if not isinstance(each, Tensor):
             raise TypeError(f"a traced layer returns a tensor or a list of them, got {type(each).__name__}")
     names = [recording.variable_of(each).name for each in tensors]
     # Copies, as a replay gives. They also let go of the tensors that the call made and wrote to.
     tensors = [each.copy() for each in tensors]
-    return getattr(type(returned), "_make", type(returned))(tensors) if listed else tensors[0], names
+    if isinstance(returned, Tensor):
+        return tensors[0], names
+    return getattr(type(returned), "_make", type(returned))(tensors), names
 
 
 def _refuse_survivors(recording: SealedRecording) -> None:
@@ -206,7 +208,6 @@ class TracedLayer:
         tensors = as_inputs(inputs)
         replay = self._replays.get(self._key(tensors))
         if replay is None:
-            returned = self._trace(tensors)
-            return list(returned) if isinstance(returned, list | tuple) else [returned]
+            return listed(self._trace(tensors))
         self._latest = replay
         return replay(tensors)

@@ -42,9 +42,10 @@ class _Container(Layer):
         if not isinstance(key, slice):
             layer: Layer = getattr(self, self._name_at(key))
             return layer
-        if isinstance(self, Sequential):
-            return Sequential(*self._own(Layer)[key])
-        return LayerList(list(self)[key])
+        return self._sliced(key)
+
+    def _sliced(self, key: slice) -> Layer:
+        raise NotImplementedError
 
     def __setitem__(self, key: int | str, layer: Layer) -> None:
         setattr(self, self._name_at(key), *_checked([layer]))
@@ -84,6 +85,9 @@ class Sequential(_Container):
             else:
                 self.append(each)
 
+    def _sliced(self, key: slice) -> Layer:
+        return Sequential(*self._own(Layer)[key])
+
     def __delitem__(self, key: int | str) -> None:
         delattr(self, self._name_at(key))
 
@@ -99,6 +103,9 @@ class LayerList(_Container):
     def __init__(self, sublayers: Iterable[Layer] | None = None) -> None:
         super().__init__()
         self.extend(() if sublayers is None else sublayers)
+
+    def _sliced(self, key: slice) -> Layer:
+        return LayerList(list(self)[key])
 
     def _renumber(self, layers: list[Layer]) -> None:
         for name, _ in self._own(Layer):

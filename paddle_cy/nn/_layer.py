@@ -74,14 +74,13 @@ class Layer:
         if isinstance(value, Parameter | Layer) and "_built" not in members:
             raise ValueError(f"call super().__init__() before assigning {type(self).__name__}.{name}")
         old = members.get(name)
-        kind = Tensor if name in members.get("_persistable", ()) else None
         for each in (Parameter, Layer):
             # Anything else would silently drop out of training and of the state.
             if value is not None and isinstance(old, each) and not isinstance(value, each):
                 raise TypeError(f"{name} must stay a {each.__name__} or be None, got {type(value).__name__}")
-        if kind and value is not None and not isinstance(value, kind):
-            raise TypeError(f"the buffer {name} must be a tensor or None, got {type(value).__name__}")
-        if kind and value is not None:
+        if value is not None and name in members.get("_persistable", ()):
+            if not isinstance(value, Tensor):
+                raise TypeError(f"the buffer {name} must be a tensor or None, got {type(value).__name__}")
             mark_persistent(value)
         object.__setattr__(self, name, value)
 

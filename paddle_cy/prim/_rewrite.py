@@ -6,14 +6,15 @@ import gc
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from importlib import import_module
 from typing import Any, TypeAlias, TypeVar
 
-from paddle_cy._registry import OPS, Op
+from paddle_cy._registry import OPS
 from paddle_cy._tensor import Tensor
 from paddle_cy.prim._primitives import STANDS_FOR, emit
 from paddle_cy.static import default_main_program
 from paddle_cy.tracer.autocast import autocast_policy
+from paddle_cy.tracer.catalog import op_named
+from paddle_cy.tracer.lists import listed, name_set
 from paddle_cy.tracer.observers import observer
 from paddle_cy.tracer.program import Block, Operator, describe
 from paddle_cy.tracer.scope import Scope
@@ -29,15 +30,6 @@ PRIM2ORIG: dict[str, Rule] = dict(STANDS_FOR)
 
 _WHOLE = slice(None)
 _DEEPEST = 100  # rules within rules; ours go about 6 deep
-
-
-def op_named(name: str) -> Op:
-    """Some records exist only once their module has been imported."""
-    for module in ("linalg", "fft", "nn") if name not in OPS else ():
-        import_module(f"paddle_cy.{module}")
-    if name not in OPS:
-        raise ValueError(f"there is no op named {name!r}")
-    return OPS[name]
 
 
 def _registering(table: dict[str, Rule], op_type: str) -> Callable[[_Rule], _Rule]:
@@ -90,7 +82,7 @@ def editing(block: Block) -> Iterator[None]:
 
 
 def _checked_results(block: Block, op: Operator, returned: Any) -> list[Any]:
-    results = list(returned) if isinstance(returned, list | tuple) else [returned]
+    results = listed(returned)
     if len(results) != len(op._results):
         raise ValueError(f"the rule for {op.type} returned {len(results)} results, not {len(op._results)}")
     for result, name in zip(results, op._results, strict=True):
@@ -198,13 +190,9 @@ def orig2prim(block: Block | None = None) -> None:
         lower_to_primitives(block)
 
 
-def _names(names: Iterable[str] | None) -> frozenset[str]:
-    return frozenset([names] if isinstance(names, str) else names or ())
-
-
 def prim2orig(block: Block | None = None, blacklist: Iterable[str] | None = None) -> None:
     """Rewrites a block's primitives as ordinary ops, except those named in `blacklist`."""
-    block, kept = as_block(block), _names(blacklist)
+    block, kept = as_block(block), name_set(blacklist)
     with editing(block):
         rewrite(block, lambda op: None if op.type in kept else PRIM2ORIG.get(op.type))
 
@@ -255,5 +243,5 @@ def to_prim(
     backward_length: int = -1,
 ) -> set[str]:
     """`lower_composite` for the types in `whitelist`, or all if it is empty, except those in `blacklist`."""
-    filter_ = partial(_is_listed, _names(blacklist), _names(whitelist))
+    filter_ = partial(_is_listed, name_set(blacklist), name_set(whitelist))
     return lower_composite(blocks, filter_, start_idx, backward_length)

@@ -13,6 +13,7 @@ from paddle_cy.prim._primitives import STANDS_FOR
 from paddle_cy.prim._rewrite import as_block, editing
 from paddle_cy.prim._transform import as_variables
 from paddle_cy.static._plan import needed_ops
+from paddle_cy.tracer.lists import listed
 from paddle_cy.tracer.observers import unobserved
 from paddle_cy.tracer.program import RANDOM, Block, Operator
 
@@ -59,7 +60,7 @@ class _Simplifier:
         value = self.block._constants.get(operand)
         return _first(value).item() if value is not None and _is_uniform(value) else None
 
-    def _folded(self, op: Operator) -> tuple[Tensor, ...] | None:
+    def _folded(self, op: Operator) -> list[Tensor] | None:
         constants = self.block._constants
         if not all(name in constants for name in op.input_arg_names):
             return None
@@ -74,8 +75,8 @@ class _Simplifier:
         except (ArithmeticError, LookupError, ValueError, NotImplementedError):
             return None  # for the run to report, if it gets there
         if uniform:
-            return (_views.broadcast_to(results, self.block.vars[op._results[0]].shape),)
-        return results if isinstance(results, tuple) else (results,)
+            return [_views.broadcast_to(results, self.block.vars[op._results[0]].shape)]
+        return listed(results)
 
     def _passed_through(self, op: Operator) -> Any:
         """The operand that the op returns as it is, if there is one."""

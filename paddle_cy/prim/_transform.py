@@ -14,6 +14,7 @@ from paddle_cy.prim._rewrite import as_block, editing, lower_to_primitives
 from paddle_cy.static._plan import needed_ops
 from paddle_cy.tracer.engine import leaves_behind
 from paddle_cy.tracer.history import refuse_complex, source_of
+from paddle_cy.tracer.lists import in_form_of, listed
 from paddle_cy.tracer.program import Block, Operator, Variable, describe
 from paddle_cy.tracer.staging import lift
 from paddle_cy.tracer.tape import RESULT
@@ -22,7 +23,7 @@ Variables: TypeAlias = Sequence[Variable | None]
 
 
 def as_variables(given: Any, what: str, optional: bool = False) -> list[Any]:
-    items = list(given) if isinstance(given, list | tuple) else [given]
+    items = listed(given)
     for item in items:
         if not isinstance(item, Variable) and not (optional and item is None):
             raise TypeError(f"{what} must hold Variables, got {type(item).__name__}")
@@ -163,7 +164,7 @@ class Transform:
         """A Variable like each of `variables`: ones by default, and None for zero."""
         if given is None:
             return [None if x is None else fill(x.shape, 1, x.dtype) for x in variables]
-        given = list(given) if isinstance(given, list | tuple) else [given]
+        given = listed(given)
         if len(given) != len(variables):
             raise ValueError(f"got {len(given)} {what} for {len(variables)} variables")
         seeds = []
@@ -183,11 +184,11 @@ class Transform:
 
     def _publish(self, links: VarMap, found: dict[str, Any], start: int) -> None:
         lower_to_primitives(self.block, start)
-        listed = self.block.vars
-        self.add_vars(listed[name] for op in self.block.ops[start:] for name in op._results)
+        variables = self.block.vars
+        self.add_vars(variables[name] for op in self.block.ops[start:] for name in op._results)
         for name, value in found.items():
-            self.add_vars((listed[name], value))
-            links.add(listed[name], value)
+            self.add_vars((variables[name], value))
+            links.add(variables[name], value)
 
     def _tangent(self, op: Operator, dots: dict[str, Any]) -> Any:
         tangents = [dots.get(each) for each in op._operands]
@@ -284,7 +285,7 @@ class Transform:
 def _lowered(outputs: Any, inputs: Any) -> tuple[Block, list[Variable], list[Variable]]:
     """An input may be a parameter, which stands for its variable."""
     ys = as_variables(outputs, "outputs")
-    given = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
+    given = listed(inputs)
     if not ys or not given:
         raise ValueError("outputs and inputs must each hold at least one Variable")
     block = ys[0].block
@@ -309,7 +310,7 @@ def _shaped_like(given: Any, variables: list[Variable], found: list[Any]) -> Any
         fill(x.shape, 0, x.dtype) if d is None else emit("cast", d, dtype=d.dtype)
         for x, d in zip(variables, found, strict=True)
     ]
-    return results if isinstance(given, list | tuple) else results[0]
+    return in_form_of(given, results)
 
 
 @overload

@@ -11,6 +11,7 @@ from paddle_cy import _dtype
 from paddle_cy._registry import OPS, Mode, Op
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import DTypeLike
+from paddle_cy.tracer.lists import name_set
 from paddle_cy.tracer.scope import Scope
 
 _FLOAT32 = _dtype.as_dtype("float32")
@@ -35,10 +36,6 @@ def as_level(level: AmpLevel | str) -> AmpLevel:
     return AmpLevel[level.upper()]
 
 
-def _names(names: Iterable[str] | None) -> frozenset[str]:
-    return frozenset([names] if isinstance(names, str) else names or ())
-
-
 class Policy:
     """One setting of autocast. The custom lists hold op names, and override the records' own classes."""
 
@@ -50,7 +47,7 @@ class Policy:
         black: Iterable[str] | None = None,
     ) -> None:
         self.level, self.dtype = as_level(level), _dtype.as_dtype(dtype)
-        self.white, self.black = _names(white), _names(black)
+        self.white, self.black = name_set(white), name_set(black)
         if self.dtype.itemsize != 2 or _dtype.kind_of(self.dtype) != "f":
             raise ValueError(f"autocast's dtype must be float16 or bfloat16, got {self.dtype}")
         if both := self.white & self.black:

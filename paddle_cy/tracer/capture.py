@@ -12,6 +12,8 @@ from paddle_cy._registry import OPS, Op
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer import history, steps
 from paddle_cy.tracer.cells import ByIdentity, Cell, Cut, is_view, without_layout
+from paddle_cy.tracer.history import root_of
+from paddle_cy.tracer.lists import listed
 from paddle_cy.tracer.observers import Observer, observers
 from paddle_cy.tracer.program import RANDOM, Block, Program, ProgramCell, Variable, describe
 from paddle_cy.tracer.staging import with_masks_resolved
@@ -116,7 +118,7 @@ class Recording:
         if is_view(op, inputs, result):
             self._adopt(inputs[0], False)
             cut = Cut(self._cell_of(inputs[0]), op, operands[1:], plain)
-        for tensor, variable in zip(result, made, strict=True) if type(made) is tuple else [(result, made)]:
+        for tensor, variable in zip(listed(result), listed(made), strict=True):
             self._cells.set(tensor, ProgramCell(tensor, variable, cut))
             self._made(tensor, variable)
         return result
@@ -198,10 +200,7 @@ class SealedRecording(Recording):
         self._cells.clear()
 
     def _is_live(self, tensor: Tensor) -> bool:
-        if (
-            history.is_persistent(tensor)
-            or id(tensor if tensor._root is None else tensor._root) in self._state
-        ):
+        if history.is_persistent(tensor) or id(root_of(tensor)) in self._state:
             self._seal(tensor, public=True)
             return True
         if id(tensor._storage) in self._seals:
@@ -214,7 +213,7 @@ class SealedRecording(Recording):
     def _record(self, op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
         """A constant that is read and then written, such as a counter, would differ in the next call."""
         result = super()._record(op, inputs, attrs)
-        roots = [x if x._root is None else x._root for x in inputs if isinstance(x, Tensor)]
+        roots = [root_of(x) for x in inputs if isinstance(x, Tensor)]
         if op.writes and self._read.get(roots[0]) and not self._follows(inputs[0]):
             self.written.append(weakref.ref(roots[0]))
         for root in roots[op.writes or is_view(op, inputs, result) :]:
@@ -238,7 +237,7 @@ class SealedRecording(Recording):
 
     def _adopt(self, tensor: Tensor, writes: bool) -> None:
         """From here on, a constant is a variable that starts with its present values."""
-        base, root = self._cell_of(tensor).base, tensor if tensor._root is None else tensor._root
+        base, root = self._cell_of(tensor).base, root_of(tensor)
         whole = root if self._cells.get(root) is base else tensor
         if base.value is None:
             if self._cells.get(whole) is not base or (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from importlib import import_module
 
-from paddle_cy._registry import FUNCTIONS, OPS
+from paddle_cy._registry import FUNCTIONS, OPS, Op
 
 # Importing one only fills the registry, as every higher floor does; nothing here uses its names.
 _LAZY_FAMILIES = ("paddle_cy.nn.functional", "paddle_cy.linalg", "paddle_cy.fft")
@@ -16,3 +16,9 @@ def is_registered(name: str) -> bool:
         if name not in OPS and name not in FUNCTIONS:
             import_module(family)
     return name in OPS or name in FUNCTIONS
+
+
+def op_named(name: str) -> Op:
+    if not is_registered(name) or name not in OPS:
+        raise ValueError(f"there is no op named {name!r}")
+    return OPS[name]

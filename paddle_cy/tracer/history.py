@@ -8,12 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from paddle_cy import _dtype, _movement, _views
+from paddle_cy import _movement, _views
 from paddle_cy._convert import adopt
 from paddle_cy._registry import OPERAND, OPS, Op
 from paddle_cy._strided import alias
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer.tape import OpNode, State
+
+
+def root_of(tensor: Tensor) -> Tensor:
+    """The tensor that a view was first cut from, and for any other the tensor itself."""
+    return tensor if tensor._root is None else tensor._root
+
+
+def has_inexact_dtype(tensor: Tensor) -> bool:
+    """Whether it is floating or complex, as whatever has a derivative is."""
+    return tensor.dtype.kind not in "biu"
 
 
 def needs_gradient(tensor: Tensor) -> bool:
@@ -46,7 +56,7 @@ def is_state(tensor: Tensor) -> bool:
 
 def is_persistent(tensor: Tensor) -> bool:
     """Whether a program refers to the tensor itself, and not to a copy of the values that it has now."""
-    root = tensor if tensor._root is None else tensor._root
+    root = root_of(tensor)
     return (
         type(root) is not Tensor or id(root) in _buffers or id(tensor) in _buffers or needs_gradient(tensor)
     )
@@ -98,7 +108,7 @@ def stop(tensor: Tensor) -> None:
 
 def start(tensor: Tensor) -> None:
     """Makes a tensor that needs no gradient a leaf that does."""
-    if _dtype.kind_of(tensor.dtype) not in "fc":
+    if not has_inexact_dtype(tensor):
         raise TypeError(f"only a floating tensor can have a gradient, but this one is {tensor.dtype}")
     if not needs_gradient(tensor):
         tensor._leave_root()
@@ -180,7 +190,7 @@ def write(op: Op, inputs: Sequence[Any], attrs: dict[str, Any], sources: Sequenc
     """Runs `setitem`, and gives the destination's root the history of a `scatter`."""
     target: Tensor = inputs[0]
     value, indices = inputs[1], inputs[2:]
-    root = target if target._root is None else target._root
+    root = root_of(target)
     base = source_of(root)
     if base is not None and base.node is None:
         raise ValueError(

@@ -8,7 +8,8 @@ from typing import Any
 from paddle_cy._registry import Op
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer.cells import ByIdentity, Cell, Cut, is_view
-from paddle_cy.tracer.history import is_persistent, is_state
+from paddle_cy.tracer.history import is_persistent, is_state, root_of
+from paddle_cy.tracer.lists import listed
 from paddle_cy.tracer.program import Block, Variable, describe, snapshot
 
 
@@ -38,10 +39,6 @@ def _lost() -> Recipe:
     return Recipe(None, (), {})
 
 
-def _root_of(tensor: Tensor) -> Tensor:
-    return tensor if tensor._root is None else tensor._root
-
-
 class _RecipeCell(Cell):
     """Its value is a recipe, or None for a constant. A base is `whole` unless it views some other tensor."""
 
@@ -63,7 +60,7 @@ class Recipes:
 
     def of(self, tensor: Tensor) -> Recipe | None:
         """None for a constant, and for a tensor that is live itself."""
-        cell, root = self._cells.get(tensor), _root_of(tensor)
+        cell, root = self._cells.get(tensor), root_of(tensor)
         if is_state(tensor):
             return None
         if cell is None or cell.base.value is None:
@@ -98,7 +95,7 @@ class Recipes:
                 self._cells.set(result, _RecipeCell(result, None, cut, False))
             return
         operands = self.operands(inputs)
-        for position, tensor in enumerate(result if isinstance(result, tuple) else [result]):
+        for position, tensor in enumerate(listed(result)):
             recipe, link = Recipe(op, operands, attrs, position), None
             if viewing and (storage := _live_storage(operands[0])) is not None:
                 recipe.viewed, recipe.versions = storage, []
@@ -111,7 +108,7 @@ class Recipes:
         target = inputs[0]
         if not any(map(self.follows, inputs)) or _live_storage(self.of(target) or target) is not None:
             return None
-        base, root = self._cell_of(target).base, _root_of(target)
+        base, root = self._cell_of(target).base, root_of(target)
         if base.value is None:
             start = snapshot(root) if self._cells.get(root) is base else _lost()
         else:
@@ -129,7 +126,7 @@ class Recipes:
             cell.write(value, indices, key)
             base.version = target._storage.version
         else:
-            for each in base, self._cell_of(_root_of(target)).base:
+            for each in base, self._cell_of(root_of(target)).base:
                 each.value = _lost()
                 each.stamp += 1
 
@@ -166,6 +163,6 @@ def append_recipe(block: Block, tensor: Tensor, recipe: Recipe) -> Variable:
             for x in step.operands
         ]
         results = block._append(step.op, operands, step.attrs)
-        made[id(step)] = results[step.position] if type(results) is tuple else results
+        made[id(step)] = listed(results)[step.position]
     variable: Variable = made[id(recipe)]
     return variable

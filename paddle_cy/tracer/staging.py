@@ -10,7 +10,7 @@ from paddle_cy._registry import OPERAND, OPS, Op
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer import steps
 from paddle_cy.tracer.cells import Cell, Cut, without_layout
-from paddle_cy.tracer.history import is_persistent
+from paddle_cy.tracer.history import is_persistent, root_of
 from paddle_cy.tracer.observers import Observer, observer, observers
 from paddle_cy.tracer.program import RANDOM, Block, ProgramCell, Variable, describe
 from paddle_cy.tracer.recipes import Recipes, append_recipe
@@ -92,13 +92,18 @@ def building(block: Block) -> Scope:
     return Scope(lambda: {observer: Guard(block)})
 
 
+def _innermost_guard() -> Guard | None:
+    return next((each for each in observers() if isinstance(each, Guard)), None)
+
+
 def guarded_block() -> Block | None:
-    return next((each.block for each in observers() if isinstance(each, Guard)), None)
+    guard = _innermost_guard()
+    return None if guard is None else guard.block
 
 
 def _updated(block: Block, tensor: Tensor) -> str | None:
     """The name of a parameter's or buffer's value, if the program has written to it."""
-    name, _ = block._lifted.get(tensor if tensor._root is None else tensor._root) or ("", None)
+    name, _ = block._lifted.get(root_of(tensor)) or ("", None)
     return block._updates.get(name)
 
 
@@ -106,7 +111,7 @@ def lift(block: Block, tensor: Tensor) -> Variable:
     """The variable that stands for a tensor in a block."""
     if type(tensor) is Variable:
         return tensor
-    guard = next((each for each in observers() if isinstance(each, Guard)), None)
+    guard = _innermost_guard()
     if guard is not None and (recipe := guard.recipes.of(tensor)):
         return append_recipe(block, tensor, recipe)
     if (name := _updated(block, tensor)) is None:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from paddle_cy import _dtype
 from paddle_cy._registry import Op
 from paddle_cy._strided import alias
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer import history
 from paddle_cy.tracer.autocast import autocast_policy
-from paddle_cy.tracer.history import source_of
+from paddle_cy.tracer.history import has_inexact_dtype, root_of, source_of
+from paddle_cy.tracer.lists import listed
 from paddle_cy.tracer.observers import observer, observers
 from paddle_cy.tracer.tape import State, grad_enabled
 
@@ -107,20 +107,15 @@ def _run(op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
         raise
 
 
-def _is_inexact(tensor: Tensor) -> bool:
-    return _dtype.kind_of(tensor.dtype) in "fc"
-
-
 def _may_hold_gradient(target: Tensor) -> bool:
     """A view may be floating where its root is not, and the other way round."""
-    return _is_inexact(target) or (target._root is not None and _is_inexact(target._root))
+    return has_inexact_dtype(target) or has_inexact_dtype(root_of(target))
 
 
 def _differentiate(op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
     sources: list[State | None] = list(map(source_of, inputs)) if grad_enabled.get() else []
     if op.writes:
-        root = inputs[0] if inputs[0]._root is None else inputs[0]._root
-        if sources and (any(sources) or source_of(root)) and _may_hold_gradient(inputs[0]):
+        if sources and (any(sources) or source_of(root_of(inputs[0]))) and _may_hold_gradient(inputs[0]):
             return history.write(op, inputs, attrs, sources)
         return _run(op, inputs, attrs)
     if not any(sources):
@@ -130,9 +125,9 @@ def _differentiate(op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> An
         return decomposed(op, inputs, attrs)
     result = _run(op, inputs, attrs)
     if op.derivative is None:
-        if any(map(_is_inexact, result if isinstance(result, tuple) else (result,))):
+        if any(map(has_inexact_dtype, listed(result))):
             raise NotImplementedError(f"{op.name} has no gradient; detach() its operands to use it anyway")
-    elif _is_inexact(result):
+    elif has_inexact_dtype(result):
         history.refuse_complex(op.name, (*inputs, result))
         history.record(op, inputs, attrs, result, sources)
         return result
@@ -150,7 +145,7 @@ def guard_fallback(
     name: str, tensors: tuple[Tensor, ...], written: tuple[Tensor, ...], floating: bool | None
 ) -> None:
     """Refuses a NumPy function with no op of ours where it would drop a gradient."""
-    check_opaque(f"NumPy's {name}", tensors, floating or any(map(_is_inexact, written)))
+    check_opaque(f"NumPy's {name}", tensors, floating or any(map(has_inexact_dtype, written)))
     if (
         grad_enabled.get()
         and (floating or any(map(_may_hold_gradient, written)))

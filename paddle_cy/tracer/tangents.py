@@ -5,18 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from paddle_cy import _dtype, _movement, _views
+from paddle_cy import _movement, _views
 from paddle_cy._registry import OPS, Op
 from paddle_cy._strided import alias
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer import steps
 from paddle_cy.tracer.cells import ByIdentity, Cell, Cut, is_view, without_layout
-from paddle_cy.tracer.history import refuse_complex
+from paddle_cy.tracer.history import has_inexact_dtype, refuse_complex
+from paddle_cy.tracer.lists import listed
 from paddle_cy.tracer.observers import Observer, observer
-
-
-def _is_inexact(tensor: Tensor) -> bool:
-    return _dtype.kind_of(tensor.dtype) in "fc"
 
 
 class _TangentCell(Cell):
@@ -99,11 +96,7 @@ class Level(Observer):
                 observer.reset(token)
         result, tangent = steps.interpret(op, inputs, attrs), None
         attrs = without_layout(attrs)
-        if (
-            moves
-            and op.name != "detach"
-            and any(map(_is_inexact, result if type(result) is tuple else [result]))
-        ):
+        if moves and op.name != "detach" and any(map(has_inexact_dtype, listed(result))):
             if op.derivative is None:
                 raise NotImplementedError(f"{op.name} has no derivative; detach() its operands")
             refuse_complex(op.name, (*inputs, result))
@@ -117,7 +110,7 @@ class Level(Observer):
 
     def _write(self, op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any], tangent: Tensor | None) -> Any:
         target = inputs[0]
-        if not _is_inexact(target):
+        if not has_inexact_dtype(target):
             return steps.interpret(op, inputs, attrs)
         cell = self._cell_of(target)
         base = cell.base

@@ -15,6 +15,7 @@ from paddle_cy.tracer import history, steps
 from paddle_cy.tracer.autocast import AmpLevel, Policy, as_level, autocast_policy
 from paddle_cy.tracer.catalog import is_registered
 from paddle_cy.tracer.engine import Engine
+from paddle_cy.tracer.lists import listed
 from paddle_cy.tracer.names import NameScope, UniqueNameGenerator
 from paddle_cy.tracer.observers import Observer, observer, observers
 from paddle_cy.tracer.scope import Scope, Values
@@ -43,15 +44,11 @@ def _as_block(block: Any, what: str) -> Block:
     return block
 
 
-def _listed(slot: Sequence[Any] | Tensor) -> list[Any]:
-    return list(slot) if isinstance(slot, list | tuple) else [slot]
-
-
 def _flatten(slots: Slots) -> list[Any]:
     if not isinstance(slots, Mapping):
         raise TypeError(f"expected a map from slot names to lists of tensors, got {type(slots).__name__}")
     names = sorted(slots, key=lambda name: _SLOT_ORDER.get(name, 0))
-    return [operand for name in names for operand in _listed(slots[name])]
+    return [operand for name in names for operand in listed(slots[name])]
 
 
 def pass_stop_gradient(outputs: Slots, stop_gradient: bool) -> None:
@@ -89,7 +86,7 @@ def _destinations(inputs: Slots, outputs: Slots | None, inplace_map: Mapping[str
     for source, result in (inplace_map or {}).items():
         if source not in inputs or result != "Out":
             raise ValueError(f"inplace_map pairs {source!r} with {result!r}, not an input's slot with 'Out'")
-        shared = _listed(inputs[source])
+        shared = listed(inputs[source])
         if targets and list(map(id, targets)) != list(map(id, shared)):
             raise ValueError(f"inplace_map says that {result!r} is {source!r}, but they hold other tensors")
         targets = shared
@@ -102,7 +99,7 @@ def _deliver(name: str, results: list[Any], targets: list[Any], cuts: bool) -> N
         made, given = ([f"{each.dtype}{list(each.shape)}" for each in side] for side in (results, targets))
         raise ValueError(f"{name} gives {made}, which the outputs {given} cannot hold")
     for target, result in zip(targets, results, strict=True):
-        base = history.source_of(target if target._root is None else target._root)
+        base = history.source_of(history.root_of(target))
         stale = cuts and base is not None and base.node is not None
         records = (stale or grad_enabled.get()) and not history.is_stopped(target)
         with Scope(lambda: {grad_enabled: records}):  # noqa: B023
@@ -165,7 +162,7 @@ class Tracer:
             result = (
                 OPS[type].apply(tuple(operands), attrs) if direct else _call_by_name(type, operands, attrs)
             )
-            results = _listed(operands[0] if result is None else result)
+            results = listed(operands[0] if result is None else result)
             if targets:
                 _deliver(type, results, targets, cuts)
         return {"Out": targets or results}
@@ -175,7 +172,7 @@ class Tracer:
         if not hasattr(layer, "_run_traced"):
             raise TypeError(f"py_trace takes an imperative.PyLayer, got {layer!r}")
         with Scope(lambda: {_current: self, grad_enabled: grad_enabled.get() and not stop_gradient}):
-            results: list[Tensor] = layer._run_traced(_listed(inputs))
+            results: list[Tensor] = layer._run_traced(listed(inputs))
         return results
 
     def compute_required_grad(self, inputs: Slots, outputs: Slots, trace_backward: bool) -> bool:
