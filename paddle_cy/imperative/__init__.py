@@ -4,7 +4,8 @@ from paddle_cy.imperative.py_layer import PyLayer, to_variable
 from paddle_cy.nn import Layer
 from paddle_cy.tracer.autocast import AmpLevel
 from paddle_cy.tracer.names import UniqueNameGenerator
-from paddle_cy.tracer.tracer import Tracer, get_current_tracer, guard, pass_stop_gradient, set_current_tracer
+from paddle_cy.tracer.slots import pass_stop_gradient
+from paddle_cy.tracer.tracer import Tracer, get_current_tracer, guard, set_current_tracer
 
 __all__ = [
     "AmpLevel",

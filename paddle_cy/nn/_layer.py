@@ -14,8 +14,8 @@ from paddle_cy.nn._modes import bookkeeping
 from paddle_cy.nn._parameter import AttrLike, Fill, Parameter, as_attr, fitted
 from paddle_cy.nn.initializer import Constant, XavierUniform
 from paddle_cy.ops.creation import zeros
-from paddle_cy.tracer.history import mark_persistent
 from paddle_cy.tracer.observers import unobserved
+from paddle_cy.tracer.persistence import mark_persistent
 from paddle_cy.tracer.tracer import get_current_tracer, usable_place
 
 _Member = TypeVar("_Member")

@@ -11,11 +11,11 @@ from paddle_cy._convert import as_tensor
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, ShapeLike
 from paddle_cy.nn import functional
+from paddle_cy.nn._configured import Configured
 from paddle_cy.nn._layer import unique_name
 from paddle_cy.nn._modes import bookkeeping
+from paddle_cy.nn._options import check_choice, refuse
 from paddle_cy.nn._parameter import AttrLike, Parameter
-from paddle_cy.nn._stateless import Configured
-from paddle_cy.nn.functional._composite import check_choice, refuse
 from paddle_cy.nn.functional._dense import padding_row
 from paddle_cy.nn.functional._windows import Padding, Pair, as_padding, as_pair
 from paddle_cy.nn.initializer import Constant, Normal

@@ -14,7 +14,7 @@ from paddle_cy._strided import alias
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike
 from paddle_cy.nn._modes import bookkeeping
-from paddle_cy.nn.functional._composite import refuse
+from paddle_cy.nn._options import refuse
 from paddle_cy.ops.creation import to_tensor
 from paddle_cy.ops.operands import FLOAT32, compute_dtype, is_half
 from paddle_cy.ops.selection import where

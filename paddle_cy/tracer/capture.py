@@ -15,6 +15,7 @@ from paddle_cy.tracer.cells import ByIdentity, Cell, Cut, is_view, without_layou
 from paddle_cy.tracer.history import root_of
 from paddle_cy.tracer.lists import listed
 from paddle_cy.tracer.observers import Observer, observers
+from paddle_cy.tracer.persistence import is_persistent
 from paddle_cy.tracer.program import RANDOM, Block, Program, ProgramCell, Variable, describe
 from paddle_cy.tracer.staging import with_masks_resolved
 from paddle_cy.tracer.tape import grad_enabled
@@ -200,7 +201,7 @@ class SealedRecording(Recording):
         self._cells.clear()
 
     def _is_live(self, tensor: Tensor) -> bool:
-        if history.is_persistent(tensor) or id(root_of(tensor)) in self._state:
+        if is_persistent(tensor) or id(root_of(tensor)) in self._state:
             self._seal(tensor, public=True)
             return True
         if id(tensor._storage) in self._seals:
@@ -230,7 +231,7 @@ class SealedRecording(Recording):
             return False
         # Whether a parameter is frozen is for each run to see. `TracedLayer` tells why False and not 0.
         frozen = history.is_stopped(operand) and self._cell_of(operand).value is not None
-        return grad_enabled.get() is False or (frozen and not history.is_persistent(operand))
+        return grad_enabled.get() is False or (frozen and not is_persistent(operand))
 
     def _made(self, tensor: Tensor, variable: Variable) -> None:
         self._seal(tensor)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -38,28 +37,6 @@ def is_stopped(tensor: Tensor) -> bool:
     """Whether `stop` has been called on the tensor, which matters where it is a view."""
     state = tensor._grad_state
     return state is not None and state.chosen and not state.wanted
-
-
-_buffers: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
-
-
-def mark_persistent(tensor: Tensor) -> None:
-    """Says that a tensor is a layer's state, although it is no Parameter."""
-    _buffers[id(tensor)] = tensor
-
-
-def is_state(tensor: Tensor) -> bool:
-    """Whether a tensor is a parameter, a buffer or a leaf that needs a gradient, whatever it was made of."""
-    is_leaf = tensor._root is None and needs_gradient(tensor) and tensor._grad_state.node is None
-    return type(tensor) is not Tensor or id(tensor) in _buffers or is_leaf
-
-
-def is_persistent(tensor: Tensor) -> bool:
-    """Whether a program refers to the tensor itself, and not to a copy of the values that it has now."""
-    root = root_of(tensor)
-    return (
-        type(root) is not Tensor or id(root) in _buffers or id(tensor) in _buffers or needs_gradient(tensor)
-    )
 
 
 def source_of(operand: Any) -> State | None:

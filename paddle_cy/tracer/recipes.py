@@ -8,8 +8,9 @@ from typing import Any
 from paddle_cy._registry import Op
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer.cells import ByIdentity, Cell, Cut, is_view
-from paddle_cy.tracer.history import is_persistent, is_state, root_of
+from paddle_cy.tracer.history import root_of
 from paddle_cy.tracer.lists import listed
+from paddle_cy.tracer.persistence import is_persistent, is_state
 from paddle_cy.tracer.program import Block, Variable, describe, snapshot
 
 

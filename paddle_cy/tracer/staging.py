@@ -10,8 +10,9 @@ from paddle_cy._registry import OPERAND, OPS, Op
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer import steps
 from paddle_cy.tracer.cells import Cell, Cut, without_layout
-from paddle_cy.tracer.history import is_persistent, root_of
+from paddle_cy.tracer.history import root_of
 from paddle_cy.tracer.observers import Observer, observer, observers
+from paddle_cy.tracer.persistence import is_persistent
 from paddle_cy.tracer.program import RANDOM, Block, ProgramCell, Variable, describe
 from paddle_cy.tracer.recipes import Recipes, append_recipe
 from paddle_cy.tracer.scope import Scope

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from paddle_cy._backend import backend_for
 from paddle_cy._place import Place, PlaceLike, as_place, expected_place
@@ -13,22 +12,18 @@ from paddle_cy._registry import FUNCTIONS, OPS, Mode, Op, set_guard, set_hook
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer import history, steps
 from paddle_cy.tracer.autocast import AmpLevel, Policy, as_level, autocast_policy
-from paddle_cy.tracer.catalog import is_registered
 from paddle_cy.tracer.engine import Engine
 from paddle_cy.tracer.lists import listed
 from paddle_cy.tracer.names import NameScope, UniqueNameGenerator
 from paddle_cy.tracer.observers import Observer, observer, observers
 from paddle_cy.tracer.scope import Scope, Values
+from paddle_cy.tracer.slots import Slots, call_by_name, deliver, destinations, flatten, pass_stop_gradient
 from paddle_cy.tracer.tape import grad_enabled
 
 if TYPE_CHECKING:
     from paddle_cy.cuda._collector import GarbageCollector
     from paddle_cy.tracer.capture import Recording
     from paddle_cy.tracer.program import Block
-
-Slots: TypeAlias = Mapping[str, Sequence[Any] | Tensor]
-
-_SLOT_ORDER = {"Condition": -3, "X": -2, "Y": -1}
 
 # While the hook calls an overridden `trace`, the op that it asks for.
 _requested: ContextVar[Op | None] = ContextVar("requested", default=None)
@@ -42,70 +37,6 @@ def _as_block(block: Any, what: str) -> Block:
     if not isinstance(block, Block):
         raise TypeError(f"{what} must be a program's Block, got {type(block).__name__}")
     return block
-
-
-def _flatten(slots: Slots) -> list[Any]:
-    if not isinstance(slots, Mapping):
-        raise TypeError(f"expected a map from slot names to lists of tensors, got {type(slots).__name__}")
-    names = sorted(slots, key=lambda name: _SLOT_ORDER.get(name, 0))
-    return [operand for name in names for operand in listed(slots[name])]
-
-
-def pass_stop_gradient(outputs: Slots, stop_gradient: bool) -> None:
-    """Sets `stop_gradient` on the floating tensors of a slot map, except where the user has set it."""
-    for tensor in _flatten(outputs):
-        if tensor is None or tensor.dtype.kind in "biu" or history.own_state(tensor).chosen:
-            continue
-        if not stop_gradient:
-            history.start(tensor)
-        elif history.needs_gradient(tensor):
-            history.stop(tensor)
-            tensor._grad_state.chosen = tensor._root is not None
-
-
-def _call_by_name(name: str, operands: list[Any], attrs: dict[str, Any]) -> Any:
-    """The public function fills in the default attributes. Where it cannot take these, the record does."""
-    if not is_registered(name):
-        raise ValueError(f"there is no op named {name!r}")
-    if name in FUNCTIONS:
-        signature = inspect.signature(FUNCTIONS[name])
-        first = next(iter(signature.parameters.values()))
-        arguments = [operands] if first.name == "arrays" and first.kind != first.VAR_POSITIONAL else operands
-        try:
-            signature.bind(*arguments, **attrs)
-        except TypeError as error:
-            if name not in OPS:
-                raise TypeError(f"{name}: {error}") from None
-        else:
-            return FUNCTIONS[name](*arguments, **attrs)
-    return OPS[name](*operands, **attrs)
-
-
-def _destinations(inputs: Slots, outputs: Slots | None, inplace_map: Mapping[str, str] | None) -> list[Any]:
-    targets = _flatten(outputs or {})
-    for source, result in (inplace_map or {}).items():
-        if source not in inputs or result != "Out":
-            raise ValueError(f"inplace_map pairs {source!r} with {result!r}, not an input's slot with 'Out'")
-        shared = listed(inputs[source])
-        if targets and list(map(id, targets)) != list(map(id, shared)):
-            raise ValueError(f"inplace_map says that {result!r} is {source!r}, but they hold other tensors")
-        targets = shared
-    return targets
-
-
-def _deliver(name: str, results: list[Any], targets: list[Any], cuts: bool) -> None:
-    """With `cuts`, the results have no history, and what they overwrite must lose its own."""
-    if [(each.shape, each.dtype) for each in targets] != [(each.shape, each.dtype) for each in results]:
-        made, given = ([f"{each.dtype}{list(each.shape)}" for each in side] for side in (results, targets))
-        raise ValueError(f"{name} gives {made}, which the outputs {given} cannot hold")
-    for target, result in zip(targets, results, strict=True):
-        base = history.source_of(history.root_of(target))
-        stale = cuts and base is not None and base.node is not None
-        records = (stale or grad_enabled.get()) and not history.is_stopped(target)
-        with Scope(lambda: {grad_enabled: records}):  # noqa: B023
-            target[...] = result.detach() if stale else result
-        if stale and target._root is None:
-            pass_stop_gradient({"Out": target}, True)
 
 
 class Tracer:
@@ -140,8 +71,8 @@ class Tracer:
         into `outputs`, or the input that `inplace_map` names. A `place` moves the operands there first.
         With a `block`, the op is also written there.
         """
-        operands, attrs = _flatten(inputs), dict(attrs or {})
-        targets = _destinations(inputs, outputs, inplace_map)
+        operands, attrs = flatten(inputs), dict(attrs or {})
+        targets = destinations(inputs, outputs, inplace_map)
         direct = _requested.get() is OPS.get(type, False)
         cuts = bool(stop_gradient) and self.has_grad
         mode = Mode()  # operands that need no gradient come through the hook too
@@ -160,11 +91,11 @@ class Tracer:
                 written = {id(target._storage) for target in targets}
                 operands = [x.copy() if id(getattr(x, "_storage", None)) in written else x for x in operands]
             result = (
-                OPS[type].apply(tuple(operands), attrs) if direct else _call_by_name(type, operands, attrs)
+                OPS[type].apply(tuple(operands), attrs) if direct else call_by_name(type, operands, attrs)
             )
             results = listed(operands[0] if result is None else result)
             if targets:
-                _deliver(type, results, targets, cuts)
+                deliver(type, results, targets, cuts)
         return {"Out": targets or results}
 
     def py_trace(self, layer: Any, inputs: Sequence[Tensor], stop_gradient: bool = False) -> list[Tensor]:
@@ -177,7 +108,7 @@ class Tracer:
 
     def compute_required_grad(self, inputs: Slots, outputs: Slots, trace_backward: bool) -> bool:
         """Whether an op on these inputs needs a gradient, in which case the outputs get that flag too."""
-        wanted = any(isinstance(each, Tensor) and history.needs_gradient(each) for each in _flatten(inputs))
+        wanted = any(isinstance(each, Tensor) and history.needs_gradient(each) for each in flatten(inputs))
         if required := bool(trace_backward) and self.has_grad and wanted:
             pass_stop_gradient(outputs, False)
         return required

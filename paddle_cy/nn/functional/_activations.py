@@ -12,7 +12,8 @@ from paddle_cy._convert import as_tensor
 from paddle_cy._registry import Op, register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, DTypeLike
-from paddle_cy.nn.functional._composite import Composite, Shape, refuse, widened
+from paddle_cy.nn._options import refuse
+from paddle_cy.nn.functional._composite import Composite, Shape, widened
 from paddle_cy.ops import elementwise
 from paddle_cy.ops.derivatives import Partials, convert_like
 from paddle_cy.ops.elementwise import erf, exp, log, log1p

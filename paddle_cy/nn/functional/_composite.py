@@ -1,4 +1,4 @@
-"""The record of a function that is a short composite of ops, and the checks that such functions share."""
+"""The record of a function that is a short composite of ops, and what their bodies share."""
 
 from __future__ import annotations
 
@@ -90,18 +90,6 @@ def is_given(operand: Any) -> bool:
 def check_shape(what: str, operand: Any, shape: Shape) -> None:
     if is_given(operand) and operand.shape != shape:
         raise ValueError(f"{what} must have shape {shape}, got {operand.shape}")
-
-
-def check_choice(what: str, given: Any, *choices: str) -> None:
-    if given not in choices:
-        raise ValueError(f"{what} must be one of {', '.join(map(repr, choices))}, got {given!r}")
-
-
-def refuse(**options: Any) -> None:
-    """For Paddle's arguments that are supported only when off."""
-    for option, value in options.items():
-        if value is not None and value is not False:
-            raise NotImplementedError(f"{option}={value!r} is not supported")
 
 
 def check_indices(what: str, indices: Tensor) -> None:

@@ -11,16 +11,15 @@ from paddle_cy._convert import as_tensor, as_tensors
 from paddle_cy._registry import Op, register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, Axes
+from paddle_cy.nn._options import check_choice, refuse
 from paddle_cy.nn.functional._composite import (
     Composite,
     Shape,
     any_real,
-    check_choice,
     check_indices,
     check_shape,
     is_given,
     pick,
-    refuse,
 )
 from paddle_cy.ops.derivatives import Rule, convert_like, spread_like, zeros_for
 from paddle_cy.ops.operands import as_setting, sorted_axes

@@ -11,12 +11,12 @@ from paddle_cy._convert import as_tensors
 from paddle_cy._registry import register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike
+from paddle_cy.nn._options import check_choice
 from paddle_cy.nn.functional._activations import LOG_SOFTMAX, log_one_plus_exp
 from paddle_cy.nn.functional._composite import (
     Composite,
     Shape,
     any_real,
-    check_choice,
     check_indices,
     check_shape,
     is_given,

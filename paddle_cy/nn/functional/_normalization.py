@@ -12,21 +12,13 @@ from paddle_cy._registry import register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, DType, ShapeLike
 from paddle_cy.nn._modes import bookkeeping
-from paddle_cy.nn.functional._composite import (
-    Composite,
-    Shape,
-    check_choice,
-    check_shape,
-    is_given,
-    optional,
-    refuse,
-    widened,
-)
+from paddle_cy.nn._options import check_choice, refuse
+from paddle_cy.nn.functional._composite import Composite, Shape, check_shape, is_given, optional, widened
 from paddle_cy.ops.elementwise import rsqrt
 from paddle_cy.ops.operands import as_setting, compute_dtype
 from paddle_cy.ops.views import moveaxis
 from paddle_cy.tracer.autocast import uncast
-from paddle_cy.tracer.history import mark_persistent
+from paddle_cy.tracer.persistence import mark_persistent
 from paddle_cy.tracer.steps import stagers
 
 

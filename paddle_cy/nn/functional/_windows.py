@@ -12,7 +12,8 @@ from paddle_cy._convert import as_tensor
 from paddle_cy._registry import Op, register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike
-from paddle_cy.nn.functional._composite import Composite, Shape, check_choice, check_shape, is_given, refuse
+from paddle_cy.nn._options import check_choice, refuse
+from paddle_cy.nn.functional._composite import Composite, Shape, check_shape, is_given
 from paddle_cy.ops.creation import asarray
 from paddle_cy.ops.operands import as_setting
 from paddle_cy.ops.rearrange import pad
