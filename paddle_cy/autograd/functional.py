@@ -16,6 +16,7 @@ from paddle_cy.tracer.lists import in_form_of, listed
 from paddle_cy.tracer.observers import observer, tangent_levels
 from paddle_cy.tracer.scope import Scope
 from paddle_cy.tracer.steps import stagers
+from paddle_cy.tracer.tangents import Level
 from paddle_cy.tracer.tape import grad_enabled
 
 _Function = Callable[..., Any]
@@ -55,8 +56,6 @@ def jvp(func: _Function, xs: Tensors, v: Tensors | None = None) -> tuple[Any, An
     >>> pc.autograd.jvp(pc.sin, pc.zeros(2), pc.asarray([1.0, 3.0]))[1]
     Tensor([1., 3.], dtype=float64)
     """
-    from paddle_cy.tracer.tangents import Level
-
     inputs, level = _own_copies(xs), Level()
     try:
         for x, tangent in zip(inputs, _vectors(v, inputs, "input"), strict=True):

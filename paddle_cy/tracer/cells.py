@@ -6,9 +6,10 @@ import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from paddle_cy import _movement, _views
 from paddle_cy._registry import OPS, Op
 from paddle_cy._tensor import Tensor
-from paddle_cy.tracer.tape import outline_of
+from paddle_cy.tracer.tape import Outline, outline_of
 
 _RESHAPES = ("reshape", "squeeze", "expand_dims")
 _INVERTIBLE = (*_RESHAPES, "getitem", "transpose", "flip")
@@ -79,9 +80,9 @@ class Cell:
 
     def write(self, value: Any, indices: Sequence[Any], key: tuple[Any, ...]) -> None:
         """`tensor[key] = value`, once `check_writable` has passed."""
-        old = self.read()
+        old, like = self.read(), self.outline
         whole = all(item is ... or item == slice(None) for item in key)
-        if whole and isinstance(value, Tensor) and (value.shape, value.dtype) == self.outline[:2]:
+        if whole and isinstance(value, Tensor) and (value.shape, value.dtype) == (like.shape, like.dtype):
             changed = [(self, self.run(OPS["copy"], (value,), {}))]
         else:
             changed = [(self, self.run(OPS["scatter"], (old, value, *indices), {"key": key}))]
@@ -126,6 +127,10 @@ class ByIdentity:
 def is_view(op: Op, inputs: tuple[Any, ...], result: Any) -> bool:
     """Whether an op that has run gave a view, as `reshape` and `getitem` only sometimes do."""
     return op.views and bool(inputs) and result._storage is inputs[0]._storage
+
+
+def repeated_zero(like: Tensor | Outline) -> Tensor:
+    return _views.broadcast_to(_movement.empty((), like.dtype, like.place, True), like.shape)
 
 
 def without_layout(attrs: dict[str, Any]) -> dict[str, Any]:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from paddle_cy import _indexing, _movement, _views
+from paddle_cy import _indexing
 from paddle_cy._registry import OPERAND, OPS, Op
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer import steps
-from paddle_cy.tracer.cells import Cell, Cut, without_layout
+from paddle_cy.tracer.cells import Cell, Cut, repeated_zero, without_layout
 from paddle_cy.tracer.history import root_of
 from paddle_cy.tracer.observers import Observer, observer, observers
 from paddle_cy.tracer.persistence import is_persistent
@@ -146,12 +146,8 @@ def with_masks_resolved(
 
 def _check_key(x: Tensor, indices: tuple[Tensor, ...], key: tuple[Any, ...]) -> None:
     """Tries a key's eager tensors on a stand-in, since their shapes are lost once masks are resolved."""
-
-    def stand_in(like: Tensor) -> Tensor:
-        return _views.broadcast_to(_movement.empty((), like.dtype, like.place, True), like.shape)
-
-    given = iter([stand_in(each) if type(each) is Variable else each for each in indices])
-    _indexing.shape_of_item(stand_in(x), tuple(next(given) if item == OPERAND else item for item in key))
+    given = iter([repeated_zero(each) if type(each) is Variable else each for each in indices])
+    _indexing.shape_of_item(repeated_zero(x), tuple(next(given) if item == OPERAND else item for item in key))
 
 
 def _write(block: Block, inputs: tuple[Any, ...], key: tuple[Any, ...]) -> Any:

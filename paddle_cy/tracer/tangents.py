@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from paddle_cy import _movement, _views
 from paddle_cy._registry import OPS, Op
 from paddle_cy._strided import alias
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer import steps
-from paddle_cy.tracer.cells import ByIdentity, Cell, Cut, is_view, without_layout
+from paddle_cy.tracer.cells import ByIdentity, Cell, Cut, is_view, repeated_zero, without_layout
 from paddle_cy.tracer.history import has_inexact_dtype, refuse_complex
 from paddle_cy.tracer.lists import listed
 from paddle_cy.tracer.observers import Observer, observer
@@ -122,8 +121,7 @@ class Level(Observer):
         refuse_complex(op.name, inputs[:2])
         result = steps.interpret(op, inputs, attrs)
         if base.value is None:
-            shape, dtype, place = base.outline
-            base.value = _views.broadcast_to(_movement.empty((), dtype, place, True), shape)
+            base.value = repeated_zero(base.outline)
             base.stamp += 1
         cell.write(0 if tangent is None else tangent, inputs[2:], attrs["key"])
         return result

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Sequence
 from contextvars import ContextVar
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from paddle_cy import _movement
 from paddle_cy._place import Place
@@ -41,12 +41,13 @@ class Derivative(Protocol):
         """The result's tangent. An operand's tangent of None is zero."""
 
 
-class Outline(NamedTuple):
+class Outline:
     """What a rule may know of an operand whose values it does not read."""
 
-    shape: tuple[int, ...]
-    dtype: DType
-    place: Place
+    __slots__ = ("dtype", "place", "shape")
+
+    def __init__(self, shape: tuple[int, ...], dtype: DType, place: Place) -> None:
+        self.shape, self.dtype, self.place = shape, dtype, place
 
 
 def outline_of(tensor: Tensor) -> Outline:
@@ -169,8 +170,8 @@ class OpNode(Node):
             for each, source in zip(self.operands, self.sources, strict=True)
         ]
         result = self.result.restore(state, self.name) if type(self.result) is Saved else self.result
-        gradients: list[Tensor] = self.op.derivative.vjp(grad, wanted, operands, result, self.attrs)
-        return gradients
+        derivative: Derivative = self.op.derivative
+        return derivative.vjp(grad, wanted, operands, result, self.attrs)
 
     def release(self) -> None:
         if not self.lasting and not self.released:

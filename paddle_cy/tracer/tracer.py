@@ -17,13 +17,14 @@ from paddle_cy.tracer.lists import listed
 from paddle_cy.tracer.names import NameScope, UniqueNameGenerator
 from paddle_cy.tracer.observers import Observer, observer, observers
 from paddle_cy.tracer.scope import Scope, Values
-from paddle_cy.tracer.slots import Slots, call_by_name, deliver, destinations, flatten, pass_stop_gradient
 from paddle_cy.tracer.tape import grad_enabled
 
+# Eager code needs none of these modules, so each method imports what it uses.
 if TYPE_CHECKING:
     from paddle_cy.cuda._collector import GarbageCollector
     from paddle_cy.tracer.capture import Recording
     from paddle_cy.tracer.program import Block
+    from paddle_cy.tracer.slots import Slots
 
 # While the hook calls an overridden `trace`, the op that it asks for.
 _requested: ContextVar[Op | None] = ContextVar("requested", default=None)
@@ -71,6 +72,8 @@ class Tracer:
         into `outputs`, or the input that `inplace_map` names. A `place` moves the operands there first.
         With a `block`, the op is also written there.
         """
+        from paddle_cy.tracer.slots import call_by_name, deliver, destinations, flatten
+
         operands, attrs = flatten(inputs), dict(attrs or {})
         targets = destinations(inputs, outputs, inplace_map)
         direct = _requested.get() is OPS.get(type, False)
@@ -108,6 +111,8 @@ class Tracer:
 
     def compute_required_grad(self, inputs: Slots, outputs: Slots, trace_backward: bool) -> bool:
         """Whether an op on these inputs needs a gradient, in which case the outputs get that flag too."""
+        from paddle_cy.tracer.slots import flatten, pass_stop_gradient
+
         wanted = any(isinstance(each, Tensor) and history.needs_gradient(each) for each in flatten(inputs))
         if required := bool(trace_backward) and self.has_grad and wanted:
             pass_stop_gradient(outputs, False)

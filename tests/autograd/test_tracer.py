@@ -112,3 +112,14 @@ def test_an_output_that_a_stopped_op_overwrites_loses_its_history(tracer):
         tracer.trace("negative", {"X": [operand]}, {"Out": [output]}, stop_gradient=True)
     assert (whole.stop_gradient, x.stop_gradient, x.tolist()) == (True, False, [-1, -2])
     assert pc.grad(part, x)[0].tolist() == [0, 3]
+
+
+def test_an_eager_gradient_loads_nothing_that_only_programs_or_other_derivatives_need(run_python):
+    code = """
+import sys, paddle_cy as pc
+(pc.to_tensor([1.0], stop_gradient=False)[::2] ** 2).sum().backward()
+print(*sys.modules)
+"""
+    loaded = {name.removeprefix("paddle_cy.") for name in run_python(code).stdout.split()}
+    assert "tracer.engine" in loaded
+    assert not loaded & {"tracer.cells", "tracer.slots", "autograd.functional", "autograd.py_layer"}
