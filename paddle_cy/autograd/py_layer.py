@@ -8,11 +8,13 @@ from typing import Any, NoReturn
 
 from paddle_cy._strided import alias
 from paddle_cy._tensor import Tensor
+from paddle_cy.autograd.closures import Closure, ForwardReads
 from paddle_cy.autograd.gradients import grad_mode
 from paddle_cy.ops.derivatives import convert_like, zeros_for
 from paddle_cy.ops.operands import is_inexact
 from paddle_cy.tracer import history, steps
 from paddle_cy.tracer.lists import listed
+from paddle_cy.tracer.observers import observer
 from paddle_cy.tracer.tape import Node, Outline, Saved, State, grad_enabled, outline_of
 
 
@@ -39,7 +41,7 @@ class PyLayerContext:
         return self._given if self._restored is None else self._restored
 
     def mark_non_differentiable(self, *tensors: Tensor) -> None:
-        """These outputs will need no gradient, and these kept tensors count as constants."""
+        """These outputs will need no gradient, and these kept or closed-over tensors count as constants."""
         self._constants += tensors
 
     def set_materialize_grads(self, value: bool) -> None:
@@ -60,13 +62,20 @@ class _Intermediate(Node):
 
 
 class _PyLayerNode(Node):
-    __slots__ = ("attributes", "context", "inputs", "layer", "outputs", "saved", "states")
+    """Its sources are those of the inputs, and then those of the closure."""
+
+    __slots__ = ("attributes", "closure", "context", "inputs", "layer", "outputs", "saved", "states")
 
     def __init__(
-        self, layer: type[PyLayer], context: PyLayerContext, inputs: list[Tensor], sources: list[State | None]
+        self,
+        layer: type[PyLayer],
+        context: PyLayerContext,
+        inputs: list[Tensor],
+        sources: list[State | None],
+        closure: Closure,
     ) -> None:
-        super().__init__(layer.__name__, sources)
-        self.layer, self.context = layer, context
+        super().__init__(layer.__name__, [*sources, *closure.shapes])
+        self.layer, self.context, self.closure = layer, context, closure
         self.inputs = [outline_of(each) for each in inputs]
         self.outputs: list[Outline] = []
         # Each saved tensor with its state, or with its index if it is an output, whose state refers to us.
@@ -108,6 +117,13 @@ class _PyLayerNode(Node):
                 twins[name]._set_grad_state(self.state_of(origin), True)
         return twins
 
+    def _of_closure(self, wanted: Sequence[int]) -> list[Any]:
+        return [self.sources[position] for position in wanted if position >= len(self.inputs)]
+
+    def check_returns(self, wanted: Sequence[int]) -> None:
+        for state in self._of_closure(wanted):
+            raise self.closure.refusal(state, "backward cannot return its gradient")
+
     def backward(self, grads: dict[State, Tensor], wanted: Sequence[int]) -> Sequence[Tensor | None]:
         context, arrived = self.context, {state.index: grad for state, grad in grads.items()}
         given = [
@@ -125,7 +141,10 @@ class _PyLayerNode(Node):
         twins = self._recorded_attributes()
         vars(context).update(twins)
         try:
-            returned = self.layer.backward(context, *given)
+            if others := self._of_closure(wanted):
+                returned = self.closure.run_backward(others, self.layer.backward, context, *given)
+            else:
+                returned = self.layer.backward(context, *given)
         finally:
             context._restored = None
             vars(context).update({name: self.attributes[name][0] for name in twins})
@@ -134,7 +153,7 @@ class _PyLayerNode(Node):
             raise ValueError(
                 f"{self.name}.backward returned {len(results)} gradients for {len(self.inputs)} tensor inputs"
             )
-        return [self._checked(results[position], position) for position in wanted]
+        return [self._checked(results[k], k) if k < len(results) else None for k in wanted]
 
     def _checked(self, grad: Any, position: int) -> Tensor:
         like = self.inputs[position]
@@ -198,20 +217,26 @@ class PyLayer:
 
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
-        """Runs `forward` with gradients off, and records `backward` if an input needs a gradient."""
+        """Runs `forward` with gradients off, and records `backward` if what it read needs a gradient."""
         inputs, context = _tensors_in((*args, *kwargs.values())), PyLayerContext()
         steps.check_opaque("a PyLayer", inputs, True)
-        sources = [history.source_of(each) for each in inputs] if grad_enabled.get() else []
-        versions = [each._storage.version for each in inputs]
+        records = grad_enabled.get()
+        if not records and observer.get() is None:
+            return cls.forward(context, *args, **kwargs)
+        sources = [history.source_of(each) for each in inputs] if records else []
+        versions, reads = [each._storage.version for each in inputs], ForwardReads()
         with grad_mode(False):
-            returned = cls.forward(context, *args, **kwargs)
-        if not any(sources):
+            returned = reads.during(cls.forward, context, *args, **kwargs)
+            made = _tensors_in((returned,))
+            reads.see_values(made)
+        closure = Closure(cls.__name__, reads, {*sources, *map(history.source_of, context._constants)})
+        if not records or not (any(sources) or closure.shapes):
             return returned
         for position, source in enumerate(sources):
             if source is not None and inputs[position]._storage.version != versions[position]:
                 raise RuntimeError(f"{cls.__name__}.forward changed input {position}, which needs a gradient")
 
-        node, made = _PyLayerNode(cls, context, inputs, sources), _tensors_in((returned,))
+        node = _PyLayerNode(cls, context, inputs, sources, closure)
         history.refuse_complex(cls.__name__, (*inputs, *made))
         node.outputs = [outline_of(each) for each in made]
         results, indices, storages = [], {}, {id(each._storage) for each in inputs}

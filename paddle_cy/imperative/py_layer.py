@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from paddle_cy import _dtype, _movement, autograd
-from paddle_cy._convert import as_tensor, convert
+from paddle_cy._convert import as_tensor
 from paddle_cy._place import CPU, PlaceLike
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike
@@ -35,7 +35,7 @@ def _holders(tensors: Sequence[Tensor]) -> tuple[LoDTensor, ...]:
 
 def _tensors(returned: Any, like: Tensor | None) -> list[Tensor | None]:
     place = None if like is None else like.place
-    return [None if each is None else convert(each, None, place, True) for each in listed(returned)]
+    return [None if each is None else array(each, place=place) for each in listed(returned)]
 
 
 class _Bridge(autograd.PyLayer):

@@ -57,6 +57,13 @@ def leaves_behind(seeds: Sequence[State]) -> set[State]:
     return {state for state in states if state is not None and state.node is None}
 
 
+def _freed(node: Node) -> RuntimeError:
+    return RuntimeError(
+        f"the graph through {node.name} was freed by an earlier backward pass; "
+        "pass retain_graph=True to that one"
+    )
+
+
 def _plan(order: list[Node], targets: Collection[State] | None) -> dict[Node, list[int]]:
     """For each node that has to run, the operands whose gradients lead to a target or to any leaf."""
     plan: dict[Node, list[int]] = {}
@@ -70,10 +77,9 @@ def _plan(order: list[Node], targets: Collection[State] | None) -> dict[Node, li
         ]
         if wanted:
             if node.released:
-                raise RuntimeError(
-                    f"the graph through {node.name} was freed by an earlier backward pass; "
-                    "pass retain_graph=True to that one"
-                )
+                raise _freed(node)
+            if targets is not None:
+                node.check_returns(wanted)
             plan[node] = wanted
     return plan
 
@@ -137,6 +143,8 @@ class Engine:
                 if (node is None or state.retains) if targets is None else state in targets:
                     found[state] = grad
             if node is not None and node in plan:
+                if grads and node.released:  # by a pass that a hook or a PyLayer has run meanwhile
+                    raise _freed(node)
                 wanted = plan[node]
                 for position, result in zip(
                     wanted, node.backward(grads, wanted) if grads else (), strict=False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Container, Sequence
 from contextvars import ContextVar
 from typing import Any, Protocol
@@ -17,6 +18,7 @@ from paddle_cy.tracer.observers import tangent_levels
 grad_enabled: ContextVar[bool] = ContextVar("grad_enabled", default=True)
 
 RESULT = -1  # the result's position among an op's operands
+state_numbers = itertools.count()
 
 
 class Derivative(Protocol):
@@ -70,6 +72,7 @@ class State:
         "index",
         "name",
         "node",
+        "number",
         "retains",
         "wanted",
     )
@@ -78,6 +81,7 @@ class State:
         self.wanted = wanted  # the opposite of stop_gradient
         self.node = node  # None for a leaf
         self.index = index  # among the node's results
+        self.number = next(state_numbers)  # tells a PyLayer's own tensors from those it found
         self.base: State | None = None
         self.chosen = False  # whether the user set stop_gradient
         self.retains = False
@@ -132,6 +136,9 @@ class Node:
     def backward(self, grads: dict[State, Tensor], wanted: Sequence[int]) -> Sequence[Tensor | None]:
         """The gradients of the wanted operands, from those of the results that got one."""
         raise NotImplementedError
+
+    def check_returns(self, wanted: Sequence[int]) -> None:
+        """Raises if `backward` cannot return a wanted gradient, but only add it to `grad`."""
 
     def release(self) -> None:
         """Lets go of the saved tensors."""

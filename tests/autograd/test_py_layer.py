@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import paddle_cy as pc
-from paddle_cy import imperative
+from paddle_cy import imperative, nn
 from tests.autograd.differences import check_derivatives, leaf
 
 
@@ -177,3 +177,169 @@ def test_errors_name_the_classic_layer():
 
     with pytest.raises(ValueError, match=r"Short\.backward gave shape"):
         Short()(leaf([1.0, 2]))[0].backward()
+
+
+def written(x, w):
+    y = x.copy()
+    y[...] = w
+    return y
+
+
+def returning_grad(function):
+    return layer(lambda ctx, x: function(x), lambda ctx, grad: grad).apply
+
+
+def returning_grad_classic(function):
+    class Custom(imperative.PyLayer):
+        forward = staticmethod(lambda inputs: function(pc.asarray(inputs[0])))
+        backward = staticmethod(lambda inputs: inputs[2])
+
+    return lambda x: Custom()(x)[0]
+
+
+@pytest.mark.parametrize("wrap", [returning_grad, returning_grad_classic])
+@pytest.mark.parametrize("needs_gradient", [True, False])
+@pytest.mark.parametrize("derive", [lambda w: w, lambda w: w[::-1], lambda w: w * 2])
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda x, w: x + w,
+        lambda x, w: w,
+        lambda x, w: np.add(x.numpy(), w),
+        lambda x, w: x + np.median(w),
+        lambda x, w: x + returning_grad(abs)(w),
+        lambda x, w: returning_grad(lambda x: x + w)(x),
+        lambda x, w: pc.enable_grad(lambda: x + w)(),
+        written,
+    ],
+)
+def test_a_gradient_that_only_a_closure_leads_to_raises(wrap, needs_gradient, derive, read):
+    x, weight = leaf([1.0, 2]), leaf([3.0, 4])
+    x.stop_gradient, held = not needs_gradient, derive(weight)
+    total = (wrap(lambda x: read(x, held))(x) + weight).sum()
+    with pytest.raises(RuntimeError, match=r"Custom\.forward read a tensor of shape \(2,\)"):
+        pc.grad(total, weight)
+    if needs_gradient:
+        assert pc.grad(total, x, retain_graph=True)[0].tolist() == [1, 1]
+    with pytest.raises(RuntimeError, match="backward gave it none"):
+        total.backward()
+    assert x.grad is weight.grad is None
+
+
+def test_the_parameters_of_a_replay_count_as_read():
+    x, linear = leaf([[1.0]], "float32"), nn.Linear(1, 1, bias_attr=False)
+    traced = pc.jit.TracedLayer.trace(linear, [x])[1]
+    with pytest.raises(RuntimeError, match=linear.weight.name):
+        returning_grad(lambda x: traced([x])[0])(x).backward()
+
+
+def slope_of_square(x, w):
+    own = pc.to_tensor(x, stop_gradient=False)
+    with pc.enable_grad():
+        return pc.grad(own[...] ** 2 / 2, own)[0]
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda x, w: x + w.detach(),
+        lambda x, w: x + (w > 0) + w.argmax() + pc.zeros_like(w),
+        lambda x, w: w.__setitem__(0, 5) or x,
+        slope_of_square,
+    ],
+)
+def test_what_no_gradient_would_pass_through_is_free_to_read(read):
+    x, w = leaf([1.0, 2]), leaf([3.0, 4])
+    returning_grad(lambda x: read(x, w))(x).backward()
+    assert (x.grad.tolist(), w.grad) == ([1, 1], None)
+
+
+def test_a_closure_may_be_an_argument_too_or_a_declared_constant():
+    x, w, constant = leaf(2.0), leaf(3.0), leaf(5.0)
+
+    def forward(ctx, *arguments):
+        ctx.mark_non_differentiable(constant)
+        return x * w + constant
+
+    layer(forward, lambda ctx, grad: (grad * w, grad * x)).apply(x, w).backward()
+    assert (x.grad.item(), w.grad.item(), constant.grad) == (3, 2, None)
+
+
+class Recompute(pc.autograd.PyLayer):
+    @staticmethod
+    def forward(ctx, function, x):
+        ctx.function = function
+        ctx.save_for_backward(x)
+        return function(x)
+
+    @staticmethod
+    def backward(ctx, grad):
+        x = pc.to_tensor(ctx.saved_tensor()[0], stop_gradient=False)
+        with pc.enable_grad():
+            ctx.function(x).backward(grad)
+        return x.grad
+
+
+class KeepGraph(pc.autograd.PyLayer):
+    @staticmethod
+    def forward(ctx, function, x):
+        own = pc.to_tensor(x, stop_gradient=False)
+        ctx.graph = own, pc.enable_grad(function)(own)
+        return ctx.graph[1].detach()
+
+    @staticmethod
+    def backward(ctx, grad):
+        ctx.graph[1].backward(grad)
+        return ctx.graph[0].grad
+
+
+@pytest.mark.parametrize("needs_gradient", [True, False])
+@pytest.mark.parametrize(
+    "call",
+    [Recompute.apply, KeepGraph.apply, lambda f, x: Recompute.apply(lambda x: Recompute.apply(f, x), x)],
+)
+def test_a_backward_may_accumulate_into_its_closure_itself(call, needs_gradient):
+    def gradients(call):
+        x, w, v, idle = leaf([1.0, 2]), leaf([0.5, -1]), leaf([2.0, 3]), leaf(1.0)
+        x.stop_gradient, made = not needs_gradient, pc.exp(v)
+        (call(lambda x: (idle * x, pc.sin(x * w) * made)[1], x) * w).sum().backward()
+        return [None if each.grad is None else each.grad.tolist() for each in (x, w, v, idle)]
+
+    assert gradients(call) == gradients(lambda function, x: function(x))
+
+
+def test_a_backward_may_add_to_grad_by_hand():
+    x, w = leaf(2.0), leaf(3.0)
+
+    def backward(ctx, grad):
+        if w.grad is None:
+            w.grad = pc.zeros_like(w)
+        w.grad += grad * x
+        return grad * w
+
+    for total in 2, 4:
+        layer(lambda ctx, x: x * w, backward).apply(x).backward()
+        assert w.grad.item() == total
+
+
+def test_recomputation_that_cannot_give_a_gradient_raises():
+    x, w, v = leaf(2.0), leaf(3.0), leaf(4.0)
+    with pytest.raises(RuntimeError, match="cannot return its gradient"):
+        pc.grad(Recompute.apply(lambda x: x * w, x) * w, w)
+    with pytest.raises(RuntimeError, match="gave it none"):
+        Recompute.apply(lambda x: x * w if pc.is_grad_enabled() else x * w * v, x).backward()
+    shared = pc.exp(w)
+    with pytest.raises(RuntimeError, match="retain_graph"):
+        (Recompute.apply(lambda x: x * shared, x) * shared).backward()
+
+
+def test_tangents_and_programs_cannot_enter_through_a_closure():
+    def scaled(w):
+        return returning_grad(lambda x: x * w)(pc.ones(2))
+
+    with pytest.raises(NotImplementedError, match="PyLayer"):
+        pc.autograd.jvp(scaled, pc.ones(2))
+    with pytest.raises(NotImplementedError, match="PyLayer"):
+        pc.jit.TracedLayer.trace(scaled, [pc.ones(2)])
+    with pc.static.program_guard(pc.static.Program()), pytest.raises(NotImplementedError, match="PyLayer"):
+        scaled(pc.static.data("w", [2]))

@@ -1,7 +1,7 @@
 """What version 0.1 wrote of a training run still opens. The samples are never to be written again.
 
-The model is a Linear with weight [[1, 2], [3, 4]] and bias [0.5, -0.5], and then a BatchNorm1D. Each optimiser
-has taken one step, at a rate of 0.25, on a float16 parameter of [1, 2] with a gradient of [0.1, -0.3].
+The model is a Linear with weight [[1, 2], [3, 4]] and bias [0.5, -0.5], and then a BatchNorm1D.
+Each optimiser took one step, at a rate of 0.25, on a float16 parameter [1, 2] with the gradient [0.1, -0.3].
 """
 
 import pickle
