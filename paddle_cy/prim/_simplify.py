@@ -43,6 +43,7 @@ class _Simplifier:
         self.block, self.outputs = block, outputs
         self.same: dict[Any, str] = {}
         self.seen: dict[Any, tuple[str, ...]] = {}
+        self.passed: set[str] = set()  # the results of ops that only pass an operand on
         for name in block._constants:
             self._merge_constant(name)
 
@@ -95,19 +96,29 @@ class _Simplifier:
         before, after = self.block.vars[found], self.block.vars[result]
         return found if before.shape == after.shape and before.dtype == after.dtype else None
 
+    def _earliest(self, operand: Any) -> Any:
+        earliest: Any = self.same.get(operand, operand)
+        if earliest is not operand and earliest != operand:
+            # Whatever read a copy depended on its original already, but not whatever read a mere equal.
+            self.block._rewired.update([operand] if operand in self.passed else [operand, earliest])
+        return earliest
+
     def simplified(self, op: Operator) -> Operator | None:
         """The op on the earliest equals of its operands, or None if it is no longer needed."""
-        operands = tuple([self.same.get(each, each) for each in op._operands])
+        operands = tuple(map(self._earliest, op._operands))
         op = Operator(op.block, op._record, operands, op._results, op.attrs)
         if op.type in RANDOM:
             return op
         if (values := self._folded(op)) is not None:
+            self.block._rewired.update(op.input_arg_names)
             for name, value in zip(op._results, values, strict=True):
                 self.block._constants[name] = value
                 self._merge_constant(name)
             return None
         if (operand := self._passed_through(op)) is not None:
             earlier: tuple[str, ...] = (operand,)
+            self.passed.update(op._results)
+            self.block._rewired.update(name for name in op.input_arg_names if name in self.block._constants)
         else:
             # Text tells 1 from 1.0 and True, and 0.0 from -0.0. It hides the sign of a NaN.
             signs = [math.copysign(1, each) for each in operands if isinstance(each, float)]
@@ -120,7 +131,8 @@ def simplify(block: Block, outputs: Tensor | Sequence[Tensor]) -> None:
     """Removes what `outputs` do not need, folds constants, and merges ops that compute the same.
 
     The outputs and the block's data stay valid; any other Variable may be gone. Random ops are neither folded
-    nor merged, and parameters are no constants.
+    nor merged, and parameters are no constants. A later derivative in an intermediate raises ValueError if this
+    has changed which ops read it.
     """
     block = as_block(block)
     with editing(block):
@@ -131,3 +143,4 @@ def simplify(block: Block, outputs: Tensor | Sequence[Tensor]) -> None:
         needed.update(block._feeds, block._updates, (name for op in block.ops for name in op._results))
         for name in [name for name in block.vars if name not in needed]:
             block._forget(name)
+        block._rewired &= needed

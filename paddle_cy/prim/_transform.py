@@ -34,6 +34,14 @@ def _names(block: Block, variables: Variables) -> list[str]:
     return [block._name_of(each) for each in variables if each is not None]
 
 
+def _check_independent(block: Block, variables: Variables) -> None:
+    for name in _names(block, variables):
+        if name in block._rewired:
+            raise ValueError(
+                f"simplify has changed which ops read {name!r}, so take a derivative in it before simplify"
+            )
+
+
 def _reached(ops: Iterable[Operator], names: Iterable[str]) -> tuple[list[Operator], set[Any]]:
     """The ops that depend on the named variables, and the names of all that does."""
     found, reached = [], set(names)
@@ -213,6 +221,7 @@ class Transform:
         for x in xs:
             if x is not None and not is_inexact(x.dtype):
                 raise TypeError(f"only a floating variable has a derivative, but {x.name!r} is {x.dtype}")
+        _check_independent(self.block, xs)
         with editing(self.block):
             path, start = topo_path(xs, ys, self.block)[0], len(self.block.ops)
             seeds = self._seeds(xs, xs_dot, "tangents")
@@ -250,6 +259,7 @@ class Transform:
         The cotangents of `ys_dot` are ones by default. The tangent ops are erased, unless `retain_fwd`.
         """
         ys_dot, xs_dot = as_variables(ys_dot, "ys_dot", True), as_variables(xs_dot, "xs_dot", True)
+        _check_independent(self.block, xs_dot)
         with editing(self.block):
             path, sources = topo_path(xs_dot, ys_dot, self.block)[0], _names(self.block, xs_dot)
             linear = {*sources, *(name for op in path for name in op._results)}

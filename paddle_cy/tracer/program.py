@@ -166,6 +166,7 @@ class Block:
         self._constants: dict[str, Tensor] = {}  # private copies
         self._live: dict[str, Tensor] = {}  # parameters and buffers, which each run reads afresh
         self._updates: dict[str, str] = {}  # for a live or fed variable, what it holds after a run
+        self._rewired: set[str] = set()  # `simplify` has changed what reads these, and so their derivatives
         self._numbers = itertools.count()  # shared with clones, in which a name so means the same
         self._lifted = ByIdentity()  # for an eager tensor, its variable's name and the version that it had
         self._plans: dict[Any, Any] = {}
@@ -244,13 +245,13 @@ class Block:
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
         """Puts the block back as it was if the body raises."""
-        ops, feeds = self.ops.copy(), self._feeds.copy()
+        ops, feeds, rewired = self.ops.copy(), self._feeds.copy(), self._rewired.copy()
         tables: list[dict[str, Any]] = [self.vars, self._constants, self._live, self._updates]
         saved = [table.copy() for table in tables]
         try:
             yield
         except BaseException:
-            self.ops[:], self._feeds = ops, feeds
+            self.ops[:], self._feeds, self._rewired = ops, feeds, rewired
             for table, entries in zip(tables, saved, strict=True):
                 table.clear()
                 table.update(entries)
@@ -277,7 +278,7 @@ class Program:
         new.ops += [Operator(new, op._record, op._operands, op._results, dict(op.attrs)) for op in old.ops]
         new.vars.update({name: new._handle(name, variable) for name, variable in old.vars.items()})
         new._feeds, new._constants, new._updates = set(old._feeds), dict(old._constants), dict(old._updates)
-        new._live, new._numbers = dict(old._live), old._numbers
+        new._live, new._rewired, new._numbers = dict(old._live), set(old._rewired), old._numbers
         for name, tensor in new._live.items():
             new._lifted.set(tensor, (name, "live"))
         return twin

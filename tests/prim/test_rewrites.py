@@ -207,3 +207,49 @@ def test_a_rule_cannot_read_a_later_result():
     with pytest.raises(ValueError, match="the rule for tanh read"):
         prim.lower_composite(built.block)
     assert str(built.program) == before
+
+
+def constant_like(x):
+    """A Variable that depends on nothing, and holds ones."""
+    return prim.grad(x.sum(), x)
+
+
+@pytest.mark.parametrize("is_output", [True, False])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (h := x * 1, h**2),
+        lambda x: (h := x.copy(), h * x),
+        lambda x: (h := pc.sin(x), h * pc.sin(x)),
+        lambda x: (pc.sin(x), h := pc.sin(x), h + 2 * pc.sin(x))[1:],
+        lambda x: (h := pc.sin(x), h + pc.sin(x).copy()),
+        lambda x: (h := constant_like(x), h * x + h),
+        lambda x: (h := constant_like(x), pc.exp(h) * x + h),
+        lambda x: (h := constant_like(x), (x + h) * (x - constant_like(x))),
+    ],
+)
+def test_a_derivative_in_what_simplify_has_rewired_raises(function, is_output):
+    built = Built(function, X)
+    (x,), (h, y) = built.xs, built.ys
+    (expected,) = built.run([prim.grad(y, x)])
+    prim.simplify(built.block, [h, y] if is_output else [y])
+    for transform in prim.grad, prim.forward_grad:
+        with pytest.raises(ValueError, match=r"before simplify|has been removed"):
+            transform(y, h)
+    np.testing.assert_allclose(built.run([prim.grad(y, x)])[0], expected)
+
+
+def test_a_derivative_in_what_simplify_has_left_alone_is_right():
+    built = Built(lambda x: (h := pc.sin(x), pc.exp(h * 1) * pc.exp(h) + x), X)
+    h, y = built.ys
+    prim.simplify(built.block, [y])
+    np.testing.assert_allclose(built.run([prim.grad(y, h)])[0], 2 * np.exp(2 * np.sin(X)))
+
+
+def test_a_clone_refuses_to_transpose_tangents_that_simplify_has_folded():
+    built = Built(pc.sin, X)
+    xs_dot, ys_dot = prim.Transform(built.block).linearize(built.xs, built.ys)
+    prim.simplify(built.block, xs_dot + ys_dot)
+    block = built.program.clone().global_block()
+    with pytest.raises(ValueError, match="before simplify"):
+        prim.Transform(block).transpose([block.vars[ys_dot[0].name]], [block.vars[xs_dot[0].name]])
