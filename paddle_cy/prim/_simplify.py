@@ -131,8 +131,8 @@ def simplify(block: Block, outputs: Tensor | Sequence[Tensor]) -> None:
     """Removes what `outputs` do not need, folds constants, and merges ops that compute the same.
 
     The outputs and the block's data stay valid; any other Variable may be gone. Random ops are neither folded
-    nor merged, and parameters are no constants. A later derivative in an intermediate raises ValueError if this
-    has changed which ops read it.
+    nor merged, and parameters are no constants. A later derivative in an intermediate raises ValueError if
+    this has changed which ops read it.
     """
     block = as_block(block)
     with editing(block):

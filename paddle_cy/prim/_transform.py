@@ -12,8 +12,8 @@ from paddle_cy.ops.operands import is_inexact
 from paddle_cy.prim._primitives import emit, fill
 from paddle_cy.prim._rewrite import as_block, editing, lower_to_primitives
 from paddle_cy.static._plan import needed_ops
-from paddle_cy.tracer.engine import leaves_behind
-from paddle_cy.tracer.history import refuse_complex, source_of
+from paddle_cy.tracer.engine import states_behind
+from paddle_cy.tracer.history import is_stopped, refuse_complex, source_of
 from paddle_cy.tracer.lists import in_form_of, listed
 from paddle_cy.tracer.program import Block, Operator, Variable, describe
 from paddle_cy.tracer.staging import lift
@@ -292,6 +292,19 @@ class Transform:
         self.erase_dots(dots)
 
 
+def _check_no_hidden_path(block: Block, parameters: list[Tensor]) -> None:
+    """To a program, every live tensor is independent of the others."""
+    identities, states = set(map(id, parameters)), set(map(source_of, parameters))
+    for name, tensor in block._live.items() if parameters else ():
+        state = source_of(tensor)
+        # A frozen parameter's views have no history to tell by.
+        views = id(tensor._root) in identities and not is_stopped(tensor)
+        if views or (state is not None and states_behind([state]) & states):
+            raise ValueError(
+                f"{name!r} was made of a parameter outside program_guard, so the program cannot tell how"
+            )
+
+
 def _lowered(outputs: Any, inputs: Any) -> tuple[Block, list[Variable], list[Variable]]:
     """An input may be a parameter, which stands for its variable."""
     ys = as_variables(outputs, "outputs")
@@ -303,12 +316,7 @@ def _lowered(outputs: Any, inputs: Any) -> tuple[Block, list[Variable], list[Var
     for x in given:
         if isinstance(x, Tensor) and not isinstance(x, Variable) and id(x) not in live:
             raise ValueError(f"an eager {describe(x)} tensor among the inputs is no parameter of the program")
-    leaves = {source_of(x) for x in given if id(x) in live}
-    for name, tensor in block._live.items() if leaves else ():
-        if (state := source_of(tensor)) and state.node and leaves_behind([state]) & leaves:
-            raise ValueError(
-                f"{name!r} was made of a parameter outside program_guard, so the program cannot tell how"
-            )
+    _check_no_hidden_path(block, [x for x in given if id(x) in live])
     xs = as_variables([live.get(id(x), x) for x in given], "inputs")
     _names(block, xs + ys)
     return block, ys, xs

@@ -51,10 +51,14 @@ def _ordered(seeds: Sequence[State]) -> list[Node]:
     return order
 
 
+def states_behind(seeds: Sequence[State]) -> set[State]:
+    """All that the seeds were made from."""
+    return {source for node in _ordered(seeds) for source in node.sources if source is not None}
+
+
 def leaves_behind(seeds: Sequence[State]) -> set[State]:
     """The leaves that a backward pass from the seeds would reach."""
-    states = (*seeds, *(source for node in _ordered(seeds) for source in node.sources))
-    return {state for state in states if state is not None and state.node is None}
+    return {state for state in (*seeds, *states_behind(seeds)) if state.node is None}
 
 
 def _freed(node: Node) -> RuntimeError:

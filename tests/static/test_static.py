@@ -271,3 +271,11 @@ def test_a_gradient_that_would_miss_a_path_is_refused():
         prim.grad(built.ys[0] @ layer.weight.T, layer.weight)
     with pytest.raises(TypeError, match=r"prim\.grad"):
         pc.autograd.vjp(pc.sin, built.xs[0])
+
+
+def test_a_path_from_a_result_or_from_a_frozen_parameter_is_not_missed_either():
+    (x,) = Built(lambda x: x, [1.0, 2.0]).xs
+    result, frozen = nn.Parameter([1.0, 2.0]) * 2, nn.Parameter([1.0, 2.0], trainable=False)
+    for tensor, derived in (result, result * 2), (frozen, frozen[::-1]):
+        with pytest.raises(ValueError, match="outside program_guard"):
+            prim.grad(x * tensor + x * derived, tensor)
