@@ -14,7 +14,7 @@ from paddle_cy.ops.derivatives import convert_like, zeros_for
 from paddle_cy.ops.operands import is_inexact
 from paddle_cy.tracer import history, steps
 from paddle_cy.tracer.lists import listed
-from paddle_cy.tracer.observers import observer
+from paddle_cy.tracer.observers import observer, observers
 from paddle_cy.tracer.tape import Node, Outline, Saved, State, grad_enabled, outline_of
 
 
@@ -88,7 +88,23 @@ class _PyLayerNode(Node):
             self.states.setdefault(origin, State(True, self, origin)) if isinstance(origin, int) else origin
         )
 
-    def keep(self, inputs: list[Tensor], indices: dict[int, int]) -> None:
+    def record(self, inputs: list[Tensor], made: list[Tensor]) -> list[Tensor]:
+        """The tensors that `forward` has returned, with this node as their history."""
+        history.refuse_complex(self.name, (*inputs, *made))
+        self.outputs = [outline_of(each) for each in made]
+        results, indices, storages = [], {}, {id(each._storage) for each in inputs}
+        for index, output in enumerate(made):
+            # A write to an output that shared memory with another tensor would escape that one's history.
+            shared = id(output._storage) in storages or not output.stop_gradient
+            results.append(alias(output).copy() if shared else alias(output))
+            storages.add(id(output._storage))
+            if is_inexact(output.dtype) and not any(output is each for each in self.context._constants):
+                history.replace_state(results[-1], self.state_of(index))
+                indices[id(output)] = index
+        self._keep(inputs, indices)
+        return results
+
+    def _keep(self, inputs: list[Tensor], indices: dict[int, int]) -> None:
         """Takes over what `forward` has kept. `indices` has the differentiable outputs' positions by id."""
         context, unknown = self.context, State(True, _Intermediate(self.name, self.sources))
         constants = set(map(id, (*inputs, *context._constants)))
@@ -230,23 +246,13 @@ class PyLayer:
             made = _tensors_in((returned,))
             reads.see_values(made)
         closure = Closure(cls.__name__, reads, {*sources, *map(history.source_of, context._constants)})
-        if not records or not (any(sources) or closure.shapes):
-            return returned
         for position, source in enumerate(sources):
             if source is not None and inputs[position]._storage.version != versions[position]:
                 raise RuntimeError(f"{cls.__name__}.forward changed input {position}, which needs a gradient")
-
-        node = _PyLayerNode(cls, context, inputs, sources, closure)
-        history.refuse_complex(cls.__name__, (*inputs, *made))
-        node.outputs = [outline_of(each) for each in made]
-        results, indices, storages = [], {}, {id(each._storage) for each in inputs}
-        for index, output in enumerate(made):
-            # A write to an output that shared memory with another tensor would escape that one's history.
-            shared = id(output._storage) in storages or not output.stop_gradient
-            results.append(alias(output).copy() if shared else alias(output))
-            storages.add(id(output._storage))
-            if is_inexact(output.dtype) and not any(output is each for each in context._constants):
-                history.replace_state(results[-1], node.state_of(index))
-                indices[id(output)] = index
-        node.keep(inputs, indices)
-        return _replaced(returned, results[::-1])
+        results = made
+        if records and (any(sources) or closure.shapes):
+            results = _PyLayerNode(cls, context, inputs, sources, closure).record(inputs, made)
+            returned = _replaced(returned, results[::-1])
+        for each in observers():
+            each.see_opaque((*inputs, *made), results)
+        return returned

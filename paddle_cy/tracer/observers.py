@@ -29,6 +29,9 @@ class Observer:
     def check_opaque(self, what: str, tensors: Sequence[Tensor], floating: bool | None) -> None:
         """Raises if code that is not made of ops may not have these tensors. `floating` is of its result."""
 
+    def see_opaque(self, tensors: Sequence[Tensor], results: Sequence[Tensor]) -> None:
+        """Is told that such code has made the results of the tensors."""
+
     def check_backward(self, accumulates: bool) -> bool:
         """Whether to see the ops of a backward pass. Raises if there may be no such pass."""
         return True

@@ -17,7 +17,7 @@ from paddle_cy.tracer.program import Block, Variable, describe, snapshot
 class Recipe:
     """One result of an op. Its operands are recipes, live tensors, snapshots of other tensors, and numbers.
 
-    With no op, it stands for a value that a write has changed in a way that could not be followed.
+    With no op, it stands for a value that a write or a PyLayer has made in a way that could not be followed.
     """
 
     __slots__ = ("attrs", "op", "operands", "position", "versions", "viewed")
@@ -104,6 +104,10 @@ class Recipes:
                 link = Cut(self._cell_of(inputs[0]), op, operands[1:], attrs)
             self._cells.set(tensor, _RecipeCell(tensor, recipe, link, not viewing))
 
+    def lose(self, tensor: Tensor) -> None:
+        """Says that the tensor comes from a live one in a way that no op tells."""
+        self._cells.set(tensor, _RecipeCell(tensor, _lost(), None, tensor._root is None))
+
     def before_write(self, inputs: tuple[Any, ...]) -> list[Any] | None:
         """The operands for `after_write`, if there is anything to follow. A live tensor needs no recipe."""
         target = inputs[0]
@@ -153,8 +157,8 @@ def append_recipe(block: Block, tensor: Tensor, recipe: Recipe) -> Variable:
         return block._lift(tensor, is_persistent(tensor))
     if lost or True in changed:
         raise NotImplementedError(
-            f"this {describe(tensor)} tensor was made of parameters or buffers, but a write has hidden how; "
-            "make it again with no write in place"
+            f"this {describe(tensor)} tensor was made of parameters or buffers, but a write or a PyLayer "
+            "has hidden how; make it again of ops, with no write in place"
         )
     made: dict[int, Any] = {}
     for step in steps:

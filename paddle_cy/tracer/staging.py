@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from paddle_cy import _indexing
@@ -75,6 +75,11 @@ class Guard(Observer):
         if self.block._updates and any(_updated(self.block, each) for each in tensors):
             return stage(op, inputs, attrs, self.block)
         return self._run(op, inputs, attrs)
+
+    def see_opaque(self, tensors: Sequence[Tensor], results: Sequence[Tensor]) -> None:
+        if any(map(self.recipes.follows, tensors)):
+            for result in results:
+                self.recipes.lose(result)
 
     def _run(self, op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
         recipes, given, plain = self.recipes, inputs, without_layout(attrs)

@@ -279,3 +279,15 @@ def test_a_path_from_a_result_or_from_a_frozen_parameter_is_not_missed_either():
     for tensor, derived in (result, result * 2), (frozen, frozen[::-1]):
         with pytest.raises(ValueError, match="outside program_guard"):
             prim.grad(x * tensor + x * derived, tensor)
+
+
+@pytest.mark.parametrize("trainable", [True, False])
+def test_what_a_py_layer_makes_of_a_parameter_cannot_enter_a_program(trainable):
+    class Reverse(pc.autograd.PyLayer):
+        forward = staticmethod(lambda ctx, x: 2 * x)
+        backward = staticmethod(lambda ctx, grad: -grad)
+
+    weight = nn.Parameter([1.0, 2.0], trainable=trainable)
+    with pytest.raises(NotImplementedError, match="PyLayer"):
+        Built(lambda x: x * Reverse.apply(weight), [1.0, 1.0])
+    assert Built(lambda x: x * Reverse.apply(pc.ones(2)), [1.0, 3.0]).run()[0].tolist() == [2, 6]
