@@ -258,11 +258,16 @@ class Layer:
         return self
 
     def apply(self, fn: Callable[[Layer], object]) -> Self:
-        """Calls `fn` on every layer below this one, and then on this one."""
-        for layer in self.sublayers():
-            fn(layer)
-        fn(self)
+        """Calls `fn` once on this layer and on each below it, children before their parent."""
+        self._apply_once(fn, {})
         return self
+
+    def _apply_once(self, fn: Callable[[Layer], object], seen: dict[int, Layer]) -> None:
+        seen[id(self)] = self
+        for child in self.children():
+            if id(child) not in seen:
+                child._apply_once(fn, seen)
+        fn(self)
 
     def clear_gradients(self, set_to_zero: bool = True) -> None:
         """Zeroes the gradient of each parameter, or with False sets it to None."""

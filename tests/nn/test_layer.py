@@ -163,3 +163,12 @@ def test_containers_behave_as_lists():
         chain[3]
     with pytest.raises(TypeError, match="list"):
         nn.Sequential([a, b])
+
+
+def test_apply_visits_children_before_their_parent_and_each_once():
+    shared, visited = nn.ReLU(), []
+    inner = nn.Sequential(shared)
+    outer = nn.Sequential(inner, shared)
+    inner.parent = outer
+    assert outer.apply(visited.append) is outer
+    assert visited == [shared, inner, outer]
