@@ -21,7 +21,7 @@ Tensors: TypeAlias = Tensor | Sequence[Tensor]
 
 def is_grad_enabled() -> bool:
     """Whether this thread or task is recording gradients."""
-    return grad_enabled.get()
+    return bool(grad_enabled.get())
 
 
 def grad_mode(enabled: bool) -> Scope:

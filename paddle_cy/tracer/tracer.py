@@ -156,7 +156,7 @@ class Tracer:
     @property
     def has_grad(self) -> bool:
         """Whether gradients are being recorded."""
-        return grad_enabled.get()
+        return bool(grad_enabled.get())
 
     @has_grad.setter
     def has_grad(self, enabled: bool) -> None:

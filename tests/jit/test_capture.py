@@ -245,3 +245,11 @@ def test_a_new_member_makes_it_trace_again():
     same(traced([x]), [layer(x)])
     layer.add_sublayer("last", nn.Tanh())
     same(traced([x]), [layer(x)])
+
+
+def test_the_gradient_mode_is_a_bool_inside_a_trace():
+    def function(x):
+        assert pc.is_grad_enabled() is imperative.get_current_tracer().has_grad is False
+        return x
+
+    pc.no_grad(TracedLayer.trace)(function, [pc.ones(1)])
