@@ -3,4 +3,3 @@ from paddle_cy._strided cimport Strided
 
 cdef Strided try_operator(str name, object left, object right, Strided out)
 cdef Strided try_unary(str name, Strided x)
-cdef Strided try_reduction(str name, Strided x, object axis, object keepdims)

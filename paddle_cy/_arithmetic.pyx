@@ -1,4 +1,4 @@
-"""Elementwise ops, reductions and matrix products on the CPU, with no Python code on the way.
+"""Elementwise ops and matrix products on the CPU, with no Python code on the way.
 
 Each kernel here answers the calls that it can, and leaves the rest, bad arguments included, to the record's
 own kernel; so the rules and the error messages have one home. Elementwise work runs NumPy's inner loops,
@@ -8,21 +8,21 @@ which makes it equal to NumPy bit for bit, and our own for the 16-bit floats.
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject_Call
-from libc.stdint cimport int64_t, intptr_t, uint8_t, uint16_t, uint64_t
+from libc.stdint cimport int64_t, intptr_t, uint16_t
 from libc.stdlib cimport llabs
 
 from paddle_cy cimport _cpu
 from paddle_cy cimport _dtype as dt
-from paddle_cy._cpu cimport MAX_INPUTS, Loop, LoopFunction, Reduction
+from paddle_cy._cpu cimport MAX_INPUTS, Loop, LoopFunction
 from paddle_cy._element cimport write_element
 from paddle_cy._layout cimport (
-    Layout, Scratch, append_axis, broadcast_strides, copy_layout, is_contiguous, may_overlap, pack_strides,
-    size_of, start_layout,
+    Layout, Scratch, append_axis, broadcast_strides, is_contiguous, may_overlap, pack_strides, size_of,
+    start_layout, widen_shape,
 )
 from paddle_cy._movement cimport copy_as
 from paddle_cy._registry cimport is_traced
-from paddle_cy._storage cimport Storage, allocate_cpu, settle
-from paddle_cy._strided cimport make
+from paddle_cy._storage cimport settle
+from paddle_cy._strided cimport make_on_cpu
 
 import numpy as np
 
@@ -43,19 +43,13 @@ cdef tuple CHEAP_OPS = (
 )
 cdef tuple CHEAP_PREFIXES = ("logical_", "bitwise_")
 # NumPy 2.4's SIMD loops for these read or write the wrong elements at some steps of the output.
-cdef tuple DENSE_OPS = ("isfinite", "isinf", "isnan", "negative", "signbit")
+DENSE_OPS = ("isfinite", "isinf", "isnan", "negative", "signbit")
 cdef dict SIMPLE_POWERS = {2: "square", 0.5: "sqrt", -1: "reciprocal"}  # as in NumPy's `**`
 
 cdef enum:
     PATTERNS = 65536
     HIGH_COST = 8
-    LONG_MASK = 1024
-    TALLIED = 224  # whole vectors of flags, whose count fits in a byte
     NOGIL_PRODUCTS = 1 << 20  # multiplications; about as long as the copies that release the GIL
-
-
-cdef inline bint is_real_float(int code) noexcept:
-    return dt.FLOAT16 <= code <= dt.FLOAT64
 
 
 cdef inline bint is_on_cpu(Strided x) except -1:
@@ -65,10 +59,8 @@ cdef inline bint is_on_cpu(Strided x) except -1:
     return True
 
 
-cdef inline Strided allocate(Layout *layout, int64_t nbytes):
-    cdef Storage storage = allocate_cpu(nbytes, False)
-    layout.data = storage.data
-    return make(storage, layout)
+cdef inline bint is_plain(object operand) noexcept:
+    return not (isinstance(operand, Strided) and is_traced(<Strided>operand))
 
 
 cdef bint find_loop(Loop *loop, cnp.ufunc ufunc) except -1:
@@ -85,8 +77,8 @@ cdef bint find_loop(Loop *loop, cnp.ufunc ufunc) except -1:
 cdef class Kernel:
     """The `cpu` kernel of the record `name`, in front of its `fallback`."""
 
-    cdef readonly str name
-    cdef readonly object fallback
+    cdef str name
+    cdef object fallback
 
     def __cinit__(self, str name not None, fallback, *rest):
         self.name, self.fallback = name, fallback
@@ -104,7 +96,7 @@ cdef class Kernel:
     def write(self, tuple operands not None, out):
         """`out` once it holds the result. None, with nothing written, unless it is untraced and fits."""
         for operand in operands:
-            if isinstance(operand, Strided) and is_traced(<Strided>operand):
+            if not is_plain(operand):
                 return None
         return self.compute(operands, out) if isinstance(out, Strided) and not is_traced(out) else None
 
@@ -132,18 +124,6 @@ cdef inline int kind_of_operand(object operand) except -2:
     cdef type cls = type(operand)
     cdef int position = 0 if cls is float else 1 if cls is int else 2 if cls is bool else 3
     return dt.DTYPE_COUNT + position if position < 3 or cls is complex else -1
-
-
-cdef inline bint widen_shape(Layout *shape, const Layout *operand) noexcept:
-    """Broadcasts an operand into a shape that has at least its rank."""
-    cdef int64_t *sides = shape.shape + shape.ndim - operand.ndim
-    cdef int axis
-    for axis in range(operand.ndim):
-        if sides[axis] == 1:
-            sides[axis] = operand.shape[axis]
-        elif operand.shape[axis] != 1 and operand.shape[axis] != sides[axis]:
-            return False
-    return True
 
 
 cdef void follow_operands(Layout *result, const Layout **operands, int count) noexcept:
@@ -227,7 +207,7 @@ cdef class ElementwiseKernel(Kernel):
             recipe.numbers[k] = dt.code_of(promoted[k]) if recipe.result == dt.BOOL else loop.dtypes[k]
         loop.dtypes[count] = loop.dtypes[count - 1] if dt.is_half(recipe.result) else recipe.result
         recipe.has_exponent = (
-            self.name == "pow" and is_real_float(recipe.result) and not isinstance(operands[1], Strided)
+            self.name == "pow" and dt.is_real_float(recipe.result) and not isinstance(operands[1], Strided)
             and (<Strided>operands[0]).layout.dtype == recipe.result
         )
         tensors = [k for k in range(count) if isinstance(operands[k], Strided)]
@@ -275,7 +255,7 @@ cdef class ElementwiseKernel(Kernel):
         if numbers == recipe.table_numbers:
             return recipe.table
         append_axis(start_layout(&scratch, NULL, recipe.result), PATTERNS, 2)
-        cdef Strided patterns = allocate(&scratch.layout, 2 * PATTERNS)
+        cdef Strided patterns = make_on_cpu(&scratch.layout, 2 * PATTERNS)
         for bits in range(<int>PATTERNS):
             (<uint16_t *>patterns.layout.data)[bits] = bits
         cdef Strided table = self.fallback(*before, patterns, *after)
@@ -303,9 +283,6 @@ cdef class ElementwiseKernel(Kernel):
                 return None
             result = &out.layout
         else:
-            for operand in operands:
-                while isinstance(operand, Strided) and result.ndim < (<Strided>operand).layout.ndim:
-                    append_axis(result, 1, 0)
             for operand in operands:
                 if isinstance(operand, Strided) and not widen_shape(result, &(<Strided>operand).layout):
                     return None
@@ -348,7 +325,7 @@ cdef class ElementwiseKernel(Kernel):
         if out is None:
             if nbytes and not in_c_order:
                 follow_operands(result, layouts, min(count, loop.inputs))
-            out = allocate(result, nbytes)
+            out = make_on_cpu(result, nbytes)
         else:
             out.storage.version += 1
         if count < loop.inputs:  # our 16-bit loops take two inputs, also for a square or its root
@@ -358,7 +335,7 @@ cdef class ElementwiseKernel(Kernel):
         return out
 
     cdef inline bint fits(self, Recipe recipe, Strided out) except -1:
-        cdef bint rounds = recipe.result in (dt.FLOAT32, dt.FLOAT64) and is_real_float(out.layout.dtype)
+        cdef bint rounds = recipe.result in (dt.FLOAT32, dt.FLOAT64) and dt.is_real_float(out.layout.dtype)
         return (
             (out.layout.dtype == recipe.result or rounds) and not out.readonly and is_on_cpu(out)
             and (is_contiguous(&out.layout, False) or has_distinct_elements(&out.layout))
@@ -405,7 +382,7 @@ cdef class MatmulKernel(Kernel):
             append_axis(c, a.shape[0], 0)
         if has_columns:
             append_axis(c, b.shape[1], 0)
-        out = allocate(c, pack_strides(c))
+        out = make_on_cpu(c, pack_strides(c))
 
         # A generalised ufunc's loop takes the batch first, and then the core axes.
         cdef char *data[3]
@@ -427,147 +404,7 @@ cdef class MatmulKernel(Kernel):
         return out
 
 
-# Reductions
-
-# The fold of each reduction, and whether it averages. Those that need a centre name the first pass too.
-cdef dict REDUCTIONS = {
-    "sum": (_cpu.SUM, False, None),
-    "mean": (_cpu.SUM, True, None),
-    "max": (_cpu.MAX, False, None),
-    "min": (_cpu.MIN, False, None),
-    "prod": (_cpu.PRODUCT, False, None),
-    "var": (_cpu.SQUARES, True, _cpu.SUM),
-    "std": (_cpu.SQUARES, True, _cpu.SUM),
-    "vector_norm": (_cpu.SQUARES, False, None),
-    "argmax": (_cpu.FIND, False, _cpu.MAX),
-    "argmin": (_cpu.FIND, False, _cpu.MIN),
-}
-
-
-cdef inline bint read_axes(uint64_t *axes, object given, int ndim) except -1:
-    """Sets a bit for each axis of None, an int or a tuple of ints, unless one is out of range or repeated."""
-    cdef int axis
-    axes[0] = ~<uint64_t>0 if given is None else 0
-    for each in () if given is None else <tuple>given if type(given) is tuple else (given,):
-        if type(each) is not int or not -ndim <= each < ndim:
-            return False
-        axis = (<int>each + ndim) % ndim
-        if axes[0] >> axis & 1:
-            return False
-        axes[0] |= <uint64_t>1 << axis
-    return True
-
-
-cdef inline bint is_one_run(const Layout *layout, int64_t count) noexcept:
-    """Whether `count` elements are all there are, lie packed, and are enough to pay for releasing the GIL."""
-    packed = is_contiguous(layout, False) or is_contiguous(layout, True)
-    return packed and count == size_of(layout) and count >= LONG_MASK
-
-
-cdef int64_t count_true(const uint8_t *flags, int64_t count) noexcept nogil:
-    """Tallies in bytes, a block at a time. Widening each flag to 64 bits takes eight times as long."""
-    cdef int64_t total = 0, block, at
-    cdef uint8_t tally
-    for block in range(count // <int64_t>TALLIED):
-        tally = 0
-        for at in range(<int64_t>TALLIED):
-            tally += flags[block * TALLIED + at] != 0
-        total += tally
-    for at in range(count - count % TALLIED, count):
-        total += flags[at] != 0
-    return total
-
-
-@cython.final
-cdef class ReductionKernel(Kernel):
-    """`ReductionKernel(name, fallback)`, for a name in `REDUCTION_NAMES`."""
-
-    cdef int fold, first_fold
-    cdef bint averages, takes_root
-
-    def __cinit__(self, name, fallback):
-        self.fold, self.averages, first = REDUCTIONS[name]
-        self.first_fold, self.takes_root = -1 if first is None else first, name in ("std", "vector_norm")
-
-    def __call__(self, x, axis=None, keepdims=False, dtype=None, **attrs):
-        result = None
-        if isinstance(x, Strided):
-            result = self.reduce(x, axis, keepdims, dtype, attrs.get("correction", 0))
-        return self.fallback(x, axis, keepdims, dtype, **attrs) if result is None else result
-
-    cdef int result_dtype(self, int source, object dtype) except -2:
-        """-1 for what is NumPy's: it is as fast at the positions and products of the wider dtypes."""
-        cdef int result = -1
-        if self.fold == _cpu.FIND or self.fold == _cpu.PRODUCT:
-            if dt.is_half(source):
-                result = dt.INT64 if self.fold == _cpu.FIND else source
-        elif is_real_float(source):
-            result = source
-        elif self.fold == _cpu.SUM and not dt.is_complex(source):
-            result = dt.FLOAT64 if self.averages else dt.UINT64 if source >= dt.UINT8 else dt.INT64
-        if dtype is None or dt.code_of(dtype) == result:
-            return result
-        return dt.FLOAT32 if dt.is_half(result) and dt.code_of(dtype) == dt.FLOAT32 else -1
-
-    cdef Strided reduce(self, Strided x, object axis, bint keepdims, object dtype, double correction):
-        cdef uint64_t axes
-        cdef int k, code = self.result_dtype(x.layout.dtype, dtype)
-        if code < 0 or not (size_of(&x.layout) and is_on_cpu(x) and read_axes(&axes, axis, x.layout.ndim)):
-            return None
-        cdef Scratch kept, squeezed, middle
-        cdef Layout *out = copy_layout(&kept, &x.layout)
-        cdef Layout *shown = start_layout(&squeezed, NULL, code)
-        cdef int64_t count = 1
-        cdef int long_axes = 0
-        for k in range(out.ndim):
-            if axes >> k & 1:
-                count *= out.shape[k]
-                long_axes += out.shape[k] > 1
-                out.shape[k] = 1
-            if keepdims or not axes >> k & 1:
-                append_axis(shown, out.shape[k], 0)
-        if not count > correction:
-            return None
-        if self.fold == _cpu.FIND and long_axes > 1:
-            if size_of(out) > 1:
-                return None
-            if not is_contiguous(&x.layout, False):  # a flat position counts in C order
-                x = copy_as(x, x.layout.dtype, CPU)
-        cdef Strided centres, result = allocate(shown, pack_strides(shown))
-        out.data, out.dtype = shown.data, code
-        pack_strides(out)
-
-        if x.layout.dtype == dt.BOOL and code == dt.INT64 and is_one_run(&x.layout, count):
-            with nogil:
-                (<int64_t *>out.data)[0] = count_true(<const uint8_t *>x.layout.data, count)
-            return result
-
-        cdef double zero = 0
-        cdef Reduction how = Reduction(self.first_fold, NULL, count if self.averages else 1, False)
-        if self.first_fold >= 0:
-            copy_layout(&middle, out).dtype = max(x.layout.dtype, <int>dt.FLOAT32)
-            centres = allocate(&middle.layout, pack_strides(&middle.layout))
-            _cpu.run_reduction(&how, &centres.layout, &x.layout)
-            how.centres = &centres.layout
-        elif self.fold == _cpu.SQUARES:
-            how.centres = copy_layout(&middle, out)
-            middle.layout.data, middle.layout.dtype = <char *>&zero, dt.FLOAT64
-            for k in range(out.ndim):
-                middle.layout.strides[k] = 0
-        how.fold, how.takes_root = self.fold, self.takes_root
-        how.divisor -= correction
-        _cpu.run_reduction(&how, out, &x.layout)
-        return result
-
-
-REDUCTION_NAMES = tuple(REDUCTIONS)
-
-
-# For Tensor's operators and methods. Each gives None unless it has the result and the tracer has no interest.
-
-cdef inline bint is_plain(object operand) noexcept:
-    return not (isinstance(operand, Strided) and is_traced(<Strided>operand))
-
+# For Tensor's operators. Each gives None unless it has the result and the tracer has no interest.
 
 cdef Strided try_operator(str name, object left, object right, Strided out):
     return (<Kernel>kernels[name]).compute((left, right), out) if is_plain(left) and is_plain(right) else None
@@ -575,7 +412,3 @@ cdef Strided try_operator(str name, object left, object right, Strided out):
 
 cdef Strided try_unary(str name, Strided x):
     return None if is_traced(x) else (<Kernel>kernels[name]).compute((x,), None)
-
-
-cdef Strided try_reduction(str name, Strided x, object axis, object keepdims):
-    return None if is_traced(x) else (<ReductionKernel?>kernels[name]).reduce(x, axis, keepdims, None, 0)

@@ -28,6 +28,10 @@ cdef inline bint is_half(int code) noexcept nogil:
     return code == FLOAT16 or code == BFLOAT16
 
 
+cdef inline bint is_real_float(int code) noexcept nogil:
+    return FLOAT16 <= code <= FLOAT64
+
+
 cdef inline bint is_complex(int code) noexcept nogil:
     return code >= COMPLEX64
 

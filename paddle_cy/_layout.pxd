@@ -72,6 +72,21 @@ cdef inline bint same_shape(const Layout *a, const Layout *b) noexcept nogil:
     return True
 
 
+cdef inline bint widen_shape(Layout *shape, const Layout *other) noexcept nogil:
+    """Broadcasts `shape` with the other's, if they agree."""
+    cdef int axis, added = other.ndim - shape.ndim
+    if added > 0:
+        for axis in reversed(range(other.ndim)):
+            shape.shape[axis] = shape.shape[axis - added] if axis >= added else 1
+        shape.ndim, added = other.ndim, 0
+    for axis in range(other.ndim):
+        if shape.shape[axis - added] == 1:
+            shape.shape[axis - added] = other.shape[axis]
+        elif other.shape[axis] != 1 and other.shape[axis] != shape.shape[axis - added]:
+            return False
+    return True
+
+
 cdef inline bint is_contiguous(const Layout *layout, bint fortran) noexcept nogil:
     cdef int64_t expected = itemsize_of(layout.dtype)
     cdef int step, axis

@@ -9,26 +9,11 @@ from paddle_cy._dtype cimport BOOL, COMPLEX64, COMPLEX128, FLOAT64, INT64, dtype
 from paddle_cy._export cimport host_view
 from paddle_cy._layout cimport (
     MAX_RANK, Scratch, append_axis, broadcast_strides, copy_layout, may_overlap, pack_strides, same_shape,
-    shape_of, size_of, start_layout,
+    shape_of, size_of, start_layout, widen_shape,
 )
 from paddle_cy._movement cimport allocate, common_place, copy_as, on_host
 from paddle_cy._strided cimport make
 from paddle_cy._views cimport expand_dims, squeeze
-
-
-cdef bint widen(Layout *shape, const Layout *other) noexcept:
-    """Broadcasts `shape` with the other's, if they agree."""
-    cdef int axis, added = other.ndim - shape.ndim
-    if added > 0:
-        for axis in reversed(range(other.ndim)):
-            shape.shape[axis] = shape.shape[axis - added] if axis >= added else 1
-        shape.ndim, added = other.ndim, 0
-    for axis in range(other.ndim):
-        if shape.shape[axis - added] == 1:
-            shape.shape[axis - added] = other.shape[axis]
-        elif other.shape[axis] != 1 and other.shape[axis] != shape.shape[axis - added]:
-            return False
-    return True
 
 
 cdef Strided spread(Strided tensor, const Layout *shape):
@@ -88,7 +73,7 @@ cdef object make_plan(Plan *plan, Strided x, const Layout *view, AdvancedKey key
         else:
             indices.extend(backend.coordinates(backend.scan_mask(array)))
     for array in indices:
-        if not widen(points, &array.layout):
+        if not widen_shape(points, &array.layout):
             shapes = [index.shape for index in indices] + [(key.truth,)] * (key.truth >= 0)
             raise IndexError(f"indices of shapes {', '.join(map(str, shapes))} do not broadcast together")
 
@@ -362,7 +347,10 @@ def select(condition, x, y):
     place = common_place((condition, x, y))
     cdef Strided flags = operand_as(condition, BOOL, place)
     cdef Strided first = operand_as(x, dtype, place), second = operand_as(y, dtype, place)
-    if not (widen(shape, &flags.layout) and widen(shape, &first.layout) and widen(shape, &second.layout)):
+    if not (
+        widen_shape(shape, &flags.layout) and widen_shape(shape, &first.layout)
+        and widen_shape(shape, &second.layout)
+    ):
         raise ValueError(f"shapes {flags.shape}, {first.shape} and {second.shape} do not broadcast together")
     if pack_strides(shape) == 0:
         return allocate(shape, place, False)

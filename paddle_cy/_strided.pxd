@@ -1,14 +1,14 @@
 from libc.stdint cimport int64_t
 
 from paddle_cy._layout cimport Layout, shape_of
-from paddle_cy._storage cimport Storage
+from paddle_cy._storage cimport Storage, allocate_cpu
 
 
 cdef enum:
     INLINE_RANK = 6
 
 
-# The whole state of a Tensor. Its storage and layout never change once it is made.
+# The whole state of a Tensor. Once it is made, only `_rebind` changes its storage or layout.
 cdef class Strided:
     cdef Storage storage
     cdef Layout layout
@@ -24,6 +24,13 @@ cdef int set_result_type(type cls) except -1
 cdef int bind(Strided tensor, Storage storage, const Layout *layout) except -1
 cdef Strided make(Storage storage, const Layout *layout)
 cdef Strided make_view(Strided parent, const Layout *layout)
+
+
+cdef inline Strided make_on_cpu(Layout *layout, int64_t nbytes):
+    """A tensor over new host memory, with the layout's own strides. Sets the layout's address."""
+    cdef Storage storage = allocate_cpu(nbytes, False)
+    layout.data = storage.data
+    return make(storage, layout)
 
 
 cdef inline bint has_grad_state(Strided tensor) noexcept:

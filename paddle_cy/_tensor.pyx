@@ -9,12 +9,13 @@ from cpython.object cimport PyObject, PyTypeObject
 from cpython.type cimport PyType_Modified
 
 from paddle_cy cimport _dlpack, _export, _indexing, _views
-from paddle_cy._arithmetic cimport try_operator, try_reduction, try_unary
+from paddle_cy._arithmetic cimport try_operator, try_unary
 from paddle_cy._convert cimport holds_tensors
 from paddle_cy._dtype cimport code_of, find_code, is_integer
 from paddle_cy._element cimport is_python_number
 from paddle_cy._layout cimport Layout, is_contiguous, locate, size_of
 from paddle_cy._movement cimport copy_as
+from paddle_cy._reduction cimport try_reduction
 from paddle_cy._registry cimport functions, is_traced
 from paddle_cy._strided cimport Strided, bind, has_grad_state, set_result_type
 

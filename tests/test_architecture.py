@@ -29,6 +29,7 @@ FLOORS = [
     "_selection",
     "_indexing",
     "_arithmetic",
+    "_reduction",
     "_erf",
     "_flags",
     "_format",
