@@ -39,6 +39,7 @@ from paddle_cy.ops.products import *
 from paddle_cy.ops.random import *
 from paddle_cy.ops.rearrange import *
 from paddle_cy.ops.reductions import *
+from paddle_cy.ops.rounding import *
 from paddle_cy.ops.scans import *
 from paddle_cy.ops.selection import *
 from paddle_cy.ops.sorting import *

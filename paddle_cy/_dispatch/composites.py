@@ -15,7 +15,7 @@ from paddle_cy._dispatch.arguments import are_operands, is_array, is_our_dtype, 
 from paddle_cy._registry import FUNCTIONS, Spec
 from paddle_cy._tensor import Tensor, is_fortran
 from paddle_cy._typing import DType
-from paddle_cy.ops import elementwise, inspection, matrices, products, rearrange, reductions
+from paddle_cy.ops import elementwise, inspection, matrices, products, rearrange, reductions, rounding
 from paddle_cy.ops.creation import arange
 from paddle_cy.ops.movement import astype, concat
 from paddle_cy.ops.operands import (
@@ -151,8 +151,8 @@ def common_type(*arrays: Any) -> Any:
 
 def clip(x: Any, out: Any = None, **bounds: Any) -> Any:
     if bounds.keys() == {"a_min", "a_max"}:
-        return elementwise.clip(x, bounds["a_min"], bounds["a_max"], out)
-    return elementwise.clip(x, out=out, **bounds) if bounds.keys() <= {"min", "max"} else NotImplemented
+        return rounding.clip(x, bounds["a_min"], bounds["a_max"], out)
+    return rounding.clip(x, out=out, **bounds) if bounds.keys() <= {"min", "max"} else NotImplemented
 
 
 @uncast

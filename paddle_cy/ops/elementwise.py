@@ -1,34 +1,24 @@
-"""The table of elementwise ops, and the few functions that are made of them."""
+"""The table of elementwise ops."""
 
 from __future__ import annotations
 
 import math
-import operator
-import sys
-from typing import Any, SupportsIndex, cast
+from typing import Any
 
 import numpy as np
 
 from paddle_cy import _erf
-from paddle_cy._arithmetic import ElementwiseKernel
-from paddle_cy._convert import as_tensor
-from paddle_cy._registry import FUNCTIONS, OPS, Spec, register
-from paddle_cy._tensor import Tensor, attach, method
-from paddle_cy._typing import ArrayLike, DType
-from paddle_cy.ops.creation import asarray, zeros
+from paddle_cy._registry import FUNCTIONS, OPS
+from paddle_cy._tensor import Tensor, attach
+from paddle_cy._typing import DType
+from paddle_cy.ops.creation import asarray
 from paddle_cy.ops.derivatives import where, zeros_for
-from paddle_cy.ops.host import numpy_op
 from paddle_cy.ops.movement import astype
 from paddle_cy.ops.operands import (
     NUMBERS,
-    as_operands,
     common_dtype,
     common_shape,
     compute_dtype,
-    deliver,
-    inexact_dtype,
-    is_recorded,
-    real_dtype,
 )
 from paddle_cy.ops.ufunc import Binary, Signature, Unary, binary, unary
 
@@ -57,7 +47,6 @@ __all__ = [
     "bitwise_right_shift",
     "bitwise_xor",
     "ceil",
-    "clip",
     "conj",
     "conjugate",
     "copysign",
@@ -73,7 +62,6 @@ __all__ = [
     "greater",
     "greater_equal",
     "hypot",
-    "imag",
     "invert",
     "isfinite",
     "isinf",
@@ -100,12 +88,10 @@ __all__ = [
     "positive",
     "pow",
     "power",
-    "real",
     "reciprocal",
     "remainder",
     "right_shift",
     "rint",
-    "round",
     "rsqrt",
     "sign",
     "signbit",
@@ -517,99 +503,3 @@ power = FUNCTIONS["power"] = pow
 
 attach("conj", conj)
 attach("conjugate", conj)
-
-
-@register
-@method
-def round(x: ArrayLike, /, decimals: SupportsIndex = 0, out: ArrayLike | None = None) -> Tensor:
-    """Rounds to so many decimal places, and a tie to the even digit.
-
-    >>> pc.round(pc.asarray([0.5, 1.5, 2.25]))
-    Tensor([0., 2., 2.], dtype=float64)
-    """
-    x, decimals = as_tensor(x), operator.index(decimals)
-    if decimals >= 0 and x.dtype.kind in "iu":
-        return deliver(x.copy(), out)
-    if decimals == 0:
-        return rint(x, out)
-    wide = astype(x, compute_dtype(inexact_dtype(x.dtype)), copy=False)
-    scale = 10.0 ** max(decimals, -decimals) if -309 < decimals < 309 else np.inf
-    rounded = rint(wide * scale) / scale if decimals > 0 else rint(wide / scale) * scale
-    return deliver(astype(rounded, x.dtype, copy=False), out)
-
-
-def _decompose_clip(x: Any, low: Any, high: Any) -> Tensor:
-    dtype = common_dtype(x, low, high)
-    return minimum(maximum(astype(x, dtype, copy=False), low), high)
-
-
-def _clip_dtypes(*operands: Any) -> tuple[Any, ...]:
-    dtype = common_dtype(*operands)
-    return (dtype,) * 3, (compute_dtype(dtype),) * 3, dtype
-
-
-_CLIP_UFUNC = getattr(sys.modules.get("numpy._core.umath"), "clip", None)  # np.clip's, which is not public
-_CLIP = numpy_op(
-    "clip",
-    np.clip,
-    lambda *operands: Spec(common_shape(*operands), common_dtype(*operands)),
-    native=lambda name, fallback: ElementwiseKernel(name, fallback, _clip_dtypes, _CLIP_UFUNC),
-    decompose=_decompose_clip,
-)
-
-
-@register
-@method
-def clip(
-    x: ArrayLike,
-    /,
-    min: ArrayLike | None = None,
-    max: ArrayLike | None = None,
-    out: ArrayLike | None = None,
-    *,
-    a_min: ArrayLike | None = None,
-    a_max: ArrayLike | None = None,
-) -> Tensor:
-    """`x` limited to the range from `min` to `max` (or `a_min` to `a_max`). Either may be left out."""
-    if a_min is not None or a_max is not None:
-        if min is not None or max is not None:
-            raise ValueError("give `min` and `max`, or `a_min` and `a_max`, not both")
-        min, max = a_min, a_max
-    x = as_tensor(x)
-    if x.dtype.kind in "iu":
-        # A bound that the dtype cannot reach limits nothing, and must not overflow.
-        limits = np.iinfo(x.dtype)
-        min = None if type(min) is int and min <= limits.min else min
-        max = None if type(max) is int and max >= limits.max else max
-    if min is None:
-        return deliver(x.copy(), out) if max is None else minimum(x, max, out)
-    if max is None:
-        return maximum(x, min, out)
-    operands, kernel = as_operands(x, min, max), cast("ElementwiseKernel", _CLIP.cpu)
-    written = None if out is None else kernel.write(operands, out)
-    if isinstance(out, Tensor) and any(map(is_recorded, operands)):
-        # The assignment would spoil an operand that the rules save.
-        operands = tuple(x.copy() if getattr(x, "_storage", None) is out._storage else x for x in operands)
-    return deliver(_CLIP(*operands), out, spreads=True) if written is None else written
-
-
-def _part(x: Tensor, which: int) -> Tensor:
-    return x[..., None].view(real_dtype(x.dtype))[..., which]
-
-
-@register
-def real(x: ArrayLike, /) -> Tensor:
-    """A view of the real parts."""
-    x = as_tensor(x)
-    return _part(x, 0) if x.dtype.kind == "c" else x
-
-
-@register
-def imag(x: ArrayLike, /) -> Tensor:
-    """A view of the imaginary parts, which for a real dtype are read-only zeros."""
-    x = as_tensor(x)
-    return _part(x, 1) if x.dtype.kind == "c" else zeros((), x.dtype, place=x.place).broadcast_to(x.shape)
-
-
-attach("real", property(real, lambda x, value: real(x).__setitem__(..., value)))
-attach("imag", property(imag, lambda x, value: imag(x).__setitem__(..., value)))

@@ -11,9 +11,8 @@ import numpy as np
 from paddle_cy import _dtype, cuda
 from paddle_cy._place import CPU, CUDAPinnedPlace, CUDAPlace, Place, PlaceLike, as_place
 from paddle_cy._registry import register
-from paddle_cy._tensor import Tensor, attach, method
+from paddle_cy._tensor import Tensor, method
 from paddle_cy._typing import ArrayLike, DType, DTypeLike
-from paddle_cy.ops.movement import astype
 from paddle_cy.ops.operands import COMPLEX128, FLOAT64, INT64, NUMBERS, common_dtype, real_dtype
 
 __all__ = ["can_cast", "finfo", "iinfo", "isdtype", "result_type"]
@@ -150,14 +149,3 @@ def __array_namespace__(x: Tensor, /, *, api_version: str | None = None) -> Modu
     if api_version is not None and api_version not in API_VERSIONS:
         raise ValueError(f"version {api_version!r} of the Array API is not among {', '.join(API_VERSIONS)}")
     return sys.modules["paddle_cy"]
-
-
-@method
-def to_device(x: Tensor, device: PlaceLike, /, *, stream: Any = None) -> Tensor:
-    """The tensor itself if it is on that place, and otherwise a copy there."""
-    if stream is not None:
-        raise ValueError(f"copies use the place's own stream, so `stream` must be None, got {stream!r}")
-    return astype(x, x.dtype, copy=False, device=device)
-
-
-attach("device", property(lambda x: x.place, doc="The Array API's name for `place`."))

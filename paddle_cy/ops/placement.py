@@ -57,6 +57,14 @@ def pin_memory(self: Tensor, blocking: bool = True) -> Tensor:
     return to(self, CUDAPinnedPlace(), blocking)
 
 
+@method
+def to_device(x: Tensor, device: PlaceLike, /, *, stream: Any = None) -> Tensor:
+    """The tensor itself if it is on that place, and otherwise a copy there."""
+    if stream is not None:
+        raise ValueError(f"copies use the place's own stream, so `stream` must be None, got {stream!r}")
+    return astype(x, x.dtype, copy=False, device=device)
+
+
 def _cuda_array_interface(self: Tensor) -> dict[str, Any]:
     """Version 3 of the CUDA array interface. The consumer has to order its work after the named stream."""
     if not self.place.is_gpu_place():
@@ -71,5 +79,6 @@ def _from_cuda_array(owner: Any) -> Tensor:
     return from_interface(owner)
 
 
+attach("device", property(lambda x: x.place, doc="The Array API's name for `place`."))
 attach("__cuda_array_interface__", property(_cuda_array_interface))
 _convert.set_cuda_importer(_from_cuda_array)

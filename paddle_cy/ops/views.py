@@ -16,7 +16,7 @@ from paddle_cy._strided import alias
 from paddle_cy._tensor import Tensor, attach, is_fortran, method
 from paddle_cy._typing import ArrayLike, Axes, DTypeLike, ShapeLike
 from paddle_cy.ops.derivatives import Linear, Partials, reduce_like
-from paddle_cy.ops.operands import common_shape
+from paddle_cy.ops.operands import common_shape, real_dtype
 from paddle_cy.tracer.tape import grad_enabled
 
 __all__ = [
@@ -24,9 +24,11 @@ __all__ = [
     "broadcast_to",
     "expand_dims",
     "flip",
+    "imag",
     "matrix_transpose",
     "moveaxis",
     "permute_dims",
+    "real",
     "reshape",
     "split",
     "squeeze",
@@ -232,3 +234,27 @@ def unsqueeze(x: ArrayLike, /, axis: Axes) -> Tensor:
     for each in tuple(given) if isinstance(given, Sequence) or np.ndim(given) else (given,):
         result = result.expand_dims(each)
     return result
+
+
+def _part(x: Tensor, which: int) -> Tensor:
+    return x[..., None].view(real_dtype(x.dtype))[..., which]
+
+
+@register
+def real(x: ArrayLike, /) -> Tensor:
+    """A view of the real parts."""
+    x = as_tensor(x)
+    return _part(x, 0) if x.dtype.kind == "c" else x
+
+
+@register
+def imag(x: ArrayLike, /) -> Tensor:
+    """A view of the imaginary parts, which for a real dtype are read-only zeros."""
+    x = as_tensor(x)
+    if x.dtype.kind == "c":
+        return _part(x, 1)
+    return _movement.empty((), x.dtype, x.place, True).broadcast_to(x.shape)
+
+
+attach("real", property(real, lambda x, value: real(x).__setitem__(..., value)))
+attach("imag", property(imag, lambda x, value: imag(x).__setitem__(..., value)))

@@ -1,0 +1,103 @@
+"""Moving values to the nearest allowed one: `round` for a number of decimals, and `clip` for a range."""
+
+from __future__ import annotations
+
+import operator
+import sys
+from typing import Any, SupportsIndex, cast
+
+import numpy as np
+
+from paddle_cy._arithmetic import ElementwiseKernel
+from paddle_cy._convert import as_tensor
+from paddle_cy._registry import Spec, register
+from paddle_cy._tensor import Tensor, method
+from paddle_cy._typing import ArrayLike
+from paddle_cy.ops.elementwise import maximum, minimum, rint
+from paddle_cy.ops.host import numpy_op
+from paddle_cy.ops.movement import astype
+from paddle_cy.ops.operands import (
+    as_operands,
+    common_dtype,
+    common_shape,
+    compute_dtype,
+    deliver,
+    inexact_dtype,
+    is_recorded,
+)
+
+__all__ = ["clip", "round"]
+
+
+@register
+@method
+def round(x: ArrayLike, /, decimals: SupportsIndex = 0, out: ArrayLike | None = None) -> Tensor:
+    """Rounds to so many decimal places, and a tie to the even digit.
+
+    >>> pc.round(pc.asarray([0.5, 1.5, 2.25]))
+    Tensor([0., 2., 2.], dtype=float64)
+    """
+    x, decimals = as_tensor(x), operator.index(decimals)
+    if decimals >= 0 and x.dtype.kind in "iu":
+        return deliver(x.copy(), out)
+    if decimals == 0:
+        return rint(x, out)
+    wide = astype(x, compute_dtype(inexact_dtype(x.dtype)), copy=False)
+    scale = 10.0 ** max(decimals, -decimals) if -309 < decimals < 309 else np.inf
+    rounded = rint(wide * scale) / scale if decimals > 0 else rint(wide / scale) * scale
+    return deliver(astype(rounded, x.dtype, copy=False), out)
+
+
+def _decompose_clip(x: Any, low: Any, high: Any) -> Tensor:
+    dtype = common_dtype(x, low, high)
+    return minimum(maximum(astype(x, dtype, copy=False), low), high)
+
+
+def _clip_dtypes(*operands: Any) -> tuple[Any, ...]:
+    dtype = common_dtype(*operands)
+    return (dtype,) * 3, (compute_dtype(dtype),) * 3, dtype
+
+
+_CLIP_UFUNC = getattr(sys.modules.get("numpy._core.umath"), "clip", None)  # np.clip's, which is not public
+_CLIP = numpy_op(
+    "clip",
+    np.clip,
+    lambda *operands: Spec(common_shape(*operands), common_dtype(*operands)),
+    native=lambda name, fallback: ElementwiseKernel(name, fallback, _clip_dtypes, _CLIP_UFUNC),
+    decompose=_decompose_clip,
+)
+
+
+@register
+@method
+def clip(
+    x: ArrayLike,
+    /,
+    min: ArrayLike | None = None,
+    max: ArrayLike | None = None,
+    out: ArrayLike | None = None,
+    *,
+    a_min: ArrayLike | None = None,
+    a_max: ArrayLike | None = None,
+) -> Tensor:
+    """`x` limited to the range from `min` to `max` (or `a_min` to `a_max`). Either may be left out."""
+    if a_min is not None or a_max is not None:
+        if min is not None or max is not None:
+            raise ValueError("give `min` and `max`, or `a_min` and `a_max`, not both")
+        min, max = a_min, a_max
+    x = as_tensor(x)
+    if x.dtype.kind in "iu":
+        # A bound that the dtype cannot reach limits nothing, and must not overflow.
+        limits = np.iinfo(x.dtype)
+        min = None if type(min) is int and min <= limits.min else min
+        max = None if type(max) is int and max >= limits.max else max
+    if min is None:
+        return deliver(x.copy(), out) if max is None else minimum(x, max, out)
+    if max is None:
+        return maximum(x, min, out)
+    operands, kernel = as_operands(x, min, max), cast("ElementwiseKernel", _CLIP.cpu)
+    written = None if out is None else kernel.write(operands, out)
+    if isinstance(out, Tensor) and any(map(is_recorded, operands)):
+        # The assignment would spoil an operand that the rules save.
+        operands = tuple(x.copy() if getattr(x, "_storage", None) is out._storage else x for x in operands)
+    return deliver(_CLIP(*operands), out, spreads=True) if written is None else written
