@@ -12,11 +12,10 @@ from paddle_cy import _dtype
 from paddle_cy._convert import as_tensor
 from paddle_cy._registry import any_traced
 from paddle_cy._tensor import Tensor
-from paddle_cy.ops.operands import BOOL, NUMBERS
+from paddle_cy.ops.operands import BOOL, NUMBERS, READY
 
 SEQUENCES = (list, tuple, deque)
 PLAIN_ARRAYS = (np.ndarray, np.memmap)  # other subclasses give NumPy's functions other meanings
-READY = NUMBERS | {Tensor}
 MAX_DEPTH = 64  # NumPy refuses deeper lists, and this ends the walk of one that contains itself
 
 

@@ -258,12 +258,8 @@ def average(x: Tensor, axis: Any = None, weights: Any = None, keepdims: bool = F
 
 def norm(x: Tensor, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     axes = tuple(range(x.ndim)) if axis is None else _layout.normalize_axes(axis, x.ndim)
-    if (ord is None and axis is None) or (len(axes) == 1 and not isinstance(ord, str)):
-        return linalg.vector_norm(x, axis=axes, keepdims=keepdims, ord=2 if ord is None else ord)
-    if len(axes) != 2:
-        return NotImplemented
-    result = linalg.matrix_norm(FUNCTIONS["moveaxis"](x, axes, (-2, -1)), ord=ord)
-    return result.expand_dims(axes) if keepdims else result
+    is_vector_norm = (ord is None and axis is None) or (len(axes) == 1 and not isinstance(ord, str))
+    return linalg.norm(x, ord, axis, keepdims) if is_vector_norm or len(axes) == 2 else NotImplemented
 
 
 def qr(x: Any, mode: Any = "reduced") -> Any:

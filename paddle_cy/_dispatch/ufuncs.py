@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from paddle_cy._convert import as_tensor, as_tensors
-from paddle_cy._dispatch.arguments import READY, are_operands, are_options, is_array, needs_ops
+from paddle_cy._dispatch.arguments import are_operands, are_options, is_array, needs_ops
 from paddle_cy._dispatch.composites import like_a_ufunc_reduction
 from paddle_cy._dispatch.fallback import run_on_views
 from paddle_cy._registry import FUNCTIONS
 from paddle_cy._tensor import Tensor
 from paddle_cy.ops import elementwise, indexing, products, reductions, scans
 from paddle_cy.ops.movement import astype
-from paddle_cy.ops.operands import NUMBERS, deliver
+from paddle_cy.ops.operands import NUMBERS, READY, deliver
 from paddle_cy.ops.selection import where
 from paddle_cy.tracer.autocast import uncast
 

@@ -40,13 +40,15 @@ def _distinct(tensor: Tensor) -> Tensor:
     return view_of(tensor._storage, tensor.data_ptr(), shape, tensor.strides, tensor.dtype)
 
 
-def _packed(tensor: Tensor, dtype: DType, place: Place) -> Tensor:
-    """The tensor itself if it is contiguous and of that dtype, or else a copy on `place` that is."""
-    if tensor.is_contiguous() and tensor.dtype == dtype:
-        return tensor
+def _copied(tensor: Tensor, dtype: DType, place: Place) -> Tensor:
     result = empty(tensor.shape, dtype, place)
     _copy_locally(result, tensor)
     return result
+
+
+def _packed(tensor: Tensor, dtype: DType, place: Place) -> Tensor:
+    """The tensor itself if it is contiguous and of that dtype, or else a copy on `place` that is."""
+    return tensor if tensor.is_contiguous() and tensor.dtype == dtype else _copied(tensor, dtype, place)
 
 
 def _landing(target: Tensor, sent: Tensor, place: Place) -> Tensor:
@@ -87,14 +89,13 @@ def upload(target: Tensor, source: Tensor, blocking: bool) -> None:
     """From the host to a device. Without `blocking`, pageable memory goes by way of a pinned block."""
     device, source = device_of(target.place), _distinct(source)
     if source.size == 1 and (blocking or source.place is CPU):
-        _copy.fill(target, bytes(_packed_element(source, target.dtype)))
+        _copy.fill(target, bytes(_copied(source, target.dtype, CPU)))
         return
     dtype = _narrower(target, source)
     if blocking or source.place is _PINNED:
         sent = _packed(source, dtype, CPU if blocking else _PINNED)
     else:
-        sent = empty(source.shape, dtype, _PINNED)
-        _copy_locally(sent, source)
+        sent = _copied(source, dtype, _PINNED)
     landing = _landing(target, sent, target.place)
     _order_after_pending(device, sent)
     with device.context:
@@ -105,12 +106,6 @@ def upload(target: Tensor, source: Tensor, blocking: bool) -> None:
             device.driver.memcpy_htod_async(landing.data_ptr(), bytes_of(sent))
             _hold_in_flight(device, sent, landing)
     _unpack(target, landing)
-
-
-def _packed_element(source: Tensor, dtype: DType) -> Tensor:
-    element = empty(source.shape, dtype, CPU)
-    _copy_locally(element, source)
-    return element
 
 
 def download(target: Tensor, source: Tensor, blocking: bool) -> None:

@@ -17,6 +17,7 @@ Operand: TypeAlias = Tensor | Number
 
 # Compared by exact type: np.float64 is a subclass of float, but has a dtype of its own.
 NUMBERS = frozenset({bool, int, float, complex})
+READY = NUMBERS | {Tensor}  # the types that an op takes as they are
 
 BOOL, INT64, UINT64, FLOAT16, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128 = map(
     _dtype.as_dtype, ("bool", "int64", "uint64", "float16", "float32", "float64", "complex64", "complex128")

@@ -13,12 +13,11 @@ from paddle_cy._tensor import Tensor, method
 from paddle_cy._typing import ArrayLike
 from paddle_cy.ops.derivatives import Partials
 from paddle_cy.ops.indexing import refuse_to_infer
-from paddle_cy.ops.operands import NUMBERS, Operand, as_operands, common_shape, deliver
+from paddle_cy.ops.operands import READY, Operand, as_operands, common_shape, deliver
 
 __all__ = ["nonzero", "take", "take_along_axis", "where"]
 
 _WHOLE = slice(None)
-_READY = NUMBERS | {Tensor}
 
 
 def _infer_where(condition: Operand, x: Operand, y: Operand) -> Spec:
@@ -130,6 +129,6 @@ def where(condition: ArrayLike, x: ArrayLike = None, y: ArrayLike = None, /) -> 
         if x is not y:
             raise ValueError("give both `x` and `y`, or neither")
         return nonzero(condition)
-    if type(condition) is Tensor and type(x) in _READY and type(y) in _READY:
+    if type(condition) is Tensor and type(x) in READY and type(y) in READY:
         return _WHERE.apply((condition, x, y), {})
     return _WHERE(*as_operands(condition, x, y))
