@@ -366,6 +366,67 @@ def test_a_stepped_destination_gets_the_results_and_its_gaps_nothing(op):
         np.testing.assert_allclose(*(each.astype(complex) for each in (out, expected)), rtol=1e-2)
 
 
+ROW = 9000  # NumPy moves shorter rows through a packed buffer
+# Each cuts a destination of two such rows from a flat tensor.
+DESTINATIONS = {
+    "stepped": lambda flat: flat[: 4 * ROW : 2].reshape(2, ROW),
+    "reversed": lambda flat: flat[2 * ROW : 0 : -1].reshape(2, ROW),
+    "transposed": lambda flat: flat[: 2 * ROW].reshape(ROW, 2).T,
+    "packed": lambda flat: flat[: 2 * ROW].reshape(2, ROW),
+}
+NUMPY_ROUTES = {
+    "pc": lambda ufunc, x, out: getattr(pc, ufunc.__name__)(x, out=out),
+    "casting": lambda ufunc, x, out: ufunc(x, out=out, casting="unsafe"),
+    "order": lambda ufunc, x, out: ufunc(x.T, out=out.T, order="F"),
+    "where": lambda ufunc, x, out: ufunc(x, out=out, where=np.ones(ROW, bool), casting="unsafe"),
+    "ndarray": lambda ufunc, x, out: ufunc(x, out=out.numpy(), casting="unsafe"),
+    "subclass": lambda ufunc, x, out: ufunc(x, out=out.numpy().view(np.ma.MaskedArray)),
+}
+each_faulty_ufunc = pytest.mark.parametrize(
+    "ufunc", [np.negative, np.isnan, np.isinf, np.isfinite, np.signbit], ids=lambda ufunc: ufunc.__name__
+)
+
+
+def widely_spaced(dtype, place):
+    """NumPy 2.4's `negative` goes wrong only when its operand steps by its item size, in elements."""
+    values = np.random.default_rng(0).choice([1, -2, 3, np.nan, np.inf], (2, ROW)).astype(dtype)
+    spaced = pc.to_tensor(values.repeat(values.itemsize, 1), place=place)[:, :: values.itemsize]
+    return values, spaced
+
+
+@each_faulty_ufunc
+@pytest.mark.parametrize("route", NUMPY_ROUTES)
+def test_numpys_loops_are_never_given_a_stepped_destination(ufunc, route, place):
+    if place.is_gpu_place():
+        pytest.skip("NumPy does not run there")
+    for dtype, cut in itertools.product((np.float32, np.float64), DESTINATIONS.values()):
+        values, x = widely_spaced(dtype, place)
+        expected = np.zeros(5 * ROW, ufunc(values).dtype)
+        flat = pc.to_tensor(expected, place=place)
+        cut(expected)[...] = ufunc(values)
+        NUMPY_ROUTES[route](ufunc, x, cut(flat))
+        assert_same_bits(flat, expected)
+
+
+@each_faulty_ufunc
+def test_numpy_leaves_a_stepped_destination_alone_where_it_is_masked(ufunc):
+    values, x = widely_spaced(np.float32, "cpu")
+    mask, out = values > 1, pc.ones((2, 2 * ROW), ufunc(values).dtype)[:, ::2]
+    assert ufunc(x, out=out, where=mask, casting="unsafe") is out
+    assert_same_bits(out, np.where(mask, ufunc(values), True))
+
+
+@each_faulty_ufunc
+def test_a_destination_with_interleaved_rows_gets_the_results(ufunc):
+    values, x = widely_spaced(np.float32, "cpu")
+    actual, expected = np.zeros((2, 3 * ROW), ufunc(values).dtype)
+    strides = 3 * actual.itemsize, 2 * actual.itemsize
+    out, wanted = (np.lib.stride_tricks.as_strided(each, (2, ROW), strides) for each in (actual, expected))
+    wanted[...] = ufunc(values)
+    getattr(pc, ufunc.__name__)(x, out=out)
+    assert_same_bits(actual, expected)
+
+
 @pytest.mark.skipif(SANITIZED, reason="instrumented frames are several times as large")
 def test_the_kernels_fit_on_a_small_thread_stack(run_python):
     code = """

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from paddle_cy._arithmetic import DENSE_OPS
 from paddle_cy._convert import as_tensor, as_tensors
 from paddle_cy._dispatch.arguments import are_operands, are_options, is_array, needs_ops
 from paddle_cy._dispatch.composites import like_a_ufunc_reduction
@@ -45,6 +47,7 @@ _REDUCTIONS = {
     )
 }
 _SCANS: _Table = {np.add: scans.cumsum, np.multiply: scans.cumprod}
+_DENSE = {getattr(np, name) for name in DENSE_OPS}
 _DEFAULTS = {"dtype": None, "where": True, "casting": "same_kind", "order": "K", "subok": True}
 
 
@@ -116,6 +119,16 @@ def _is_default(name: str, value: Any) -> bool:
     return name in _DEFAULTS and type(value) is type(_DEFAULTS[name]) and value == _DEFAULTS[name]
 
 
+def _call_densely(ufunc: Any, x: Any, *, out: tuple[Any], **options: Any) -> Any:
+    """One of `DENSE_OPS` on arrays, with its loop walking a packed destination."""
+    (target,) = out
+    dense = target if target.flags.c_contiguous else target.copy("C")
+    ufunc(x, out=dense, **{**options, "order": "C"})
+    if dense is not target:
+        target[...] = dense
+    return target
+
+
 def array_ufunc(self: Tensor, ufunc: Any, method: str, /, *inputs: Any, **keywords: Any) -> Any:
     """Answers a ufunc that was given a tensor."""
     if not keywords and method == "__call__" and ufunc in _CALLS and READY.issuperset(map(type, inputs)):
@@ -140,4 +153,7 @@ def array_ufunc(self: Tensor, ufunc: Any, method: str, /, *inputs: Any, **keywor
         # NumPy drops an explicit `out=None`, and would warn of its absence.
         keywords.setdefault("out", (None,) * ufunc.nout)
     call: dict[Any, Any] = {**dict(enumerate(inputs)), **keywords}
-    return run_on_views(ufunc.__name__, getattr(ufunc, method), call, outputs, "dtype")
+    function = getattr(ufunc, method)
+    if ufunc in _DENSE and method == "__call__" and isinstance(options.get("out"), Tensor | np.ndarray):
+        function = partial(_call_densely, ufunc)
+    return run_on_views(ufunc.__name__, function, call, outputs, "dtype")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar, cast
 import numpy as np
 
 from paddle_cy import _convert, _dtype, _movement
-from paddle_cy._arithmetic import ElementwiseKernel
+from paddle_cy._arithmetic import DENSE_OPS, ElementwiseKernel
 from paddle_cy._export import host_view
 from paddle_cy._place import CPU
 from paddle_cy._registry import Op, Spec, any_traced, register
@@ -113,10 +113,13 @@ class Elementwise(Op):
     def _infer(self, *operands: Any) -> Spec:
         return Spec(common_shape(*operands), self.signature(*operands).result)
 
+    def _suits_numpy(self, out: Tensor) -> bool:
+        return not is_half(out.dtype) and (self.name not in DENSE_OPS or out.is_contiguous())
+
     def _on_host(self, *operands: Any, out: Tensor | None = None) -> Tensor:
         """NumPy's answer, for the calls that the native kernel declines."""
         signature, place = self.signature(*operands), _movement.common_place(operands)
-        if signature.has_half or (out is not None and is_half(out.dtype)):
+        if signature.has_half or (out is not None and not self._suits_numpy(out)):
             result = host_result(self._compute_wide(operands, signature), signature.result, place)
             if out is None:
                 return result
