@@ -95,3 +95,8 @@ def test_pad_takes_widths_by_axis():
 def test_bad_arguments_are_named(call, error, message):
     with pytest.raises(error, match=message):
         call(pc.zeros((2, 3), "uint8"))
+
+
+def test_repeating_by_counts_keeps_the_place(place):
+    result = pc.repeat(pc.arange(3, place=place), [2, 0, 1])
+    assert (result.place, result.tolist()) == (place, [0, 0, 2])

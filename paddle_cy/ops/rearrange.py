@@ -12,6 +12,7 @@ import numpy as np
 from paddle_cy import _convert, _layout, _movement
 from paddle_cy._convert import adopt, as_tensor
 from paddle_cy._export import host_view
+from paddle_cy._place import CPU
 from paddle_cy._registry import any_traced, register
 from paddle_cy._tensor import Tensor, method
 from paddle_cy._typing import ArrayLike, Axes, ShapeLike
@@ -124,7 +125,7 @@ def _repeat_each(x: Tensor, counts: np.ndarray[Any, Any], axis: int) -> Tensor:
     if counts.size and int(counts.max()) * scale >> 63 and sum(counts.tolist()) * scale // counts.size >> 63:
         raise ValueError(f"repeating a tensor of shape {x.shape} up to {counts.max()} times is too big")
     # Making the indices is itself a repeat, which pays only when each then serves many elements.
-    if x.size < 8 * counts.size and not x.place.is_gpu_place() and not any_traced((x,)):
+    if x.size < 8 * counts.size and x.place is CPU and not any_traced((x,)):
         return adopt(host_view(x).repeat(counts, axis))
     return x[(*(_WHOLE,) * axis, adopt(np.arange(counts.size).repeat(counts)))]
 

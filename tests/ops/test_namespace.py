@@ -1,5 +1,6 @@
 """Inspection, methods, random numbers and the behaviours that the table's small samples cannot show."""
 
+import itertools
 import math
 
 import hypothesis.strategies as st
@@ -174,3 +175,19 @@ def test_random_values_have_their_distributions(dtype):
     np.testing.assert_allclose(
         [normal.mean(), normal.var(), (abs(normal) < 1).mean()], [0, 1, 0.683], atol=0.02
     )
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_round_takes_the_parts_of_a_complex_number_one_by_one(dtype):
+    x = pc.asarray([[1.25 + 2.36j, complex(np.inf, 1.04)]] * 2, dtype).T
+    assert pc.round(x, 1).tolist() == np.array([[1.2 + 2.4j] * 2, [complex(np.inf, 1)] * 2], dtype).tolist()
+    assert pc.round(pc.asarray(1234 + 2350j, dtype), -2).item() == 1200 + 2400j
+
+
+@pytest.mark.parametrize("axes", list(itertools.permutations(range(4))), ids=str)
+def test_order_k_reads_a_broadcast_tensor_as_numpy_does(axes):
+    values = np.arange(12).reshape(3, 1, 1, 4)[::-1]
+    for shape in (3, 1, 1, 4), (3, 2, 1, 4), (3, 2, 5, 4):
+        array = np.broadcast_to(values, shape).transpose(axes)
+        x = pc.from_numpy(array)
+        assert x.ravel("K").tolist() == x.flatten("K").tolist() == array.ravel("K").tolist()
