@@ -17,7 +17,7 @@ except ModuleNotFoundError as _error:
 
 from math import e, inf, nan, pi
 
-from paddle_cy import _dispatch, _dtype, _pickling, autograd, core, cuda
+from paddle_cy import _dispatch, _dtype, _pickling, autograd, cuda
 from paddle_cy._config import __version__, show_config
 from paddle_cy._convert import from_numpy
 from paddle_cy._cpu import get_num_threads, set_num_threads
@@ -54,11 +54,23 @@ complex64, complex128 = map(_dtype.as_dtype, ("complex64", "complex128"))
 newaxis = None
 __array_api_version__ = _API_VERSIONS[-1]
 
-_LAZY_MODULES = ("amp", "fft", "imperative", "io", "jit", "linalg", "nn", "optimizer", "prim", "static")
+_LAZY_MODULES = (
+    "amp",
+    "core",
+    "fft",
+    "imperative",
+    "io",
+    "jit",
+    "linalg",
+    "nn",
+    "optimizer",
+    "prim",
+    "static",
+)
 _LAZY_FUNCTIONS = {"load": "io", "save": "io"}
 
 if _TYPE_CHECKING:
-    from paddle_cy import amp, fft, imperative, io, jit, linalg, nn, optimizer, prim, static
+    from paddle_cy import amp, core, fft, imperative, io, jit, linalg, nn, optimizer, prim, static
     from paddle_cy.io import load, save
 
     bfloat16 = _dtype.as_dtype("bfloat16")

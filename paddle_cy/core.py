@@ -14,7 +14,7 @@ import numpy as np
 from paddle_cy import _convert, _dtype, _export, _layout, _movement
 from paddle_cy._place import CPU, CPUPlace, CUDAPinnedPlace, CUDAPlace, Place, PlaceLike, XPUPlace, as_place
 from paddle_cy._strided import alias
-from paddle_cy._tensor import Tensor, method
+from paddle_cy._tensor import Tensor
 from paddle_cy._typing import Array, ArrayLike, DType, DTypeLike, ShapeLike
 
 __all__ = [
@@ -122,6 +122,12 @@ class LoDTensor:
         holder = cls()
         holder._data, holder._dims = data, data.shape
         return holder
+
+    @classmethod
+    def _sharing(cls, tensor: Tensor) -> LoDTensor:
+        """`Tensor.get_tensor`."""
+        _refuse_uint16(tensor.dtype)
+        return cls._holding(alias(tensor))
 
     def _held(self) -> Tensor:
         if self._data is None:
@@ -314,10 +320,3 @@ class LoDTensor:
 
 
 DenseTensor = LoDTensor
-
-
-@method
-def get_tensor(self: Tensor) -> LoDTensor:
-    """A LoDTensor that shares this tensor's memory."""
-    _refuse_uint16(self.dtype)
-    return LoDTensor._holding(alias(self))

@@ -14,7 +14,7 @@ import paddle_cy as pc
 def test_importing_loads_no_heavy_package(run_python):
     loaded = run_python("import sys, paddle_cy; print(*sys.modules)").stdout.split()
     assert "paddle_cy._tensor" in loaded
-    assert not {"ml_dtypes", "safetensors", "pycuda", "torch"} & set(loaded)
+    assert not {"ml_dtypes", "safetensors", "pycuda", "torch", "paddle_cy.core"} & set(loaded)
 
 
 def test_an_unbuilt_source_folder_says_how_to_build(run_python, tmp_path):

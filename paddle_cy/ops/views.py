@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Any, SupportsIndex
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from paddle_cy._typing import ArrayLike, Axes, DTypeLike, ShapeLike
 from paddle_cy.ops.derivatives import Linear, Partials, reduce_like
 from paddle_cy.ops.operands import common_shape, real_dtype
 from paddle_cy.tracer.tape import grad_enabled
+
+if TYPE_CHECKING:
+    from paddle_cy.core import LoDTensor
 
 __all__ = [
     "broadcast_arrays",
@@ -146,6 +149,14 @@ def detach(x: Tensor, /) -> Tensor:
         return _DETACH(x)
     finally:
         grad_enabled.reset(token)
+
+
+@method
+def get_tensor(self: Tensor) -> LoDTensor:
+    """A LoDTensor that shares this tensor's memory."""
+    from paddle_cy.core import LoDTensor
+
+    return LoDTensor._sharing(self)
 
 
 @register
