@@ -4,6 +4,7 @@ import copy
 import multiprocessing
 import pickle
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ import paddle_cy as pc
 from paddle_cy._pickling import rebuild
 from tests.strategies import BFLOAT16, arrays, assert_same, sample
 
+SAMPLES = Path(__file__).parent / "io/samples"
 # Written by version 0.1.0. Every later version must open it.
 STORED = (
     b"cpaddle_cy._pickling\nrebuild\n(I1\nVbfloat16\n(I1\nI2\ntc_codecs\nencode\n"
@@ -59,6 +61,12 @@ def test_out_of_band_buffers_are_shared(dtype):
     assert len(stream) < 200
     assert pickle.loads(stream, buffers=buffers).data_ptr() == values.ctypes.data
     assert_same(pickle.loads(stream, buffers=[bytes(buffers[0])]), values)
+
+
+def test_a_stored_leaf_of_protocol_5_still_opens():
+    leaf = pickle.loads((SAMPLES / "leaf-0.1.pickle").read_bytes())
+    assert not leaf.stop_gradient
+    assert_same(leaf.detach(), np.array([[1, 2.5, -3]], np.float32))
 
 
 def test_a_stored_pickle_still_opens():

@@ -90,6 +90,25 @@ def test_files_from_the_first_release_still_open(suffix):
     assert_same(pc.load(SAMPLES / f"lone-0.1.{suffix}"), np.array([[1, 2.5, -3]], np.float16))
 
 
+@pytest.mark.parametrize("mmap", [False, True])
+@pytest.mark.parametrize(
+    "name", ["dict-0.1.safetensors", "dict-0.1.npz", "dict-0.1.pdparams", "sharded-0.1.index.json"]
+)
+def test_dicts_from_the_first_release_still_open(name, mmap):
+    expected = {"steps": np.array([1, 2**53 + 1]), "mask": np.array([True, False])}
+    if not name.endswith(".npz"):
+        expected["weight"] = np.array([[1, 2.5, -3]], BFLOAT16)
+    loaded = pc.load(SAMPLES / name, mmap=mmap)
+    assert list(loaded) == list(expected)
+    for key, values in expected.items():
+        assert_same(loaded[key], values)
+
+
+def test_metadata_from_the_first_release_still_opens():
+    assert pc.io.load_metadata(SAMPLES / "dict-0.1.safetensors") == {"step": "100"}
+    assert pc.io.load_metadata(SAMPLES / "sharded-0.1.index.json") == {"total_size": 24}
+
+
 @pytest.mark.parametrize("name", ["weights.NPY", "weights.safetensors", "weights"])
 def test_loading_goes_by_content(path, name):
     pc.save(np.arange(3), path)

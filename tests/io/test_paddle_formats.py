@@ -68,6 +68,13 @@ def test_paddles_files_load(name):
     assert_tree(pc.load(SAMPLES / name), CONTENTS[name])
 
 
+def test_a_nested_checkpoint_from_the_first_release_still_opens():
+    moments = [np.array([[1, 2.5, -3]], BFLOAT16), (None, "adam")]
+    assert_tree(
+        pc.load(SAMPLES / "nested-0.1.pdopt"), {"epoch": 3, "best": np.float32(0.75), "moments": moments}
+    )
+
+
 def test_a_nested_checkpoint_comes_back(tmp_path):
     pc.save(NESTED, tmp_path / "a.pdopt")
     assert_tree(pc.load(tmp_path / "a.pdopt"), NESTED)
