@@ -126,7 +126,7 @@ cdef inline int select(Layout *layout, const Layout *source, object key) except 
         raise IndexError(f"too many indices: the tensor is {source.ndim}-dimensional, "
                          f"but {integers + slices} were indexed")
     if rank > MAX_RANK:
-        raise IndexError(f"the result would have {rank} dimensions, and the most is {<int>MAX_RANK}")
+        raise IndexError(f"the key keeps or adds {rank} dimensions, and the most is {<int>MAX_RANK}")
 
     for position in range(count):
         item = items[position]

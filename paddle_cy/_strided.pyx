@@ -161,6 +161,7 @@ cdef void recycle(PyObject *dead) noexcept:
         return
     global spare_count
     PyObject_GC_UnTrack(dead)
+    (<Strided>dead).traced = False  # the cycle collector clears `grad_state` and leaves this
     # These two can run any code, so the spares are counted only afterwards.
     (<Strided>dead).root = None
     (<Strided>dead).storage = None

@@ -11,6 +11,7 @@ from paddle_cy._convert import as_tensor, as_tensors, from_numpy
 from paddle_cy._registry import Spec, register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, Axes, DType, Number, ShapeLike
+from paddle_cy.tracer.steps import check_opaque
 from paddle_cy.tracer.tape import grad_enabled
 
 Operand: TypeAlias = Tensor | Number
@@ -145,4 +146,6 @@ def as_setting(name: str, value: Any) -> float:
     """A number for an op's attributes, which no gradient can reach."""
     if is_recorded(value):
         raise NotImplementedError(f"there is no gradient for `{name}`; give a number, or detach() it")
+    if isinstance(value, Tensor):
+        check_opaque(f"`{name}`", [value], True)
     return float(value)

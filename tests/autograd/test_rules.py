@@ -160,3 +160,5 @@ def test_a_setting_that_needs_a_gradient_is_refused(function, setting):
     with pytest.raises(NotImplementedError, match=f"`{setting}`"):
         function(pc.ones(2), **{setting: value})
     assert function(pc.ones(2), **{setting: value.detach()}).stop_gradient
+    with pytest.raises(NotImplementedError, match=f"`{setting}`"):
+        pc.autograd.jvp(lambda given: function(pc.ones(2), **{setting: given}), value.detach())

@@ -126,3 +126,15 @@ def test_nothing_grows(family, names, calls):
 def test_a_leak_would_be_seen(names):
     leaks = growth("kept.append((x.copy(), x.numpy()))", {**names, "kept": []}, 500)
     assert {"tensor memory", "exports"} < set(leaks)
+
+
+def test_a_tensor_that_the_cycle_collector_freed_leaves_no_trace_on_the_next():
+    gc.collect()
+    cycles = [pc.to_tensor([1.0], stop_gradient=False) for _ in range(10)]
+    for x in cycles:
+        x.register_hook(lambda grad, x=x: grad)
+    del x, cycles
+    spares = [pc.zeros(1) for _ in range(500)]  # which leaves room to recycle the dead
+    gc.collect()
+    spares += [pc.zeros(1) for _ in range(500)]
+    assert not any(each._traced for each in spares)
