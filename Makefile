@@ -5,7 +5,7 @@ SYSTEM_PYTHON ?= python3
 
 installed = $(if $(VENV),$(VENV)/.installed-$(1))
 
-.PHONY: bench test test-cuda test-full install-cuda sanitize sanitize-quick fuzz check build clean
+.PHONY: bench test test-cuda test-full test-versions install-cuda sanitize sanitize-quick fuzz check build clean
 
 bench: $(call installed,bench) build
 	$(PYTHON) -m bench $(ARGS)
@@ -27,6 +27,10 @@ test-full: test
 	$(PYTHON) -m tests.cuda pytest -m "slow and cuda"
 	tests/native/run_emulated.sh
 	$(MAKE) fuzz
+
+# Python 3.12 with GCC and the oldest declared dependencies, and 3.13 with Clang and the newest.
+test-versions:
+	tools/test_versions.sh $(ARGS)
 
 # The C kernels under AddressSanitizer and UBSan, and the thread pool under ThreadSanitizer.
 sanitize-quick:
@@ -66,6 +70,9 @@ $(VENV)/bin/python:
 $(VENV)/.installed-build: pyproject.toml | $(VENV)/bin/python
 	$(PYTHON) -m pip install --quiet "setuptools>=77" "Cython>=3.1" "numpy>=2.1.3,<3"
 	touch $@
+
+# One pip at a time, also under `make -j`.
+$(VENV)/.installed-dev: | $(VENV)/.installed-test
 
 $(VENV)/.installed-%: $(VENV)/.installed-build | build
 	$(PYTHON) -m pip install --quiet --no-build-isolation --editable ".[$*]"

@@ -130,11 +130,12 @@ def test_a_leak_would_be_seen(names):
 
 def test_a_tensor_that_the_cycle_collector_freed_leaves_no_trace_on_the_next():
     gc.collect()
-    cycles = [pc.to_tensor([1.0], stop_gradient=False) for _ in range(10)]
-    for x in cycles:
-        x.register_hook(lambda grad, x=x: grad)
-    del x, cycles
-    spares = [pc.zeros(1) for _ in range(500)]  # which leaves room to recycle the dead
+    cycle = [pc.to_tensor([1.0], stop_gradient=False)]
+    cycle.append(cycle)
+    hooked = pc.to_tensor([1.0], stop_gradient=False)
+    hooked.register_hook(lambda grad, hooked=hooked: grad)
+    kept = [pc.zeros(1) for _ in range(500)]  # which leaves room to recycle the dead
+    del cycle, hooked
     gc.collect()
-    spares += [pc.zeros(1) for _ in range(500)]
-    assert not any(each._traced for each in spares)
+    kept += [pc.zeros(1) for _ in range(500)]
+    assert not any(each._traced for each in kept)
