@@ -15,7 +15,8 @@ from bench.suites import SUITES
 FACTOR = 10
 # Between growth in proportion, and the 32 times of a cost that goes with the size to the power 1.5.
 AT_MOST = 2 * FACTOR
-INPUTS = 10_000
+# Ten thousand tensors still fit in the cache, so only the second step compares like with like.
+INPUTS = (10_000, 100_000)
 
 
 def _seconds(case: Case) -> float:
@@ -50,7 +51,7 @@ def of_suite(name: str, nbytes: int = 0) -> Iterator[Cost]:
     yield _worst_and_mean(f"{suite.title}: memory at {FACTOR} times the size", peaks, 1.2 * FACTOR)
 
 
-def of_joins(inputs: int = INPUTS) -> Iterator[Cost]:
+def of_joins(inputs: int) -> Iterator[Cost]:
     """`concat` and `stack` of many small pieces, and of ten times as many."""
     seconds, peaks = {}, {}
     for statement in ("xp.concat(x)", "xp.concat(x, 1)", "xp.stack(x)", "xp.stack(x, -1)"):
@@ -70,4 +71,5 @@ def costs() -> Iterator[Cost]:
     for name, suite in SUITES.items():
         if max(suite.sizes):
             yield from of_suite(name)
-    yield from of_joins()
+    for inputs in INPUTS:
+        yield from of_joins(inputs)
