@@ -195,3 +195,13 @@ def test_a_subclass_that_yields_no_tensor_cannot_be_joined():
 def test_stack_names_the_shapes_that_it_was_given():
     with pytest.raises(ValueError, match=r"\(2, 3\) and \(1, 3\)"):
         pc.stack([pc.ones((2, 3)), pc.ones((1, 3))])
+
+
+@pytest.mark.parametrize("channels", range(1, 18))
+def test_pixels_of_any_width_are_transposed_and_cast_or_spaced(channels):
+    image = np.random.default_rng(0).integers(256, size=(128, 128, channels), dtype="u1")
+    turned, expected = pc.from_numpy(image).transpose(1, 0, 2), image.transpose(1, 0, 2)
+    assert_same(turned.astype("float32"), expected.astype("float32"))
+    spaced = pc.zeros((128, 256, channels), "uint8")
+    spaced[:, ::2] = turned
+    assert_same(spaced[:, ::2], expected)

@@ -147,6 +147,8 @@ static __attribute__((noinline)) void stage_crossed(const pc_plan *plan, const p
     int64_t offsets[PC_MAX_SIDE], pitch = tile->columns * tile->width;
     if (pitch % (2 * PC_LINE) == 0) /* or the rows would crowd into a few cache sets */
         pitch += PC_LINE;
+    if (tile->rows * pitch > (int64_t)sizeof stage)
+        __builtin_trap();
     for (int64_t row = 0; row < tile->rows; row++)
         offsets[row] = row * pitch;
     pc_crossed_tile in = *tile;

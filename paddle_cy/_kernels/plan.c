@@ -335,6 +335,8 @@ static void plan_transpose(pc_plan *plan, const axis_group *rows, const axis_gro
     int64_t width = plan->widths[PC_SRC];
     plan->staged = plan->cast.first || plan->columns.strides[PC_DST] != plan->widths[PC_DST];
     int64_t unit = width <= 8 ? PC_LINE >> __builtin_ctzll((uint64_t)width) : 8;
+    while (unit * unit * width > PC_CROSSED_STAGE) /* no side is cut shorter, and the tile must fit */
+        unit /= 2;
     if ((plan->buffered = gains_by_buffer(plan, distance) && pc_get_workspace())) {
         plan->prefetches = distance != PC_IN_CORE;
         cut_buffered(plan, unit);

@@ -182,6 +182,33 @@ CHECK(buffered_transposes_match_a_plain_loop, EACH_ISA)
     REQUIRE(buffered >= total / 4, "only %d of %d layouts were buffered", buffered, total);
 }
 
+/* Random shapes seldom meet one width with full tiles, and the stages' sizes depend on it. */
+CHECK(every_pixel_width_fits_the_stages, EACH_ISA)
+{
+    pc_set_num_threads(1);
+    for (int64_t width = 1; width <= 130; width++) {
+        for (int turn = 0; turn < 6; turn++) {
+            int64_t side = width > 32 ? 40 : RANDOM_OF(64, 128, 64 + random_below(70)), shape[3] = {side, side, width};
+            int steps = turn % 2;
+            array dst, src;
+            array_new(&src, PC_UINT8, 3, shape, 0);
+            array_new(&dst, steps ? PC_UINT8 : PC_BOOL, 3, (int64_t[]){side, side << steps, width}, 0);
+            int64_t from[3] = {width, side * width, 1}, to[3] = {side * width << steps, width << steps, 1};
+            if (turn >= 4) /* reversed, and not transposed */
+                from[0] = side * width, from[1] = -width;
+            pc_layout turned = {src.layout.data + (turn >= 4) * (side - 1) * width, shape, from, 3, PC_UINT8};
+            pc_layout spaced = {dst.layout.data, shape, to, 3, dst.layout.dtype};
+            char *image = snapshot(&dst);
+            expect(image, dst.buffer.bytes, &spaced, &turned);
+            pc_copy_part(&spaced, &turned, turn < 2 ? PC_IN_CORE : (pc_distance)random_below(3), 1);
+            pc_end_stream(PC_IN_MEMORY);
+            require_image(&dst, image, &turned, turn);
+            guarded_free(dst.buffer);
+            guarded_free(src.buffer);
+        }
+    }
+}
+
 /* Which write wins is unspecified, so the source holds one value throughout. */
 CHECK(self_overlapping_destinations_stay_in_bounds, EACH_ISA)
 {
