@@ -2,6 +2,7 @@
 
 cimport numpy as cnp
 from cpython.buffer cimport PyObject_CheckBuffer
+from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t
 
 from paddle_cy._dlpack cimport consume
@@ -102,6 +103,8 @@ cdef int scan(object items, int depth) except -1:
     cdef int found = 0
     if depth == MAX_RANK:
         raise ValueError(f"a nested list is deeper than {<int>MAX_RANK} levels, or contains itself")
+    if depth % 4 == 3:  # lists that share their rows can take for ever
+        PyErr_CheckSignals()
     for item in items:
         if is_python_number(item):
             continue

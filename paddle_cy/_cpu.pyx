@@ -78,14 +78,28 @@ cdef enum:
     NOGIL_BYTES = 128 * 1024
 
 
+cdef int running = 0  # kernels that have released the GIL
+
+
 cdef inline PyThreadState *release_gil(int64_t nbytes) noexcept:
     """Lets other threads run if the work is long. Only C may be called until `regain_gil`."""
-    return PyEval_SaveThread() if nbytes >= NOGIL_BYTES else NULL
+    global running
+    if nbytes < NOGIL_BYTES:
+        return NULL
+    running += 1
+    return PyEval_SaveThread()
 
 
 cdef inline void regain_gil(PyThreadState *state) noexcept:
+    global running
     if state != NULL:
         PyEval_RestoreThread(state)
+        running -= 1
+
+
+def kernel_is_running():
+    """Whether another thread is in a kernel now."""
+    return running > 0
 
 
 cdef int settled_layouts(Layout *layouts, tuple tensors) except -1:

@@ -4,6 +4,7 @@ cimport cython
 cimport numpy as cnp
 from cpython cimport buffer as protocol
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject, PyTypeObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.stdint cimport uintptr_t
@@ -182,6 +183,7 @@ cdef object nested_list(const Layout *layout, const char *data, int axis):
         return read_element(data, layout.dtype)
     cdef list items = [None] * layout.shape[axis]
     cdef Py_ssize_t index
+    PyErr_CheckSignals()  # a broadcast can make this endless
     for index in range(layout.shape[axis]):
         items[index] = nested_list(layout, data + index * layout.strides[axis], axis + 1)
     return items
@@ -190,6 +192,7 @@ cdef object nested_list(const Layout *layout, const char *data, int axis):
 cpdef object to_list(Strided tensor):
     """Nested lists of Python numbers."""
     tensor = on_host(tensor)
+    tensor = make(tensor.storage, &tensor.layout)  # a signal's handler could give a parameter new memory
     settle(tensor.storage)
     return nested_list(&tensor.layout, tensor.layout.data, 0)
 

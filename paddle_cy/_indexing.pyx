@@ -152,10 +152,31 @@ cdef inline int select(Layout *layout, const Layout *source, object key) except 
     return ELEMENT if rank == 0 and not ellipses else VIEW
 
 
+cdef inline int check_unmoved(Strided x, Storage before) except -1:
+    """Follows the code of a key or a value, which could spoil a layout by calling `Layer.to`."""
+    if x.storage is not before:
+        raise RuntimeError("a parameter changed dtype or place while it was being indexed")
+    return 0
+
+
+cdef inline int select_from(Scratch *view, Strided x, object key) except -1:
+    cdef Storage before = x.storage
+    cdef int selection = select(start_layout(view, x.layout.data, x.layout.dtype), &x.layout, key)
+    check_unmoved(x, before)
+    return selection
+
+
+cdef Strided value_for(Strided x, object value):
+    cdef Storage before = x.storage
+    cdef Strided source = to_strided(checked_scalar(value, x.layout.dtype), x.layout.dtype)
+    check_unmoved(x, before)
+    return source
+
+
 cdef AdvancedKey select_advanced(Scratch *view, Strided x, tuple items):
     """Sorts out a key's items, and applies its basic part."""
     cdef AdvancedKey advanced = read_key(items, x.layout.ndim)
-    select(start_layout(view, x.layout.data, x.layout.dtype), &x.layout, advanced.basic)
+    select_from(view, x, advanced.basic)
     return advanced
 
 
@@ -226,8 +247,8 @@ cdef inline Storage element_storage():
 cpdef Strided get_item(Strided x, object key):
     """x[key]: a view, but a copy for a single element or an advanced key."""
     cdef Scratch scratch
-    cdef Layout *layout = start_layout(&scratch, x.layout.data, x.layout.dtype)
-    cdef int selection = select(layout, &x.layout, key)
+    cdef int selection = select_from(&scratch, x, key)
+    cdef Layout *layout = &scratch.layout
     if selection == VIEW:
         return make_view(x, layout)
     if selection == ADVANCED:
@@ -255,7 +276,7 @@ cdef int write_scalar(Strided x, const Layout *element, object value) except -1:
         write_element(element.data, element.dtype, value)
         x.storage.version += 1
         return 0
-    cdef Strided source = to_strided(value, element.dtype)
+    cdef Strided source = value_for(x, value)
     if source.layout.ndim:
         raise ValueError(f"cannot set one element from a value of shape {source.shape}")
     assign(make(x.storage, element), source)
@@ -265,14 +286,14 @@ cdef int write_scalar(Strided x, const Layout *element, object value) except -1:
 cpdef set_item(Strided x, object value, object key):
     """x[key] = value."""
     cdef Scratch scratch
-    cdef Layout *layout = start_layout(&scratch, x.layout.data, x.layout.dtype)
     check_writable(x)
-    cdef int selection = select(layout, &x.layout, key)
+    cdef int selection = select_from(&scratch, x, key)
+    cdef Layout *layout = &scratch.layout
     cdef Strided source
     if selection == ELEMENT:
         write_scalar(x, layout, value)
     elif selection == VIEW:
-        source = to_strided(checked_scalar(value, layout.dtype), layout.dtype)
+        source = value_for(x, value)
         if source.layout.ndim > layout.ndim and isinstance(value, (list, tuple)):
             raise ValueError(f"a list of shape {source.shape} is nested too deep for {layout.ndim} axes")
         assign(make(x.storage, layout), source)

@@ -219,7 +219,8 @@ cdef Strided make_view(Strided parent, const Layout *layout):
     cdef Strided view = make(parent.storage, layout)
     view.root = parent if parent.root is None else parent.root
     view.readonly = parent.readonly
-    if view.root.grad_state is not None:
+    # A subclass's instance can keep its own views as attributes.
+    if view.root.grad_state is not None or Py_TYPE(view.root) != result_type:
         track(view)
     return view
 

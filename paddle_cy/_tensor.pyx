@@ -156,8 +156,9 @@ cdef class Tensor(Strided):
     def set_element(self, offset, value):
         """Stores a number at a flat C-order offset, from 0 to size - 1."""
         cdef Layout element
+        cdef bint traced = is_traced(self) or carries_trace(value)
         locate(&element, &self.layout, offset)
-        if is_traced(self) or carries_trace(value):
+        if traced:
             functions["set_element"](self, offset, value)
         else:
             _indexing.write_scalar(self, &element, value)

@@ -1,4 +1,7 @@
-"""New layouts over the same storage, by NumPy's rules. These serve every place."""
+"""New layouts over the same storage, by NumPy's rules. These serve every place.
+
+Each reads its arguments before the tensor's layout: their code can give a parameter new memory.
+"""
 
 from libc.stdint cimport int64_t, uint64_t
 
@@ -13,6 +16,13 @@ from paddle_cy._strided cimport make, make_view
 
 cdef inline Layout *start_from(Scratch *scratch, Strided x) noexcept:
     return start_layout(scratch, x.layout.data, x.layout.dtype)
+
+
+cdef inline Layout *start_shaped(Scratch *scratch, Strided x, object shape) except NULL:
+    cdef Layout *layout = start_from(scratch, x)
+    read_shape(shape, layout)
+    layout.data, layout.dtype = x.layout.data, x.layout.dtype
+    return layout
 
 
 cdef uint64_t axis_set(object axes, int ndim) except? 0:
@@ -30,13 +40,13 @@ cdef uint64_t axis_set(object axes, int ndim) except? 0:
 cpdef Strided reshape(Strided x, object shape, object copy=None):
     """A view where the strides allow one, and otherwise a copy."""
     cdef Scratch scratch, packed
-    cdef Layout *layout = start_from(&scratch, x)
-    read_shape(shape, layout)
+    cdef bint copies = copy
+    cdef Layout *layout = start_shaped(&scratch, x, shape)
     resolve_unknown(layout, &x.layout)
     pack_strides(layout)
-    if not copy and (is_contiguous(&x.layout, False) or restride(layout, &x.layout)):
+    if not copies and (is_contiguous(&x.layout, False) or restride(layout, &x.layout)):
         return make_view(x, layout)
-    if copy is not None and not copy:
+    if copy is not None and not copies:
         raise ValueError(f"cannot reshape shape {x.shape} with strides {x.strides} into {shape_of(layout)} "
                          "without a copy")
     cdef Strided result = allocate(layout, x.storage.place, False)
@@ -49,13 +59,11 @@ cpdef Strided reshape(Strided x, object shape, object copy=None):
 cpdef Strided transpose(Strided x, object axes):
     """The axes in the given order, or reversed for None."""
     cdef Scratch scratch, order
-    cdef Layout *layout = start_from(&scratch, x)
     cdef int position, axis, ndim = x.layout.ndim
     cdef uint64_t seen = 0
-    if axes is not None:
-        read_shape(axes, start_from(&order, x))
-        if order.layout.ndim != ndim:
-            raise ValueError(f"axes {axes} don't match a tensor of shape {shape_of(&x.layout)}")
+    if axes is not None and start_shaped(&order, x, axes).ndim != ndim:
+        raise ValueError(f"axes {axes} don't match a tensor of shape {shape_of(&x.layout)}")
+    cdef Layout *layout = start_from(&scratch, x)
     for position in range(ndim):
         if axes is None:
             axis = ndim - 1 - position
@@ -73,8 +81,8 @@ cpdef Strided transpose(Strided x, object axes):
 cpdef Strided squeeze(Strided x, object axis):
     """Without the given unit axes, or without all of them for None."""
     cdef Scratch scratch
-    cdef Layout *layout = start_from(&scratch, x)
     cdef uint64_t chosen = axis_set(axis, x.layout.ndim)
+    cdef Layout *layout = start_from(&scratch, x)
     cdef int position
     for position in range(x.layout.ndim):
         if chosen >> position & 1:
@@ -89,13 +97,13 @@ cpdef Strided squeeze(Strided x, object axis):
 cpdef Strided expand_dims(Strided x, object axis):
     """With unit axes at the given positions of the result."""
     cdef Scratch scratch
-    cdef Layout *layout = start_from(&scratch, x)
     if axis is None:
         raise TypeError("axis must be an integer or a sequence of them, got None")
     axis = tuple(axis) if isinstance(axis, list) else axis
     cdef Py_ssize_t ndim = x.layout.ndim + (len(axis) if isinstance(axis, tuple) else 1)
     check_rank(ndim)
     cdef uint64_t chosen = axis_set(axis if isinstance(axis, (tuple, int)) else (axis,), ndim)
+    cdef Layout *layout = start_from(&scratch, x)
     cdef int position, old = 0
     for position in range(ndim):
         if chosen >> position & 1 or old == x.layout.ndim:
@@ -109,8 +117,8 @@ cpdef Strided expand_dims(Strided x, object axis):
 cpdef Strided flip(Strided x, object axis):
     """Reversed along the given axes, or along all of them for None."""
     cdef Scratch scratch
+    cdef uint64_t chosen = axis_set(axis, x.layout.ndim)
     cdef Layout *layout = copy_layout(&scratch, &x.layout)
-    cdef uint64_t chosen = axis_set(axis, layout.ndim)
     cdef int position
     for position in range(layout.ndim):
         if chosen >> position & 1 and layout.shape[position]:
@@ -122,8 +130,7 @@ cpdef Strided flip(Strided x, object axis):
 cpdef Strided broadcast_to(Strided x, object shape):
     """Repeated to a shape with zero strides, and so read-only."""
     cdef Scratch scratch
-    cdef Layout *layout = start_from(&scratch, x)
-    read_shape(shape, layout)
+    cdef Layout *layout = start_shaped(&scratch, x, shape)
     pack_strides(layout)
     if layout.ndim < x.layout.ndim or not broadcast_strides(layout, &x.layout):
         raise ValueError(f"cannot broadcast shape {shape_of(&x.layout)} to {shape_of(layout)}")
@@ -148,8 +155,9 @@ def diagonal(Strided x not None):
 cpdef Strided view(Strided x, object dtype):
     """The same bytes as another dtype. A change of width changes the last axis."""
     cdef Scratch scratch
+    cdef int code = code_of(dtype)
     cdef Layout *layout = copy_layout(&scratch, &x.layout)
-    layout.dtype = code_of(dtype)
+    layout.dtype = code
     cdef int last = layout.ndim - 1
     cdef int64_t old_width = itemsize_of(x.layout.dtype), width = itemsize_of(layout.dtype)
     if width != old_width:

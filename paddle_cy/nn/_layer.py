@@ -280,7 +280,8 @@ class Layer:
     def to(self, device: PlaceLike | None = None, dtype: DTypeLike = None) -> Self:
         """Moves the parameters, their gradients and the buffers, and casts the floating ones.
 
-        Each parameter stays the same object, so an optimiser made earlier still trains it.
+        Each parameter stays the same object, so an optimiser made earlier still trains it. No other thread
+        may use the layer meanwhile.
         """
         place = None if device is None else usable_place(device)
         convert(self.sublayers(True), None if dtype is None else _floating(dtype), place)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import threading
 import weakref
 from collections.abc import Callable
 from typing import Any, NoReturn, Self, TypeAlias
 
-from paddle_cy import _dtype
+from paddle_cy import _cpu, _dtype
 from paddle_cy._convert import as_tensor
 from paddle_cy._place import PlaceLike
 from paddle_cy._tensor import Tensor
@@ -101,14 +100,14 @@ class Parameter(Tensor):
 
     def _become(self, values: Tensor, grad: Tensor | None) -> None:
         """Takes over fresh memory of another dtype or place, and stays the object that optimisers hold."""
-        if threading.active_count() > 1:
-            # Another thread's kernel may be reading the old memory, with only this object to keep it alive.
-            weakref.finalize(self, id, self._storage).atexit = False
-        old = history.own_state(self)
+        old, storage = history.own_state(self), self._storage
         new = State(old.wanted)
         new.chosen, new.hooks, new.grad = old.chosen, old.hooks, grad
         old.hooks, old.grad = {None: _refuse_stale_graph}, None
         self._rebind(values)
+        if _cpu.kernel_is_running():
+            # It may be reading the old memory, with only this object to keep that alive.
+            weakref.finalize(self, id, storage).atexit = False
         history.replace_state(self, new)
 
 

@@ -45,8 +45,8 @@ def round(x: ArrayLike, /, decimals: SupportsIndex = 0, out: ArrayLike | None = 
         return rint(x, out)
     if x.dtype.kind == "c":
         # Complex arithmetic would round twice, and spread an infinite part to the other.
-        parts = round(x[..., None].view(real_dtype(x.dtype)), decimals)
-        return deliver(parts.contiguous().view(x.dtype)[..., 0], out)
+        parts = round(x.reshape(-1, 1).view(real_dtype(x.dtype)), decimals)
+        return deliver(parts.contiguous().view(x.dtype).reshape(x.shape), out)
     wide = astype(x, compute_dtype(inexact_dtype(x.dtype)), copy=False)
     scale = 10.0 ** max(decimals, -decimals) if -309 < decimals < 309 else np.inf
     rounded = rint(wide * scale) / scale if decimals > 0 else rint(wide / scale) * scale

@@ -248,6 +248,8 @@ def unsqueeze(x: ArrayLike, /, axis: Axes) -> Tensor:
 
 
 def _part(x: Tensor, which: int) -> Tensor:
+    if x.ndim == 64:  # no room for one more axis; but some are units, or else there are no elements
+        return _part(x.squeeze() if x.size else x.reshape(0), which).reshape(x.shape)
     return x[..., None].view(real_dtype(x.dtype))[..., which]
 
 

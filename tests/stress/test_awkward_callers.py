@@ -82,6 +82,48 @@ def test_an_item_may_empty_or_grow_the_list_that_is_being_read(run, statement, p
             run(statement, items=items)
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float64"])
+@pytest.mark.parametrize("statement", [each for each in TAKE_AN_INTEGER + TAKE_AN_ARRAY if "x" in each])
+def test_an_argument_may_give_a_parameter_new_memory(statement, dtype):
+    """The call works on the new memory or is refused. The old is overwritten, so a use of it would show."""
+
+    def outcome(early):
+        layer = pc.nn.Linear(2, 3)
+        x, litter = layer.weight, []
+        x.set_value(VALUES)
+        x.stop_gradient = True
+
+        def move(result):
+            layer.to(dtype=dtype)
+            litter.extend(pc.full(6, 77, "float32") for _ in range(9))
+            return result
+
+        names = {"pc": pc, "x": x, "n": type("Index", (), {"__index__": lambda _: move(1)})()}
+        names["a"] = type("Array", (), {"__array__": lambda *_, **__: move(np.array(1))})()
+        if early:
+            move(None)
+        try:
+            exec(statement if " = " in statement else f"result = {statement}", names)
+        except (ValueError, TypeError) as error:
+            return type(error)
+        assert all((each == 77).all() for each in litter)
+        return np.asarray(names.get("result")).tolist(), x.tolist()
+
+    expected = outcome(early=True)
+    try:
+        assert outcome(early=False) == expected
+    except RuntimeError as error:
+        assert "changed dtype or place" in str(error)
+
+
+def test_rank_64_leaves_room_for_the_parts_of_complex_numbers():
+    for shape in (1,) * 63 + (2,), (0,) * 64:
+        array = np.full(shape, 1.26 + 2.34j, "complex64")
+        x = pc.from_numpy(array)
+        for ours, theirs in (x.real, array.real), (x.imag, array.imag), (pc.round(x, 1), array.round(1)):
+            assert (ours.shape, ours.tobytes()) == (theirs.shape, theirs.tobytes())
+
+
 @pytest.mark.parametrize("statement", TAKE_A_LIST)
 def test_a_list_that_contains_itself_is_refused(run, statement):
     items = []

@@ -105,6 +105,23 @@ work()
     assert run(code) == ["0"] * 10
 
 
+@pytest.mark.parametrize("statement", ["pc.ones(()).broadcast_to((2**20, 2**20)).tolist()", "pc.array(rows)"])
+def test_ctrl_c_stops_one_endless_conversion(run_python, statement):
+    code = f"""
+import signal, paddle_cy as pc
+rows = [0]
+for _ in range(50):
+    rows = [rows, rows]
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+try:
+    signal.setitimer(signal.ITIMER_REAL, 0.05)
+    {statement}
+except KeyboardInterrupt:
+    print(pc.ones(2).tolist())
+"""
+    assert run_python(code).stdout == "[1.0, 1.0]\n"
+
+
 def test_exit_is_clean_with_live_exports_and_working_daemon_threads(run):
     code = """
 import ctypes, sys, threading

@@ -5,6 +5,7 @@ import ctypes
 import gc
 import pickle
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -139,3 +140,24 @@ def test_a_tensor_that_the_cycle_collector_freed_leaves_no_trace_on_the_next():
     gc.collect()
     kept += [pc.zeros(1) for _ in range(500)]
     assert not any(each._traced for each in kept)
+
+
+def test_a_subclass_that_keeps_its_own_view_is_collected():
+    class Headed(pc.Tensor):
+        def __init__(self, data):
+            self.head = self[:1]
+
+    gc.collect()
+    before = pc.memory_stats()["allocated_bytes"]
+    Headed(np.zeros(1000))
+    gc.collect()
+    assert pc.memory_stats()["allocated_bytes"] == before
+
+
+def test_casting_a_layer_frees_the_old_memory_beside_an_idle_thread():
+    gc.collect()
+    before, done = pc.memory_stats()["allocated_bytes"], threading.Event()
+    threading.Thread(target=done.wait, daemon=True).start()
+    layer = pc.nn.Linear(100, 100).to(dtype="float64").to(dtype="float16")
+    done.set()
+    assert pc.memory_stats()["allocated_bytes"] - before == layer.weight.nbytes + layer.bias.nbytes
