@@ -2,29 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Sequence
+import weakref
+from collections.abc import Callable, Collection, Container, Iterable, Sequence
 from typing import Any
 
 from paddle_cy._registry import Op
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer import steps
-from paddle_cy.tracer.engine import leaves_behind
-from paddle_cy.tracer.history import has_inexact_dtype, needs_gradient, root_of, source_of
+from paddle_cy.tracer.cells import ByIdentity
+from paddle_cy.tracer.engine import leaves_behind, states_behind
+from paddle_cy.tracer.history import has_inexact_dtype, root_of, source_of
 from paddle_cy.tracer.lists import listed
 from paddle_cy.tracer.observers import Observer, observer
 from paddle_cy.tracer.tape import State, grad_enabled, state_numbers
 
 
 class Reads(Observer):
-    """The tensors from before a call that need a gradient, and of which the call makes floating values."""
+    """Notes the tensors that need a gradient, and of which a call makes floating values.
+
+    Where those values go is not followed. `no_grad()`, `detach()` and NumPy are all usual ways to compute
+    a PyLayer's output, so none of them shows that a tensor was meant as a constant.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self.close()  # the ops on such tensors come through the hook anyway
-        self._start = next(state_numbers)
         self.shapes: dict[State, tuple[int, ...]] = {}
         self.recorded: set[State] = set()  # those that it read with gradients on
-        self.accumulated = False  # whether the call has run a `backward()` of its own
 
     def during(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         token = observer.set(self)
@@ -33,17 +37,9 @@ class Reads(Observer):
         finally:
             observer.reset(token)
 
-    def _is_new(self, tensor: Tensor) -> bool:
-        state = tensor._grad_state
-        return state is not None and state.number > self._start
-
     def _note(self, tensors: Sequence[Tensor]) -> None:
-        for tensor in filter(needs_gradient, tensors):
-            if (
-                not self._is_new(tensor)
-                and not self._is_new(root_of(tensor))
-                and (state := source_of(tensor))
-            ):
+        for tensor in tensors:
+            if state := source_of(tensor):
                 self.shapes[state] = tensor.shape
                 if grad_enabled.get():
                     self.recorded.add(state)
@@ -61,17 +57,53 @@ class Reads(Observer):
         if floating:
             self._note(tensors)
 
-    def check_backward(self, accumulates: bool) -> bool:
-        self.accumulated |= accumulates
-        return True
+    def see_opaque(self, tensors: Sequence[Tensor], results: Sequence[Tensor]) -> None:
+        self._note(results)  # an inner PyLayer's history has what it read with gradients off
 
 
 class ForwardReads(Reads):
     """Programs and forward mode refuse a PyLayer on their values, however it comes by them."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.start = next(state_numbers)
+        self.new_leaves: dict[State, weakref.ref[Tensor]] = {}
+        self._detached_from = ByIdentity()
+
+    def _note(self, tensors: Sequence[Tensor]) -> None:
+        super()._note(tensors)
+        for root in map(root_of, tensors):
+            if (state := source_of(root)) and state.node is None and state.number > self.start:
+                self.new_leaves[state] = weakref.ref(root)
+
+    def see(self, op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
+        result = super().see(op, inputs, attrs)
+        if op.name == "detach":
+            self._detached_from.set(result, inputs[0]._grad_state)
+        return result
+
     def see_values(self, tensors: Sequence[Tensor]) -> None:
         steps.check_opaque("a PyLayer", tensors, True)
         super().see_values(tensors)
+
+    def number_of(self, output: Tensor) -> int | None:
+        """That of the state which an output has, or had before it was detached."""
+        state = source_of(output) or self._detached_from.get(output)
+        return None if state is None else state.number
+
+
+class BackwardReads(Reads):
+    """Also notes the backward passes that the call runs."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.reached: set[State] = set()  # by a `backward()`
+        self.passed_over: set[State] = set()  # behind the outputs of a `pc.grad`, which fills no `grad`
+        self.targets: set[State] = set()  # the inputs of a `pc.grad`
+
+    def see_backward(self, seeds: Sequence[State], targets: Collection[State] | None) -> None:
+        (self.reached if targets is None else self.passed_over).update(seeds, states_behind(seeds))
+        self.targets.update(targets or ())
 
 
 def _sum_of(leaf: State) -> tuple[Tensor | None, int]:
@@ -84,31 +116,84 @@ class Closure:
     `backward` cannot return their gradients. It can add them to `grad` itself, as recomputation does.
     """
 
-    def __init__(self, name: str, reads: Reads, accounted: Container[State | None]) -> None:
-        self._name, self._recorded = name, reads.recorded
-        self.shapes = {state: shape for state, shape in reads.shapes.items() if state not in accounted}
+    def __init__(
+        self, name: str, reads: ForwardReads, accounted: Container[State | None], outputs: Sequence[Tensor]
+    ) -> None:
+        self._name, self._start, self._accounted = name, reads.start, accounted
+        self._new_leaves = reads.new_leaves
+        self.shapes = {
+            origin: reads.shapes.get(origin, reads.shapes[state])
+            for origin, state in self._origins(reads.shapes).items()
+            if not self._is_temporary(origin)
+        }
+        self._recorded = set(self._origins(reads.recorded))
+        # The states themselves would keep alive a graph that `forward` has let go of.
+        self._outputs = {reads.number_of(each) for each in outputs if has_inexact_dtype(each)}
+
+    def _origins(self, states: Iterable[State]) -> dict[State, State]:
+        """The leaves and the states from before `forward` that these lead to, each with one that does.
+
+        An old tensor may have a new state: a write makes one, as does a view that catches up with its root.
+        """
+        found, seen = {}, set()
+        for first in states:
+            unvisited = [first]
+            while unvisited:
+                state = unvisited.pop()
+                if state in seen or state in self._accounted:
+                    continue
+                seen.add(state)
+                if state.node is None or state.number < self._start:
+                    found[state] = first
+                else:
+                    unvisited += filter(None, state.node.sources)
+        return found
+
+    def _is_temporary(self, state: State) -> bool:
+        """Whether `forward` made this leaf and nobody is left to read its `grad`."""
+        return state in self._new_leaves and self._new_leaves[state]() is None
+
+    def _is_stand_in(self, state: State, reads: BackwardReads) -> bool:
+        """Whether `forward` made this leaf, and no Parameter, for `backward` to ask `pc.grad` about."""
+        return (
+            state in reads.targets and state in self._new_leaves and type(self._new_leaves[state]()) is Tensor
+        )
+
+    def _replayed(self, reads: BackwardReads) -> set[State]:
+        """What a `backward()` has reached, or has rightly found to have no part in the result."""
+        if not reads.reached:
+            return set()
+        recorded = set(self._origins(reads.recorded))
+        if self._outputs <= {state.number for state in reads.reached}:
+            recorded |= self._recorded  # the pass went through the graph that `forward` kept
+        return reads.reached | (recorded - reads.passed_over)
 
     def refusal(self, state: State, reason: str) -> RuntimeError:
         tensor = "a tensor" if state.name is None else repr(state.name)
         return RuntimeError(
             f"{self._name}.forward read {tensor} of shape {self.shapes[state]} that needs a gradient but is "
-            f"no argument, and {reason}; pass it to apply(), or detach() it if it is a constant"
+            f"no argument, and {reason}; pass it to apply(). If it is a constant, give it to "
+            "ctx.mark_non_differentiable, or detach() it before any other op, as in w.detach().T; "
+            "no_grad() and detaching a result do not count"
         )
 
     def run_backward(self, wanted: Sequence[State], backward: Callable[..., Any], *arguments: Any) -> Any:
         """What `backward` returns, once it has seen to the gradient of each wanted tensor."""
-        leaves = {state: leaves_behind([state]) for state in wanted}
+        leaves = {state: [leaf for leaf in leaves_behind([state]) if leaf.wanted] for state in wanted}
         before = {leaf: _sum_of(leaf) for each in leaves.values() for leaf in each}
-        reads = Reads()
+        reads = BackwardReads()
         returned = reads.during(backward, *arguments)
+        replayed = self._replayed(reads)
 
         def has_changed(leaf: State) -> bool:
             (old, then), (new, now) = before[leaf], _sum_of(leaf)
             return new is not old or now != then
 
         for state in wanted:
-            # A pass over the same computation may rightly find that a tensor had no part in the result.
-            replayed = reads.accumulated and (state in reads.shapes or state in self._recorded)
-            if not replayed and not any(map(has_changed, leaves[state])):
-                raise self.refusal(state, "backward gave it none")
+            if state in replayed or self._is_temporary(state) or self._is_stand_in(state, reads):
+                continue
+            filled = list(map(has_changed, leaves[state]))
+            if not all(filled):
+                partly = "backward filled the grad of only some of the leaves that it came from"
+                raise self.refusal(state, partly if any(filled) else "backward gave it none")
         return returned

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from paddle_cy._strided import alias
@@ -186,16 +186,17 @@ class _PyLayerNode(Node):
         self.released, self.saved, self.attributes, self.context = True, [], {}, PyLayerContext()
 
 
-def _tensors_in(values: Sequence[Any]) -> list[Tensor]:
+def _tensors_in(values: Iterable[Any], enclosing: tuple[int, ...] = ()) -> list[Tensor]:
     """The tensors among arguments, and inside lists, tuples and dicts of them, in order."""
     found = []
     for value in values:
         if isinstance(value, Tensor):
             found.append(value)
-        elif isinstance(value, list | tuple):
-            found += _tensors_in(value)
-        elif isinstance(value, Mapping):
-            found += _tensors_in(list(value.values()))
+        elif id(value) in enclosing:
+            raise ValueError(f"a PyLayer cannot take or return a {type(value).__name__} that contains itself")
+        elif isinstance(value, list | tuple | Mapping):
+            items = value.values() if isinstance(value, Mapping) else value
+            found += _tensors_in(items, (*enclosing, id(value)))
     return found
 
 
@@ -245,7 +246,8 @@ class PyLayer:
             returned = reads.during(cls.forward, context, *args, **kwargs)
             made = _tensors_in((returned,))
             reads.see_values(made)
-        closure = Closure(cls.__name__, reads, {*sources, *map(history.source_of, context._constants)})
+        accounted = {*sources, *map(history.source_of, context._constants)}
+        closure = Closure(cls.__name__, reads, accounted, made)
         for position, source in enumerate(sources):
             if source is not None and inputs[position]._storage.version != versions[position]:
                 raise RuntimeError(f"{cls.__name__}.forward changed input {position}, which needs a gradient")

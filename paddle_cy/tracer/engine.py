@@ -119,7 +119,10 @@ class Engine:
         watched = observer.set(watching[0] if watching else None)
         recording, casting = grad_enabled.set(create_graph), autocast_policy.set(None)
         try:
-            return self._run(seeds, targets, retain_graph)
+            found = self._run(seeds, targets, retain_graph)
+            for each in watching or ():
+                each.see_backward([state for state, _ in seeds], targets)
+            return found
         finally:
             autocast_policy.reset(casting)
             grad_enabled.reset(recording)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from paddle_cy._registry import Mode, Op
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer.scope import Scope
+
+if TYPE_CHECKING:
+    from paddle_cy.tracer.tape import State
 
 
 class Observer:
@@ -35,6 +38,9 @@ class Observer:
     def check_backward(self, accumulates: bool) -> bool:
         """Whether to see the ops of a backward pass. Raises if there may be no such pass."""
         return True
+
+    def see_backward(self, seeds: Sequence[State], targets: Collection[State] | None) -> None:
+        """Is told that a backward pass has succeeded. With no targets, it adds to the leaves' `grad`."""
 
     def stop(self, tensor: Tensor) -> None:
         """Is told that the user has set the tensor's `stop_gradient`."""

@@ -81,7 +81,7 @@ class State:
         self.wanted = wanted  # the opposite of stop_gradient
         self.node = node  # None for a leaf
         self.index = index  # among the node's results
-        self.number = next(state_numbers)  # tells a PyLayer's own tensors from those it found
+        self.number = next(state_numbers)  # tells the states that a PyLayer made from those it found
         self.base: State | None = None
         self.chosen = False  # whether the user set stop_gradient
         self.retains = False

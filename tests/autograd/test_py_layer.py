@@ -333,6 +333,189 @@ def test_recomputation_that_cannot_give_a_gradient_raises():
         (Recompute.apply(lambda x: x * shared, x) * shared).backward()
 
 
+class Lazy(nn.Layer):
+    def _build_once(self, x):
+        self.weight = self.create_parameter([1], dtype="float64")
+
+    def forward(self, x):
+        return x * self.weight
+
+
+def built():
+    lazy = Lazy()
+    return lazy, lambda: lazy.weight
+
+
+def converted():
+    linear = nn.Linear(1, 1, bias_attr=False)
+    return lambda x: (linear.to(dtype="float64"), linear(x))[1], lambda: linear.weight
+
+
+def unfrozen(derive=lambda w: w):
+    w = pc.ones(1)
+    held = derive(w)
+    return lambda x: setattr(w, "stop_gradient", False) or x * held, lambda: w
+
+
+def cached():
+    cache = {}
+    return lambda x: x * cache.setdefault("w", leaf([2.0])), lambda: cache["w"]
+
+
+def stale_view(before=lambda view: None):
+    w = leaf([2.0])
+    base = w * pc.ones(2)
+    view = base[:1]
+    base *= 2
+    return pc.enable_grad(lambda x: (before(view), x * view)[1]), lambda: w
+
+
+def overwritten():
+    w = leaf([2.0])
+    base = w + pc.ones(2)
+    return pc.enable_grad(lambda x: base.__setitem__(0, 1) or x * base[1:]), lambda: w
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        built,
+        converted,
+        unfrozen,
+        lambda: unfrozen(lambda w: w[:1]),
+        cached,
+        stale_view,
+        lambda: stale_view(lambda view: view > 0),
+        overwritten,
+    ],
+)
+def test_a_tensor_that_gets_a_new_state_in_forward_keeps_its_gradient_or_raises(make):
+    def gradient(call):
+        function, weight = make()
+        call(function, pc.full((1, 1), 3.0)).backward()
+        return weight().grad.tolist()
+
+    with pytest.raises(RuntimeError, match="gave it none"):
+        gradient(lambda function, x: returning_grad(function)(x))
+    expected = gradient(lambda function, x: function(x))
+    assert gradient(Recompute.apply) == gradient(KeepGraph.apply) == expected
+
+
+def test_views_that_forward_cuts_from_an_argument_and_constant_stale_views_are_accounted_for():
+    x, base = leaf([1.0, 2]), leaf([3.0, 4]) * 1
+    view = base[:1]
+    base *= 2
+
+    def forward(ctx, x):
+        ctx.mark_non_differentiable(view)
+        with pc.enable_grad():
+            return x[:1] * view
+
+    layer(forward, lambda ctx, grad: grad * view).apply(x[1:]).backward()
+    assert x.grad.tolist() == [0, 6]
+
+
+def test_a_kept_graph_may_be_differentiated_with_grad_unless_that_skips_a_weight():
+    def backward(ctx, grad):
+        return pc.grad(ctx.graph[1], ctx.graph[0], grad)[0]
+
+    custom, x, w = layer(KeepGraph.forward, backward), leaf([3.0]), leaf([2.0])
+    custom.apply(lambda x: x * x, x).backward()
+    assert x.grad.tolist() == [6]
+    for function in (lambda x: x * w), Lazy():
+        with pytest.raises(RuntimeError, match="gave it none"):
+            custom.apply(function, x).backward()
+
+
+@pytest.mark.parametrize("mode", [pc.no_grad, pc.enable_grad])
+@pytest.mark.parametrize(
+    "factor", [lambda w: 2, lambda w: w * 1, pc.enable_grad(lambda w: pc.grad(w * w, w)[0])]
+)
+def test_an_inner_pass_does_not_excuse_what_it_leaves_out(mode, factor):
+    x, w = leaf(2.0), leaf(3.0)
+
+    def backward(ctx, grad):
+        own, constant = leaf(2.0), factor(w)
+        with pc.enable_grad():
+            (own * constant).backward(grad)
+        return own.grad
+
+    with pytest.raises(RuntimeError, match="gave it none"):
+        layer(mode(lambda ctx, x: x * w), backward).apply(x).backward()
+
+
+def test_a_pass_through_part_of_a_kept_graph_does_not_excuse_the_rest():
+    x, w = leaf(2.0), leaf(3.0)
+
+    def forward(ctx, x):
+        return KeepGraph.forward(ctx, pc.sin, x), pc.enable_grad(lambda: x * w)().detach()
+
+    custom = layer(forward, lambda ctx, first, second: KeepGraph.backward(ctx, first))
+    with pytest.raises(RuntimeError, match="gave it none"):
+        sum(custom.apply(x)).backward()
+
+
+def test_chained_recomputation_may_leave_an_inner_one_unused():
+    x, w, idle = leaf(2.0), leaf(3.0), leaf(5.0)
+
+    def function(x):
+        Recompute.apply(lambda x: x * idle, x)
+        return x * w
+
+    Recompute.apply(function, Recompute.apply(function, x)).backward()
+    assert (x.grad.item(), w.grad.item(), idle.grad) == (9, 12, None)
+
+
+def test_filling_by_hand_must_cover_every_leaf_that_needs_it():
+    x, a, b = leaf(1.0), leaf(2.0), leaf(3.0)
+    product = a * b
+
+    def backward(ctx, grad):
+        a.grad = grad * x * b
+        return grad * product
+
+    custom = layer(lambda ctx, x: x * product, backward)
+    with pytest.raises(RuntimeError, match="only some of the leaves"):
+        custom.apply(x).backward()
+    b.stop_gradient = True
+    custom.apply(x).backward()
+    assert (x.grad.item(), a.grad.item()) == (6, 3)
+
+
+@pytest.mark.parametrize(
+    "constant",
+    [
+        pc.no_grad(lambda w: w * 2),
+        lambda w: w.T.detach(),
+        lambda w: (w * 2).detach(),
+        lambda w: float(w[0, 0]),
+        lambda w: abs(w) > 0.5,
+        lambda w: (w.sum(), 0)[1],
+    ],
+)
+def test_a_constant_must_be_declared_before_any_op_and_the_error_says_how(constant):
+    x, w = leaf([[1.0]]), leaf([[2.0]])
+    with pytest.raises(RuntimeError, match=r"detach\(\) it before any other op.*no_grad\(\)"):
+        returning_grad(lambda x: x + constant(w))(x).backward()
+    returning_grad(lambda x: x + constant(w.detach()))(x).backward()
+    marking = layer(lambda ctx, x: ctx.mark_non_differentiable(w) or x + constant(w), lambda ctx, grad: grad)
+    marking.apply(x).backward()
+    assert (x.grad.tolist(), w.grad) == ([[2]], None)
+
+
+def test_a_container_may_repeat_but_not_contain_itself():
+    items, table, shared = [], {}, [pc.ones(1)]
+    items.append(items)
+    table["self"] = (table,)
+    identity = returning_grad(lambda x: x)
+    for value in items, table:
+        with pytest.raises(ValueError, match=f"{type(value).__name__} that contains itself"):
+            identity(value)
+    with pytest.raises(ValueError, match="contains itself"):
+        returning_grad(lambda x: items)(leaf(1.0))
+    assert len(identity([shared, shared])) == 2
+
+
 def test_tangents_and_programs_cannot_enter_through_a_closure():
     def scaled(w):
         return returning_grad(lambda x: x * w)(pc.ones(2))
