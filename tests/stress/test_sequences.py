@@ -118,7 +118,10 @@ class Mirror(RuleBasedStateMachine):
     @rule(name=st.sampled_from(list(COPIES)), rng=seeds)
     def duplicate(self, name, rng):
         ours, theirs = self.derive(COPIES[name], rng)
-        self.keep(ours, np.array(theirs, order="C"))
+        copied = np.array(theirs, order="C")
+        if name == "out of band" and theirs.flags.c_contiguous:  # pickle restores the buffer's own flag
+            copied.flags.writeable = theirs.flags.writeable
+        self.keep(ours, copied)
 
     @rule(rng=seeds)
     def convert(self, rng):
