@@ -68,7 +68,7 @@ $(VENV)/bin/python:
 	$(SYSTEM_PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed-build: pyproject.toml | $(VENV)/bin/python
-	$(PYTHON) -m pip install --quiet "setuptools>=77" "Cython>=3.1" "numpy>=2.1.3,<3"
+	$(PYTHON) -m pip install --quiet "setuptools>=77.0.1" "Cython>=3.1" "numpy>=2.1.3,<3"
 	touch $@
 
 # One pip at a time, also under `make -j`.
