@@ -78,8 +78,9 @@ def test_a_plain_copy_is_sized_by_the_lines_read_and_written():
     assert traffic.plain_bytes(case, runner.make_data(case), np.empty(1024, "f4")) == 1024 * (64 + 4) // 2
 
 
-def test_growth_sees_memory_that_grows_tenfold():
-    for _, memory in growth.of_suite("copy", 64 * KIB), growth.of_joins(300):
+def test_growth_sees_memory_that_grows_tenfold(monkeypatch):
+    monkeypatch.setattr(growth, "_seconds", lambda case: 1.0)
+    for _, memory in growth.of_suite("copy", 256 * KIB), growth.of_joins(3000):
         assert memory.measured == pytest.approx(10, rel=0.2)
 
 

@@ -84,6 +84,7 @@ def test_every_step_on_the_dask_cluster_gives_tensors(run_example):
 
 @pytest.mark.parametrize(("epochs", "least"), [(1, 85), pytest.param(12, 97, marks=pytest.mark.slow)])
 def test_the_digits_are_learned_in_both_precisions(tmp_path, run_example, epochs, least):
+    pytest.importorskip("sklearn")
     output = run_example("train_digits.py", "--epochs", epochs, "--plot", tmp_path / "loss.png").stdout
     found = {line.split(":")[0]: line.split()[1] for line in output.splitlines() if "accuracy" in line}
     assert list(found) == ["float32", "bfloat16"]
