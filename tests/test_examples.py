@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
+from tests.conftest import SANITIZED
 from tests.optional import Image
 from tests.strategies import BFLOAT16
 
@@ -44,6 +45,7 @@ def test_resharding_gives_back_the_same_file(tmp_path, run_example):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.skipif(SANITIZED, reason="AddressSanitizer holds freed memory back")
 def test_resharding_holds_about_one_shard_however_large_a_tensor_is(tmp_path, run_example):
     def peak_megabytes(shapes):
         source, folder = tmp_path / "model.safetensors", tmp_path / "shards"

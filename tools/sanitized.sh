@@ -23,6 +23,7 @@ CC=clang LDSHARED="clang -shared" PADDLE_CY_BUILD_FLAGS="-O1 -g1 -fno-omit-frame
 runtime=${SANITIZER_RUNTIME:-$(clang -print-file-name="libclang_rt.asan-$(uname -m).so")}
 export LD_PRELOAD="$runtime $(clang -print-file-name=libstdc++.so.6)"
 # Python frees little at exit, so leaks are left to tests/stress/test_leaks.py.
-export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=5
+# We have no C++, and PaddlePaddle, an oracle in the tests, mismatches its new[] and delete.
+export ASAN_OPTIONS=detect_leaks=0:alloc_dealloc_mismatch=0:allocator_may_return_null=1:malloc_context_size=5
 export UBSAN_OPTIONS=print_stacktrace=1 PYTHONMALLOC=malloc PYTHONPATH="$copy" PADDLE_CY_SANITIZED=1
 exec "$python" "$@"
