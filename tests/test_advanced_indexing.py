@@ -74,7 +74,7 @@ def selects(array, key):
     """What NumPy selects, or None where it refuses the key."""
     try:
         return np.asarray(array[key])
-    except (IndexError, OverflowError):
+    except (IndexError, OverflowError, DeprecationWarning):  # older NumPy only warns if nothing is selected
         return None
 
 
@@ -282,7 +282,7 @@ def test_a_0d_tensor_selects_a_view_and_a_0d_array_a_copy(default_place):
 def test_a_bad_assignment_raises_as_numpy_does_and_writes_nothing(
     default_place, key, value, error, message, isa
 ):
-    with pytest.raises(error):
+    with pytest.raises((error, DeprecationWarning)):  # as in `selects`
         np.zeros((3, 4), np.uint8)[key] = value
     tensor = pc.zeros((3, 4), "uint8")
     with pytest.raises(error, match=message):

@@ -121,7 +121,7 @@ def test_rank_64_leaves_room_for_the_parts_of_complex_numbers():
         array = np.full(shape, 1.26 + 2.34j, "complex64")
         x = pc.from_numpy(array)
         for ours, theirs in (x.real, array.real), (x.imag, array.imag), (pc.round(x, 1), array.round(1)):
-            assert (ours.shape, ours.tobytes()) == (theirs.shape, theirs.tobytes())
+            assert (ours.shape, ours.tobytes()) == (theirs.shape, theirs.ravel().tobytes())
 
 
 @pytest.mark.parametrize("statement", TAKE_A_LIST)
