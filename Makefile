@@ -71,7 +71,7 @@ $(VENV)/.installed-build: pyproject.toml | $(VENV)/bin/python
 	$(PYTHON) -m pip install --quiet "setuptools>=77.0.1" "Cython>=3.1" "numpy>=2.1.3,<3"
 	touch $@
 
-# One pip at a time, also under `make -j`.
+# [dev] includes [test], and two pips must not run at once under `make -j`.
 $(VENV)/.installed-dev: | $(VENV)/.installed-test
 
 $(VENV)/.installed-%: $(VENV)/.installed-build | build
