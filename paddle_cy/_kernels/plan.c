@@ -311,6 +311,8 @@ static void take_groups(pc_plan *plan, const axis_group *rows, const axis_group 
 static int gains_by_buffer(const pc_plan *plan, pc_distance distance)
 {
     int64_t gap = pc_magnitude(plan->columns.strides[PC_SRC]);
+    if (plan->rows.strides[PC_SRC] > PC_LINE) /* the columns are no runs, as when a table walks short axes */
+        return 0;
     if (distance != PC_IN_CORE)
         return plan->rows.count >= 48 && plan->columns.count >= 32 &&
                (gap > CROWDED_PITCH / 2 || plan->rows.strides[PC_DST] % CROWDED_PITCH == 0);
