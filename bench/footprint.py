@@ -27,8 +27,10 @@ def peak(case: Case) -> tuple[int, int]:
     names = PADDLE_CY.namespace(case, make_data(case))
     with variant(NO_CACHE):
         # The peak can't be reset, so untouched ballast lifts the current figure up to it.
+        # It comes in blocks, since the system refuses any one that is larger than its memory.
         stats = pc.memory_stats()
-        ballast = pc.empty(stats["peak_allocated_bytes"] - stats["allocated_bytes"], dtype="uint8")
+        blocks, rest = divmod(stats["peak_allocated_bytes"] - stats["allocated_bytes"], 1 << 30)
+        ballast = [pc.empty(nbytes, dtype="uint8") for nbytes in [1 << 30] * blocks + [rest]]
         before = pc.memory_stats()["allocated_bytes"]
         tracemalloc.start()  # sees a temporary that NumPy would make for us
         try:
