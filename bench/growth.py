@@ -67,7 +67,7 @@ def of_joins(inputs: int) -> Iterator[Cost]:
 
 
 def costs() -> Iterator[Cost]:
-    """All of it, which takes minutes and about 8 GiB."""
+    """All of it, which takes minutes and several GiB."""
     for name, suite in SUITES.items():
         if max(suite.sizes):
             yield from of_suite(name)
