@@ -1,6 +1,7 @@
 """Builds the Cython extensions and the C kernels. Everything else is in pyproject.toml."""
 
 import os
+import re
 import subprocess
 import sysconfig
 import tempfile
@@ -14,7 +15,6 @@ from setuptools.command.build import build
 from setuptools.command.build_ext import build_ext
 
 KERNELS = Path("paddle_cy/_kernels")
-HEADERS = sorted(KERNELS.rglob("*.h"))
 IS_X86 = "x86_64" in sysconfig.get_platform()
 JOBS = min(os.cpu_count() or 1, 8)
 
@@ -47,7 +47,21 @@ DIRECTIVES = {
 
 def owner_of(kernel: Path) -> str:
     """The kernels hold state (the block cache, the pool), so each is linked into one extension only."""
-    return "paddle_cy._storage" if kernel.name == "memory.c" else "paddle_cy._cpu"
+    return "paddle_cy._array._storage" if kernel.name == "memory.c" else "paddle_cy._cpu._backend"
+
+
+def headers_of(source: Path) -> set[Path]:
+    """The kernel headers that a C file includes, directly or through one another."""
+    found: set[Path] = set()
+    waiting = [source]
+    while waiting:
+        file = waiting.pop()
+        for name in re.findall(r'^#include "(.+)"', file.read_text(), re.MULTILINE):
+            header = next((path for path in (file.parent / name, KERNELS / name) if path.exists()), None)
+            if header is not None and header not in found:
+                found.add(header)
+                waiting.append(header)
+    return found
 
 
 class BuildExtensions(build_ext):
@@ -77,7 +91,8 @@ class BuildExtensions(build_ext):
             for extension in self.extensions:
                 extension.sources = sources[extension.name]
                 extension.extra_objects = [objects[k] for k in kernels if owner_of(k) == extension.name]
-                extension.depends = [*extension.extra_objects, *map(str, HEADERS)]
+                headers = headers_of(Path(extension.sources[0]))
+                extension.depends = [*extension.extra_objects, *map(str, headers)]
             list(pool.map(self.build_extension, self.extensions))
 
     def accepts(self, flag: str) -> bool:
@@ -87,7 +102,7 @@ class BuildExtensions(build_ext):
 
     def compile_kernel(self, source: Path) -> str:
         (target,) = self.compiler.object_filenames([str(source)], output_dir=self.build_temp)
-        changed = max(path.stat().st_mtime for path in [source, *HEADERS])
+        changed = max(path.stat().st_mtime for path in [source, *headers_of(source)])
         if self.force or not os.path.exists(target) or os.path.getmtime(target) < changed:
             flags = COMMON_FLAGS + KERNEL_FLAGS + self.jump_flags
             if IS_X86:
@@ -103,7 +118,7 @@ def extension_for(source: Path) -> Extension:
     return Extension(
         ".".join(source.with_suffix("").parts),
         [str(source)],
-        include_dirs=["paddle_cy", numpy.get_include()],
+        include_dirs=[str(KERNELS), numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
         extra_compile_args=[*COMMON_FLAGS, "-O2", "-Wno-array-bounds", "-fvisibility=hidden", *FINAL_FLAGS],
         extra_link_args=["-pthread"],

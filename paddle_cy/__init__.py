@@ -17,13 +17,14 @@ except ModuleNotFoundError as _error:
 
 from math import e, inf, nan, pi
 
-from paddle_cy import _dispatch, _dtype, _pickling, autograd, cuda
+from paddle_cy import _numpy, _pickling, autograd, cuda
+from paddle_cy._array import _dtype
+from paddle_cy._array._storage import empty_cache, memory_stats, set_cache_limit
 from paddle_cy._config import __version__, show_config
-from paddle_cy._convert import from_numpy
-from paddle_cy._cpu import get_num_threads, set_num_threads
-from paddle_cy._dlpack import from_dlpack
+from paddle_cy._cpu._backend import get_num_threads, set_num_threads
+from paddle_cy._exchange._convert import from_numpy
+from paddle_cy._exchange._dlpack import from_dlpack
 from paddle_cy._place import CPUPlace, CUDAPinnedPlace, CUDAPlace, Place, PlaceUnavailableError, XPUPlace
-from paddle_cy._storage import empty_cache, memory_stats, set_cache_limit
 from paddle_cy.autograd import enable_grad, grad, is_grad_enabled, no_grad
 from paddle_cy.ops import placement as _placement
 from paddle_cy.ops.creation import *

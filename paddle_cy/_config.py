@@ -8,7 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from paddle_cy import _cpu, _storage
+from paddle_cy import _cpu
+from paddle_cy._array import _storage
 
 __version__ = "0.1.0"
 

@@ -10,7 +10,8 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from paddle_cy import _convert, _dtype, _export, _layout, _movement
+from paddle_cy._array import _dtype, _layout, _movement
+from paddle_cy._exchange import _convert, _export
 from paddle_cy._place import CPU, Place, as_place
 from paddle_cy._tensor import Tensor, method
 

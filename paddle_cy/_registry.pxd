@@ -1,4 +1,4 @@
-from paddle_cy._strided cimport Strided, has_grad_state
+from paddle_cy._array._strided cimport Strided, has_grad_state
 
 
 cdef Py_ssize_t live_modes

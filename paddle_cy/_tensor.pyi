@@ -4,10 +4,10 @@ from typing import Any, ClassVar, Self, SupportsIndex, TypeVar
 
 from numpy.typing import NDArray
 
-from paddle_cy._dispatch.methods import Flat
-from paddle_cy._flags import Flags
+from paddle_cy._array._flags import Flags
+from paddle_cy._array._strided import Strided
+from paddle_cy._numpy.methods import Flat
 from paddle_cy._place import Place, PlaceLike
-from paddle_cy._strided import Strided
 from paddle_cy._typing import ArrayLike, Axes, DTypeLike, ShapeLike
 from paddle_cy.autograd.members import HookHandle
 from paddle_cy.core import LoDTensor

@@ -11,9 +11,10 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from paddle_cy import _convert, _dtype, _export, _layout, _movement
+from paddle_cy._array import _dtype, _layout, _movement
+from paddle_cy._array._strided import alias
+from paddle_cy._exchange import _convert, _export
 from paddle_cy._place import CPU, CPUPlace, CUDAPinnedPlace, CUDAPlace, Place, PlaceLike, XPUPlace, as_place
-from paddle_cy._strided import alias
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import Array, ArrayLike, DType, DTypeLike, ShapeLike
 

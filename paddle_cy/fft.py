@@ -8,8 +8,8 @@ from typing import Any, Protocol, SupportsIndex
 
 import numpy as np
 
-from paddle_cy import _dtype, _layout
-from paddle_cy._convert import as_tensor
+from paddle_cy._array import _dtype, _layout
+from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._place import PlaceLike, as_place, either_place
 from paddle_cy._registry import Spec, register
 from paddle_cy._tensor import Tensor

@@ -10,9 +10,9 @@ from typing import Any, Literal, NamedTuple, SupportsIndex, overload
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from paddle_cy import _dtype, _layout
-from paddle_cy._convert import as_tensor, as_tensors
-from paddle_cy._reduction import ReductionKernel
+from paddle_cy._array import _dtype, _layout
+from paddle_cy._cpu._reduction import ReductionKernel
+from paddle_cy._exchange._convert import as_tensor, as_tensors
 from paddle_cy._registry import Op, Spec, register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, Axes, DType, DTypeLike

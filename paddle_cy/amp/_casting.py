@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any, TypeVar, overload
 
+from paddle_cy._array._strided import alias
 from paddle_cy._registry import FUNCTIONS, OPS
-from paddle_cy._strided import alias
 from paddle_cy._typing import DTypeLike
 from paddle_cy.nn._layer import Layer, convert
 from paddle_cy.nn._learned import Normalization

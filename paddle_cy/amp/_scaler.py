@@ -6,7 +6,7 @@ import operator
 from collections.abc import Mapping
 from typing import Any
 
-from paddle_cy._convert import as_tensor
+from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._place import CPU
 from paddle_cy._tensor import Tensor
 from paddle_cy.nn._modes import bookkeeping

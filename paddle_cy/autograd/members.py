@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from paddle_cy import _movement
-from paddle_cy._strided import alias
+from paddle_cy._array import _movement
+from paddle_cy._array._strided import alias
 from paddle_cy._tensor import Tensor, attach, method
 from paddle_cy._typing import ArrayLike
 from paddle_cy.autograd import gradients

@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
-from paddle_cy._strided import alias
+from paddle_cy._array._strided import alias
 from paddle_cy._tensor import Tensor
 from paddle_cy.autograd.closures import Closure, ForwardReads
 from paddle_cy.autograd.gradients import grad_mode

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING
 
-from paddle_cy._backend import Backend, backend_for, register_loader
+from paddle_cy._array._backend import Backend, backend_for, register_loader
 from paddle_cy._place import CUDAPinnedPlace, CUDAPlace, Place, PlaceLike, PlaceUnavailableError, as_place
 
 if TYPE_CHECKING:

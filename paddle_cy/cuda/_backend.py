@@ -5,14 +5,14 @@ from __future__ import annotations
 import ctypes
 from typing import TYPE_CHECKING, Any
 
-from paddle_cy._backend import Backend, MaskScan
-from paddle_cy._cpu import CpuBackend
+from paddle_cy._array._backend import Backend, MaskScan
+from paddle_cy._cpu._backend import CpuBackend
 from paddle_cy.cuda import _concat, _copy, _driver, _elementwise, _exchange, _index, _transfer
 from paddle_cy.cuda._loops import address_of
 
 if TYPE_CHECKING:
+    from paddle_cy._array._storage import Storage
     from paddle_cy._place import Place
-    from paddle_cy._storage import Storage
 
 
 class PinnedBackend(CpuBackend):

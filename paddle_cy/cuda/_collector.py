@@ -6,35 +6,35 @@ import threading
 from collections import deque
 from typing import TYPE_CHECKING, Any
 
-from paddle_cy._backend import backend_for
+from paddle_cy._array._backend import backend_for
 from paddle_cy._place import Place, PlaceLike, as_place
 
 if TYPE_CHECKING:
-    from paddle_cy._storage import Storage
+    from paddle_cy._array._storage import Storage
     from paddle_cy.cuda._driver import Device
 
 
 class Hold:
-    """Objects that wait for one point in a device's stream. Calling it waits, as `Storage.pending` must."""
+    """Objects that wait for one point in a device's stream. Calling it waits, as `Storage.fence` must."""
 
     def __init__(self, device: Device, objects: tuple[object, ...]) -> None:
         self.device, self.objects = device, objects
         self.event: Any = device.record_event()
-        self.guarded: Storage | None = None
+        self.fenced: Storage | None = None
 
     def __call__(self) -> None:
         with self.device.context:
             self.event.synchronize()
         self.device.collector.collect()
 
-    def guard(self, storage: Storage) -> None:
+    def fence_off(self, storage: Storage) -> None:
         """Makes the host wait for this point before it touches `storage`."""
-        self.guarded, storage.pending = storage, self
+        self.fenced, storage.fence = storage, self
 
     def end(self) -> None:
-        if self.guarded is not None and self.guarded.pending is self:
-            self.guarded.pending = None
-        self.guarded, self.objects = None, ()
+        if self.fenced is not None and self.fenced.fence is self:
+            self.fenced.fence = None
+        self.fenced, self.objects = None, ()
         # Whoever still waits on the event after it is recorded again only waits longer.
         self.device.spare_events.append(self.event)
 

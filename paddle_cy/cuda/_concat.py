@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from paddle_cy._convert import from_numpy
-from paddle_cy._movement import empty
+from paddle_cy._array._movement import empty
+from paddle_cy._exchange._convert import from_numpy
 from paddle_cy.cuda import _copy, _transfer
 from paddle_cy.cuda._launch import THREADS, launch, rank_for
 from paddle_cy.cuda._loops import view_of

@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from paddle_cy._dtype import code_of
-from paddle_cy._movement import empty
+from paddle_cy._array._dtype import code_of
+from paddle_cy._array._movement import empty
 from paddle_cy.cuda._driver import device_of
 from paddle_cy.cuda._launch import Loop, blocks_for, hold_borrowed, is_large, launch
 from paddle_cy.cuda._loops import view_of

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from paddle_cy._dtype import code_of, kind_of
-from paddle_cy._movement import empty
-from paddle_cy._strided import Strided
+from paddle_cy._array._dtype import code_of, kind_of
+from paddle_cy._array._movement import empty
+from paddle_cy._array._strided import Strided
 from paddle_cy.cuda import _copy
 from paddle_cy.cuda._launch import Loop, blocks_for, is_large, launch
 from paddle_cy.cuda._loops import overlap, view_of

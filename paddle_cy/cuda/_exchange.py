@@ -10,8 +10,8 @@ import math
 import operator
 from typing import TYPE_CHECKING, Any
 
-from paddle_cy._dtype import as_dtype
-from paddle_cy._movement import empty
+from paddle_cy._array._dtype import as_dtype
+from paddle_cy._array._movement import empty
 from paddle_cy._place import CUDAPlace
 from paddle_cy.cuda._driver import Device, call, device_of, start
 from paddle_cy.cuda._loops import borrowed_storage, view_of

@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 
+from paddle_cy._array._storage import Storage
 from paddle_cy._place import Place
-from paddle_cy._storage import Storage
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import DTypeLike
 

@@ -4,15 +4,15 @@ from cpython.buffer cimport PyBUF_WRITE
 from cpython.memoryview cimport PyMemoryView_FromMemory
 from libc.stdint cimport int64_t, uintptr_t
 
-from paddle_cy._dtype cimport code_of
-from paddle_cy._layout cimport (
+from paddle_cy._array._dtype cimport code_of
+from paddle_cy._array._layout cimport (
     Layout, Scratch, append_axis, as_tuple, check_rank, may_overlap, nbytes_of, start_layout,
 )
-from paddle_cy._storage cimport Storage, borrow
-from paddle_cy._strided cimport Strided, make
+from paddle_cy._array._storage cimport Storage, borrow
+from paddle_cy._array._strided cimport Strided, make
 
 
-cdef extern from "_kernels/axes.h":
+cdef extern from "axes.h":
     ctypedef int64_t pc_strides[64]
     int pc_merge_axes(int ndim, int64_t *shape, int operands, pc_strides *strides)
     void pc_sort_axes(int ndim, int64_t *shape, int operands, pc_strides *strides)

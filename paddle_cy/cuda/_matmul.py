@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from paddle_cy._dtype import code_of
-from paddle_cy._movement import empty
+from paddle_cy._array._dtype import code_of
+from paddle_cy._array._movement import empty
 from paddle_cy.cuda import _copy
 from paddle_cy.cuda._elementwise import broadcast_strides, compute_type
 from paddle_cy.cuda._launch import Loop, is_large, launch

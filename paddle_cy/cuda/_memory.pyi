@@ -3,8 +3,8 @@ from typing import Any
 
 from typing_extensions import disjoint_base
 
+from paddle_cy._array._storage import Storage
 from paddle_cy._place import Place
-from paddle_cy._storage import Storage
 
 def check_process() -> None: ...
 def watch_process() -> None: ...

@@ -9,7 +9,7 @@ from cpython.pythread cimport PyThread_get_thread_ident
 from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int64_t, uintptr_t
 
-from paddle_cy._storage cimport Storage
+from paddle_cy._array._storage cimport Storage
 
 import atexit
 import os
@@ -48,7 +48,7 @@ def _after_fork():
     forked = True
     # The child does not inherit page-locked memory, so reading it would crash.
     for address in live_pinned:
-        (<Storage><PyObject *><uintptr_t>address).pending = check_process
+        (<Storage><PyObject *><uintptr_t>address).seal = check_process
 
 
 def _before_exit():

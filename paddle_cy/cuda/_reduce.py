@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from paddle_cy._dtype import code_of
-from paddle_cy._movement import empty
+from paddle_cy._array._dtype import code_of
+from paddle_cy._array._movement import empty
 from paddle_cy.cuda import _copy
 from paddle_cy.cuda._elementwise import compute_type
 from paddle_cy.cuda._launch import THREADS, Loop, is_large, launch

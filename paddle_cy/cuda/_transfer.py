@@ -7,8 +7,8 @@ import threading
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
-from paddle_cy._backend import backend_for
-from paddle_cy._movement import empty
+from paddle_cy._array._backend import backend_for
+from paddle_cy._array._movement import empty
 from paddle_cy._place import CPU, CUDAPinnedPlace, Place
 from paddle_cy.cuda import _copy
 from paddle_cy.cuda._collector import Hold
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from paddle_cy._typing import DType
 
 _PINNED = CUDAPinnedPlace()
-_guarding = threading.RLock()
+_fencing = threading.RLock()
 
 # Whether a copy waits changes no value, so it is a mode of the caller and not an attribute of the op.
 is_blocking: ContextVar[bool] = ContextVar("is_blocking", default=True)
@@ -69,19 +69,21 @@ def _narrower(target: Tensor, source: Tensor) -> DType:
     return target.dtype if target.itemsize < source.itemsize else source.dtype
 
 
-def _order_after_pending(device: Device, host: Tensor) -> None:
+def _order_after_fence(device: Device, host: Tensor) -> None:
     """Copies on this device's stream come first anyway; those on another's have to be waited for."""
-    pending = host._storage.pending
-    if pending is not None and not (isinstance(pending, Hold) and pending.device is device):
-        pending()
+    seal, fence = host._storage.seal, host._storage.fence
+    if seal is not None:
+        seal()
+    if fence is not None and not (isinstance(fence, Hold) and fence.device is device):
+        fence()
 
 
 def _hold_in_flight(device: Device, pinned: Tensor, other: Tensor) -> None:
-    """A storage has one guard, which has to cover what other threads have queued from it meanwhile."""
-    with _guarding:
-        _order_after_pending(device, pinned)
+    """A storage has one fence, which has to cover what other threads have queued from it meanwhile."""
+    with _fencing:
+        _order_after_fence(device, pinned)
         hold = Hold(device, (pinned._storage, other._storage))
-        hold.guard(pinned._storage)
+        hold.fence_off(pinned._storage)
     device.collector._add(hold)
 
 
@@ -97,7 +99,7 @@ def upload(target: Tensor, source: Tensor, blocking: bool) -> None:
     else:
         sent = _copied(source, dtype, _PINNED)
     landing = _landing(target, sent, target.place)
-    _order_after_pending(device, sent)
+    _order_after_fence(device, sent)
     with device.context:
         if blocking:
             device.driver.memcpy_htod(landing.data_ptr(), bytes_of(sent))
@@ -117,7 +119,7 @@ def download(target: Tensor, source: Tensor, blocking: bool) -> None:
     else:
         sent = _packed(source, target.dtype, source.place)
     landing = _landing(target, sent, CPU)
-    _order_after_pending(device, landing)
+    _order_after_fence(device, landing)
     with device.context:
         if blocking:
             device.driver.memcpy_dtoh(bytes_of(landing), sent.data_ptr())

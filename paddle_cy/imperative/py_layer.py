@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from paddle_cy import _dtype, _movement, autograd
-from paddle_cy._convert import as_tensor
+from paddle_cy import autograd
+from paddle_cy._array import _dtype, _movement
+from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._place import CPU, PlaceLike
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike

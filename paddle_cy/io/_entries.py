@@ -8,7 +8,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from paddle_cy import _convert, _dtype, _export, _indexing, _layout, _movement
+from paddle_cy._array import _dtype, _layout, _movement
+from paddle_cy._exchange import _convert, _export
+from paddle_cy._index import _indexing
 from paddle_cy._place import CPU
 from paddle_cy._tensor import Tensor
 

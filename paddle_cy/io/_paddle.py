@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from paddle_cy import _movement, _views
+from paddle_cy._array import _movement, _views
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import DType
 from paddle_cy.io._atomic import atomic_write

@@ -11,7 +11,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from paddle_cy import _dtype
+from paddle_cy._array import _dtype
 from paddle_cy._tensor import Tensor
 from paddle_cy.io._atomic import atomic_write
 from paddle_cy.io._entries import as_saved, named_entries, write_pieces

@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from paddle_cy import _convert, _dtype, _export, _movement, _views
+from paddle_cy._array import _dtype, _movement, _views
+from paddle_cy._exchange import _convert, _export
 from paddle_cy._place import CPU
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import DType

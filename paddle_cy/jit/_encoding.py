@@ -12,15 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from paddle_cy import _dtype
+from paddle_cy._array import _dtype
 from paddle_cy._place import Place, as_place
+from paddle_cy._program.program import Block, Program, describe
 from paddle_cy._registry import Spec
 from paddle_cy._tensor import Tensor
 from paddle_cy.jit._traced import Replay
 from paddle_cy.ops.operands import NUMBERS
 from paddle_cy.tracer.catalog import op_named
 from paddle_cy.tracer.lists import listed
-from paddle_cy.tracer.program import Block, Program, describe
 
 _SPECIAL_FLOATS = {"nan": math.nan, "-nan": -math.nan, "inf": math.inf, "-inf": -math.inf}
 _DECODERS: dict[str, Callable[[Any], Any]] = {

@@ -15,9 +15,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from paddle_cy import io
+from paddle_cy._array._strided import alias
 from paddle_cy._place import as_place
+from paddle_cy._program.program import Program, describe
 from paddle_cy._registry import Spec
-from paddle_cy._strided import alias
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike
 from paddle_cy.io._atomic import atomic_write
@@ -25,7 +26,6 @@ from paddle_cy.jit._encoding import decode_replay, encode_replay, fields
 from paddle_cy.jit._traced import Replay, TracedLayer, as_inputs
 from paddle_cy.ops.operands import COMPLEX128, FLOAT64
 from paddle_cy.tracer.observers import unobserved
-from paddle_cy.tracer.program import Program, describe
 
 FORMAT, VERSION = "paddle_cy.jit", 1
 

@@ -7,17 +7,17 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any, Self
 
-from paddle_cy._convert import as_tensor
+from paddle_cy._exchange._convert import as_tensor
+from paddle_cy._program.capture import Capture, SealedRecording
+from paddle_cy._program.plan import Plan
+from paddle_cy._program.program import Program, Variable, describe
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike
 from paddle_cy.nn import Layer
 from paddle_cy.nn.functional._composite import Composite
 from paddle_cy.prim._rewrite import editing, rewrite
-from paddle_cy.static._plan import Plan
-from paddle_cy.tracer.capture import Capture, SealedRecording
 from paddle_cy.tracer.lists import listed
 from paddle_cy.tracer.observers import observer
-from paddle_cy.tracer.program import Program, Variable, describe
 from paddle_cy.tracer.scope import Scope
 from paddle_cy.tracer.tape import grad_enabled
 

@@ -6,8 +6,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NoReturn, Self, TypeVar
 
-from paddle_cy import _dtype, _movement
+from paddle_cy._array import _dtype, _movement
 from paddle_cy._place import Place, PlaceLike
+from paddle_cy._program.persistence import mark_persistent
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, DType, DTypeLike, ShapeLike
 from paddle_cy.nn._modes import bookkeeping
@@ -15,7 +16,6 @@ from paddle_cy.nn._parameter import AttrLike, Fill, Parameter, as_attr, fitted
 from paddle_cy.nn.initializer import Constant, XavierUniform
 from paddle_cy.ops.creation import zeros
 from paddle_cy.tracer.observers import unobserved
-from paddle_cy.tracer.persistence import mark_persistent
 from paddle_cy.tracer.tracer import get_current_tracer, usable_place
 
 _Member = TypeVar("_Member")

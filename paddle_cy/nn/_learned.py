@@ -6,8 +6,8 @@ import math
 import operator
 from typing import Any, ClassVar
 
-from paddle_cy import _layout
-from paddle_cy._convert import as_tensor
+from paddle_cy._array import _layout
+from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, ShapeLike
 from paddle_cy.nn import functional

@@ -6,8 +6,9 @@ import weakref
 from collections.abc import Callable
 from typing import Any, NoReturn, Self, TypeAlias
 
-from paddle_cy import _cpu, _dtype
-from paddle_cy._convert import as_tensor
+from paddle_cy._array import _dtype
+from paddle_cy._cpu import _backend as _cpu
+from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._place import PlaceLike
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, DTypeLike

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from paddle_cy import _layout
-from paddle_cy._convert import as_tensor
+from paddle_cy._array import _layout
+from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, Axes
 from paddle_cy.nn import functional

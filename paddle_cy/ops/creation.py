@@ -7,10 +7,11 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from paddle_cy import _convert, _dtype, _layout, _movement
+from paddle_cy._array import _dtype, _layout, _movement
+from paddle_cy._array._strided import alias
+from paddle_cy._exchange import _convert
 from paddle_cy._place import Place, PlaceLike, as_place, either_place
 from paddle_cy._registry import register
-from paddle_cy._strided import alias
 from paddle_cy._tensor import Tensor, is_fortran
 from paddle_cy._typing import ArrayLike, DType, DTypeLike, ShapeLike
 from paddle_cy.ops.host import quietly

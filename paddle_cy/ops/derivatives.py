@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Sequence
 from typing import Any
 
-from paddle_cy import _movement, _views
+from paddle_cy._array import _movement, _views
 from paddle_cy._registry import FUNCTIONS, Op
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer.tape import RESULT

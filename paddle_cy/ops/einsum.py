@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from paddle_cy import _dtype, _movement
-from paddle_cy._convert import as_tensors
+from paddle_cy._array import _dtype, _movement
+from paddle_cy._exchange._convert import as_tensors
 from paddle_cy._registry import Op, Spec, register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, DTypeLike

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from paddle_cy import _erf
+from paddle_cy._cpu import _erf
 from paddle_cy._registry import FUNCTIONS, OPS
 from paddle_cy._tensor import Tensor, attach
 from paddle_cy._typing import DType

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from paddle_cy import _movement
-from paddle_cy._convert import adopt
-from paddle_cy._export import host_view
+from paddle_cy._array import _movement
+from paddle_cy._exchange._convert import adopt
+from paddle_cy._exchange._export import host_view
 from paddle_cy._place import CPU, Place
 from paddle_cy._registry import Op, Spec
 from paddle_cy._tensor import Tensor

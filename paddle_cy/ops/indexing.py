@@ -11,8 +11,9 @@ from typing import Any, NoReturn, SupportsIndex
 
 import numpy as np
 
-from paddle_cy import _dtype, _indexing, _movement
-from paddle_cy._advanced_key import read_item
+from paddle_cy._array import _dtype, _movement
+from paddle_cy._index import _indexing
+from paddle_cy._index._advanced_key import read_item
 from paddle_cy._registry import FUNCTIONS, OPERAND, Op, Spec, register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, Number

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from paddle_cy import _dtype, cuda
+from paddle_cy import cuda
+from paddle_cy._array import _dtype
 from paddle_cy._place import CPU, CUDAPinnedPlace, CUDAPlace, Place, PlaceLike, as_place
 from paddle_cy._registry import register
 from paddle_cy._tensor import Tensor, method

@@ -5,8 +5,8 @@ from __future__ import annotations
 import operator
 from typing import SupportsIndex
 
-from paddle_cy import _layout, _views
-from paddle_cy._convert import as_tensor
+from paddle_cy._array import _layout, _views
+from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._place import PlaceLike
 from paddle_cy._registry import any_traced, register
 from paddle_cy._tensor import Tensor, method

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import Any, SupportsIndex
 
-from paddle_cy import _dtype, _layout, _movement
-from paddle_cy._convert import as_tensor, as_tensors, convert, from_numpy
+from paddle_cy._array import _dtype, _layout, _movement
+from paddle_cy._exchange._convert import as_tensor, as_tensors, convert, from_numpy
 from paddle_cy._place import Place, PlaceLike, as_place
 from paddle_cy._registry import FUNCTIONS, Op, Spec, any_traced, register
 from paddle_cy._tensor import Tensor, is_fortran, method

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from paddle_cy import _dtype, _layout, _movement
-from paddle_cy._convert import as_tensor, as_tensors, from_numpy
+from paddle_cy._array import _dtype, _layout, _movement
+from paddle_cy._exchange._convert import as_tensor, as_tensors, from_numpy
 from paddle_cy._registry import Spec, register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, Axes, DType, Number, ShapeLike

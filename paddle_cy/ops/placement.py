@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from paddle_cy import _convert, _export
-from paddle_cy._backend import backend_for
+from paddle_cy._array._backend import backend_for
+from paddle_cy._exchange import _convert, _export
 from paddle_cy._place import CPU, CUDAPinnedPlace, CUDAPlace, PlaceLike, as_place
 from paddle_cy._tensor import Tensor, attach, method
 from paddle_cy._typing import DTypeLike

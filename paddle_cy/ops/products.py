@@ -9,10 +9,10 @@ from typing import Any, SupportsIndex, cast
 
 import numpy as np
 
-from paddle_cy import _dtype, _layout, _movement
-from paddle_cy._arithmetic import MatmulKernel
-from paddle_cy._convert import as_tensors
-from paddle_cy._export import host_view
+from paddle_cy._array import _dtype, _layout, _movement
+from paddle_cy._cpu._elementwise import MatmulKernel
+from paddle_cy._exchange._convert import as_tensors
+from paddle_cy._exchange._export import host_view
 from paddle_cy._registry import Op, Spec, any_traced, register
 from paddle_cy._tensor import Tensor, method
 from paddle_cy._typing import ArrayLike, Axes

@@ -8,7 +8,7 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from paddle_cy import _dtype, _layout
+from paddle_cy._array import _dtype, _layout
 from paddle_cy._place import Place, PlaceLike, as_place, either_place
 from paddle_cy._registry import Op, Spec, register
 from paddle_cy._tensor import Tensor

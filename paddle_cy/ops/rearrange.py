@@ -9,9 +9,10 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from paddle_cy import _convert, _layout, _movement
-from paddle_cy._convert import adopt, as_tensor
-from paddle_cy._export import host_view
+from paddle_cy._array import _layout, _movement
+from paddle_cy._exchange import _convert
+from paddle_cy._exchange._convert import adopt, as_tensor
+from paddle_cy._exchange._export import host_view
 from paddle_cy._place import CPU
 from paddle_cy._registry import any_traced, register
 from paddle_cy._tensor import Tensor, method

@@ -9,9 +9,9 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from paddle_cy import _dtype, _layout, _movement
-from paddle_cy._convert import as_tensor, convert
-from paddle_cy._reduction import REDUCTION_NAMES, ReductionKernel
+from paddle_cy._array import _dtype, _layout, _movement
+from paddle_cy._cpu._reduction import REDUCTION_NAMES, ReductionKernel
+from paddle_cy._exchange._convert import as_tensor, convert
 from paddle_cy._registry import Op, Spec, register
 from paddle_cy._tensor import Tensor, method
 from paddle_cy._typing import ArrayLike, Axes, DType, DTypeLike

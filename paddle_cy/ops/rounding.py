@@ -8,8 +8,8 @@ from typing import Any, SupportsIndex, cast
 
 import numpy as np
 
-from paddle_cy._arithmetic import ElementwiseKernel
-from paddle_cy._convert import as_tensor
+from paddle_cy._cpu._elementwise import ElementwiseKernel
+from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._registry import Spec, register
 from paddle_cy._tensor import Tensor, method
 from paddle_cy._typing import ArrayLike

@@ -7,8 +7,8 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from paddle_cy import _layout
-from paddle_cy._convert import as_tensor
+from paddle_cy._array import _layout
+from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._registry import Op, Spec, register
 from paddle_cy._tensor import Tensor, method
 from paddle_cy._typing import ArrayLike, DType, DTypeLike

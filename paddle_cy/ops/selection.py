@@ -6,8 +6,9 @@ from typing import Any, SupportsIndex, cast, overload
 
 import numpy as np
 
-from paddle_cy import _dtype, _layout, _selection
-from paddle_cy._convert import adopt, as_tensor
+from paddle_cy._array import _dtype, _layout
+from paddle_cy._exchange._convert import adopt, as_tensor
+from paddle_cy._index import _selection
 from paddle_cy._registry import Op, Spec, register
 from paddle_cy._tensor import Tensor, method
 from paddle_cy._typing import ArrayLike

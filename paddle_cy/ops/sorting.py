@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
-from paddle_cy import _layout
-from paddle_cy._convert import as_tensor, convert
-from paddle_cy._movement import common_place
+from paddle_cy._array import _layout
+from paddle_cy._array._movement import common_place
+from paddle_cy._exchange._convert import as_tensor, convert
 from paddle_cy._registry import Op, Spec, register
 from paddle_cy._tensor import Tensor, attach, method
 from paddle_cy._typing import ArrayLike

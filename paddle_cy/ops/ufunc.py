@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
 
-from paddle_cy import _convert, _dtype, _movement
-from paddle_cy._arithmetic import DENSE_OPS, ElementwiseKernel
-from paddle_cy._export import host_view
+from paddle_cy._array import _dtype, _movement
+from paddle_cy._cpu._elementwise import DENSE_OPS, ElementwiseKernel
+from paddle_cy._exchange import _convert
+from paddle_cy._exchange._export import host_view
 from paddle_cy._place import CPU
 from paddle_cy._registry import Op, Spec, any_traced, register
 from paddle_cy._tensor import Tensor

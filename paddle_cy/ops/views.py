@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 
-from paddle_cy import _dtype, _layout, _movement, _views
-from paddle_cy._convert import as_tensor
+from paddle_cy._array import _dtype, _layout, _movement, _views
+from paddle_cy._array._strided import alias
+from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._place import CPU
 from paddle_cy._registry import FUNCTIONS, Op, Spec, register
-from paddle_cy._strided import alias
 from paddle_cy._tensor import Tensor, attach, is_fortran, method
 from paddle_cy._typing import ArrayLike, Axes, DTypeLike, ShapeLike
 from paddle_cy.ops.derivatives import Linear, Partials, reduce_like

@@ -1,4 +1,4 @@
-from paddle_cy._strided import Strided
+from paddle_cy._array._strided import Strided
 
 def try_update(
     values: Strided,

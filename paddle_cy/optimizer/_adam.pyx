@@ -2,11 +2,11 @@
 
 from libc.stdint cimport int64_t
 
-from paddle_cy._dtype cimport FLOAT32
-from paddle_cy._layout cimport is_contiguous, size_of
+from paddle_cy._array._dtype cimport FLOAT32
+from paddle_cy._array._layout cimport is_contiguous, size_of
 from paddle_cy._registry cimport is_traced
-from paddle_cy._storage cimport settle
-from paddle_cy._strided cimport Strided
+from paddle_cy._array._storage cimport settle
+from paddle_cy._array._strided cimport Strided
 
 
 cdef extern from "<math.h>" nogil:

@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 
-from paddle_cy import _dtype, _movement
-from paddle_cy._convert import as_tensor
+from paddle_cy._array import _dtype, _movement
+from paddle_cy._array._strided import alias
+from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._place import CPU
-from paddle_cy._strided import alias
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike
 from paddle_cy.nn._modes import bookkeeping

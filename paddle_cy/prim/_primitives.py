@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from paddle_cy import _convert, _views
+from paddle_cy._array import _views
+from paddle_cy._exchange import _convert
 from paddle_cy._place import CPU, Place, as_place
+from paddle_cy._program.program import Block, describe
+from paddle_cy._program.staging import guarded_block
 from paddle_cy._registry import OPS, Op, Spec
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import DType, Number
-from paddle_cy.tracer.program import Block, describe
-from paddle_cy.tracer.staging import guarded_block
 
 _SAME_NAME = "add pow sqrt exp expm1 log log1p sin cos tanh erf atan2 hypot logaddexp abs floor rint copysign"
 # The name of each primitive without its `_p`, and the op that it stands for.

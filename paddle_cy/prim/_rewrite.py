@@ -8,6 +8,8 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
+from paddle_cy._program.program import Block, Operator, describe
+from paddle_cy._program.staging import building, lift
 from paddle_cy._registry import OPS
 from paddle_cy._tensor import Tensor
 from paddle_cy.prim._primitives import STANDS_FOR, emit
@@ -16,9 +18,7 @@ from paddle_cy.tracer.autocast import autocast_policy
 from paddle_cy.tracer.catalog import op_named
 from paddle_cy.tracer.lists import listed, name_set
 from paddle_cy.tracer.observers import observer
-from paddle_cy.tracer.program import Block, Operator, describe
 from paddle_cy.tracer.scope import Scope
-from paddle_cy.tracer.staging import building, lift
 
 Rule: TypeAlias = Callable[..., Any]
 _Rule = TypeVar("_Rule", bound=Rule)

@@ -6,16 +6,16 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from paddle_cy import _views
+from paddle_cy._array import _views
+from paddle_cy._program.plan import needed_ops
+from paddle_cy._program.program import RANDOM, Block, Operator
 from paddle_cy._tensor import Tensor
 from paddle_cy.ops.ufunc import Elementwise
 from paddle_cy.prim._primitives import STANDS_FOR
 from paddle_cy.prim._rewrite import as_block, editing
 from paddle_cy.prim._transform import as_variables
-from paddle_cy.static._plan import needed_ops
 from paddle_cy.tracer.lists import listed
 from paddle_cy.tracer.observers import unobserved
-from paddle_cy.tracer.program import RANDOM, Block, Operator
 
 # These change nothing when their result has the shape and dtype of their operand.
 _IDENTITIES = frozenset({"astype", "copy", "reshape", "broadcast_to", "squeeze", "positive"})

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, overload
 
-from paddle_cy._convert import as_tensor
+from paddle_cy._exchange._convert import as_tensor
+from paddle_cy._program.plan import needed_ops
+from paddle_cy._program.program import Block, Operator, Variable, describe
+from paddle_cy._program.staging import lift
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike
 from paddle_cy.ops.operands import is_inexact
 from paddle_cy.prim._primitives import emit, fill
 from paddle_cy.prim._rewrite import as_block, editing, lower_to_primitives
-from paddle_cy.static._plan import needed_ops
 from paddle_cy.tracer.engine import states_behind
 from paddle_cy.tracer.history import is_stopped, refuse_complex, source_of
 from paddle_cy.tracer.lists import in_form_of, listed
-from paddle_cy.tracer.program import Block, Operator, Variable, describe
-from paddle_cy.tracer.staging import lift
 from paddle_cy.tracer.tape import RESULT
 
 Variables: TypeAlias = Sequence[Variable | None]

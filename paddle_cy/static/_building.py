@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from paddle_cy import _dtype, _layout
+from paddle_cy._array import _dtype, _layout
+from paddle_cy._program.program import Program, Variable
+from paddle_cy._program.staging import building, guarded_block
 from paddle_cy._registry import Spec
 from paddle_cy._typing import DTypeLike, ShapeLike
-from paddle_cy.tracer.program import Program, Variable
 from paddle_cy.tracer.scope import Scope
-from paddle_cy.tracer.staging import building, guarded_block
 
 _MAIN_PROGRAM = Program()
 

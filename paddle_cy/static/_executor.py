@@ -7,14 +7,15 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from paddle_cy import _convert, _dtype
+from paddle_cy._array import _dtype
+from paddle_cy._exchange import _convert
 from paddle_cy._place import PlaceLike
+from paddle_cy._program.plan import Plan
+from paddle_cy._program.program import Block, Program, Variable
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike
 from paddle_cy.static._building import as_program, default_main_program
-from paddle_cy.static._plan import Plan
 from paddle_cy.tracer.observers import observer
-from paddle_cy.tracer.program import Block, Program, Variable
 from paddle_cy.tracer.scope import Scope
 from paddle_cy.tracer.tape import grad_enabled
 from paddle_cy.tracer.tracer import usable_place
@@ -50,8 +51,8 @@ def _runnable_updates(block: Block, fed: Sequence[str]) -> list[str]:
 def _check_readable(values: Sequence[Any]) -> None:
     """A run is hidden from a trace, which has to refuse it first, as it would refuse `numpy()`."""
     for each in values:
-        if isinstance(each, Tensor) and each._storage.pending is not None:
-            each._storage.pending()
+        if isinstance(each, Tensor) and each._storage.seal is not None:
+            each._storage.seal()
 
 
 class Executor:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from contextvars import ContextVar
 from typing import Any
 
-from paddle_cy import _dtype
+from paddle_cy._array import _dtype
 from paddle_cy._registry import OPS, Mode, Op
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import DTypeLike

@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from paddle_cy import _movement, _views
+from paddle_cy._array import _movement, _views
 from paddle_cy._registry import OPS, Op
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer.tape import Outline, outline_of

@@ -7,9 +7,9 @@ from _thread import RLock  # `threading` would add a millisecond to every import
 from collections import deque
 from collections.abc import Collection, Sequence
 
-from paddle_cy import _movement
+from paddle_cy._array import _movement
+from paddle_cy._array._strided import alias
 from paddle_cy._registry import OPS
-from paddle_cy._strided import alias
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer.autocast import autocast_policy
 from paddle_cy.tracer.observers import observer, observers

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from paddle_cy import _movement, _views
-from paddle_cy._convert import adopt
+from paddle_cy._array import _movement, _views
+from paddle_cy._array._strided import alias
+from paddle_cy._exchange._convert import adopt
 from paddle_cy._registry import OPERAND, OPS, Op
-from paddle_cy._strided import alias
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer.tape import OpNode, State
 

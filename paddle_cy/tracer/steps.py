@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from paddle_cy._array._strided import alias
 from paddle_cy._registry import Op
-from paddle_cy._strided import alias
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer import history
 from paddle_cy.tracer.autocast import autocast_policy

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from paddle_cy._array._strided import alias
 from paddle_cy._registry import OPS, Op
-from paddle_cy._strided import alias
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer import steps
 from paddle_cy.tracer.cells import ByIdentity, Cell, Cut, is_view, repeated_zero, without_layout

@@ -7,10 +7,10 @@ from collections.abc import Callable, Container, Sequence
 from contextvars import ContextVar
 from typing import Any, Protocol
 
-from paddle_cy import _movement
+from paddle_cy._array import _movement
+from paddle_cy._array._strided import alias
 from paddle_cy._place import Place
 from paddle_cy._registry import Op
-from paddle_cy._strided import alias
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import DType
 from paddle_cy.tracer.observers import tangent_levels

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
-from paddle_cy._backend import backend_for
+from paddle_cy._array._backend import backend_for
 from paddle_cy._place import Place, PlaceLike, as_place, expected_place
 from paddle_cy._registry import FUNCTIONS, OPS, Mode, Op, set_guard, set_hook
 from paddle_cy._tensor import Tensor
@@ -21,9 +21,9 @@ from paddle_cy.tracer.tape import grad_enabled
 
 # Eager code needs none of these modules, so each method imports what it uses.
 if TYPE_CHECKING:
+    from paddle_cy._program.capture import Recording
+    from paddle_cy._program.program import Block
     from paddle_cy.cuda._collector import GarbageCollector
-    from paddle_cy.tracer.capture import Recording
-    from paddle_cy.tracer.program import Block
     from paddle_cy.tracer.slots import Slots
 
 # While the hook calls an overridden `trace`, the op that it asks for.
@@ -33,7 +33,7 @@ _inside_trace: ContextVar[Mode | None] = ContextVar("inside_trace", default=None
 
 
 def _as_block(block: Any, what: str) -> Block:
-    from paddle_cy.tracer.program import Block
+    from paddle_cy._program.program import Block
 
     if not isinstance(block, Block):
         raise TypeError(f"{what} must be a program's Block, got {type(block).__name__}")
@@ -128,12 +128,12 @@ class Tracer:
         return collector_for(place)
 
     def _recording(self, block: Block | None) -> Recording:
-        from paddle_cy.tracer.capture import Recording
+        from paddle_cy._program.capture import Recording
 
         return self._recordings.get(block) or self._recordings.setdefault(block, Recording(block))
 
     def _capture(self, block: Block | None) -> Observer:
-        from paddle_cy.tracer.capture import Capture
+        from paddle_cy._program.capture import Capture
 
         return Capture(self._recording(block))
 

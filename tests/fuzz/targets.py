@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import paddle_cy as pc
-from tests.capsules import Handmade, dims
+from tests.exchange.capsules import Handmade, dims
 
 TESTS = Path(__file__).parents[1]
 SMALL = [0, 1, 2, -1, 3, -2, 4, -3] * 4

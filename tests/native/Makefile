@@ -12,13 +12,15 @@ $(OUT)/%_avx2.o: FLAGS += $(AVX2)
 $(OUT)/%_avx512.o: FLAGS += $(AVX2) $(AVX512)
 endif
 
-vpath %.c $(KERNELS)
-SOURCES ?= $(notdir $(wildcard $(KERNELS)/*.c *.c))
+vpath %.c $(KERNELS) $(wildcard $(KERNELS)/*/)
+SOURCES ?= $(notdir $(wildcard $(KERNELS)/*.c $(KERNELS)/*/*.c *.c))
 OBJECTS := $(patsubst %.c,$(OUT)/%.o,$(SOURCES))
 
 $(OUT)/check: $(OBJECTS)
 	$(CC) -pthread $(EXTRA) $^ -lm -o $@
 
-$(OUT)/%.o: %.c $(wildcard $(KERNELS)/*.h *.h)
+$(OUT)/%.o: %.c
 	@mkdir -p $(OUT)
-	$(CC) $(FLAGS) $(EXTRA) -c $< -o $@
+	$(CC) $(FLAGS) $(EXTRA) -MMD -MP -c $< -o $@
+
+-include $(OBJECTS:.o=.d)

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "check.h"
-#include "isa.h"
-#include "loops.h"
-#include "reduce.h"
+#include "runtime/isa.h"
+#include "math/loops.h"
+#include "math/reduce.h"
 
 enum { OF_OUTPUT = PERMUTE | STEP | CROP | FLIP | MISALIGN };
 

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "check.h"
-#include "isa.h"
-#include "move.h"
+#include "runtime/isa.h"
+#include "move/move.h"
 
 static const struct {
     int exponent_bits, fraction_bits;

@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "check.h"
-#include "gather.h"
-#include "mask.h"
-#include "pool.h"
-#include "select.h"
+#include "index/gather.h"
+#include "index/mask.h"
+#include "runtime/pool.h"
+#include "index/select.h"
 
 static int any_liberties(int allowed)
 {

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "check.h"
-#include "memory.h"
+#include "runtime/memory.h"
 
 CHECK(blocks_are_aligned_distinct_and_counted, ONCE)
 {

@@ -4,9 +4,9 @@
 #include <sys/mman.h>
 
 #include "check.h"
-#include "move.h"
-#include "plan.h"
-#include "pool.h"
+#include "move/move.h"
+#include "move/plan.h"
+#include "runtime/pool.h"
 
 static int random_dtype(void)
 {

@@ -12,8 +12,8 @@
 #include <unistd.h>
 
 #include "check.h"
-#include "cpus.h"
-#include "pool.h"
+#include "runtime/cpus.h"
+#include "runtime/pool.h"
 
 /* A plain increment, so that ThreadSanitizer judges the pool's own ordering. */
 static void mark(void *marks, int64_t chunk)

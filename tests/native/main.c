@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "check.h"
-#include "isa.h"
+#include "runtime/isa.h"
 
 static struct {
     const char *name;

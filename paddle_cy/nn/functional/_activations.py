@@ -7,8 +7,8 @@ import operator
 from collections.abc import Container, Sequence
 from typing import Any
 
-from paddle_cy import _layout
-from paddle_cy._convert import as_tensor
+from paddle_cy._array import _layout
+from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._registry import Op, register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, DTypeLike

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from paddle_cy._convert import as_tensor
+from paddle_cy._array._strided import alias
+from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._registry import Op, Spec
-from paddle_cy._strided import alias
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, DType
 from paddle_cy.ops.operands import FLOAT32, NUMBERS, is_half, is_inexact

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Container, Sequence
 from typing import Any
 
-from paddle_cy._convert import as_tensor, as_tensors
+from paddle_cy._exchange._convert import as_tensor, as_tensors
 from paddle_cy._registry import Op, register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, Axes

@@ -6,8 +6,9 @@ import math
 import operator
 from typing import Any
 
-from paddle_cy import _layout
-from paddle_cy._convert import as_tensor
+from paddle_cy._array import _layout
+from paddle_cy._exchange._convert import as_tensor
+from paddle_cy._program.persistence import mark_persistent
 from paddle_cy._registry import register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, DType, ShapeLike
@@ -18,7 +19,6 @@ from paddle_cy.ops.elementwise import rsqrt
 from paddle_cy.ops.operands import as_setting, compute_dtype
 from paddle_cy.ops.views import moveaxis
 from paddle_cy.tracer.autocast import uncast
-from paddle_cy.tracer.persistence import mark_persistent
 from paddle_cy.tracer.steps import stagers
 
 

@@ -1,0 +1,1 @@
+"""What an array is: a dtype, a layout and a storage, with the views and moves that every place shares."""

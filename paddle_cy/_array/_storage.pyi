@@ -1,0 +1,27 @@
+from collections.abc import Callable
+from typing import Any, SupportsIndex
+
+from typing_extensions import disjoint_base
+
+from paddle_cy._place import Place
+
+@disjoint_base
+class Storage:
+    nbytes: int
+    place: Place
+    owner: Any
+    seal: Callable[[], None] | None
+    fence: Callable[[], None] | None
+    version: int
+    exports: int
+    saves: int
+    on_host: bool
+    readonly: bool
+    borrowed: bool
+
+class CpuStorage(Storage): ...
+class BorrowedStorage(Storage): ...
+
+def memory_stats() -> dict[str, int]: ...
+def empty_cache() -> None: ...
+def set_cache_limit(nbytes: SupportsIndex) -> None: ...

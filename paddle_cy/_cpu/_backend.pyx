@@ -1,0 +1,285 @@
+"""The CPU back end: the door to the C kernels, their thread pool and their instruction set."""
+
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.number cimport PyNumber_AsSsize_t
+from cpython.pystate cimport PyThreadState
+from libc.stdint cimport int64_t
+
+from paddle_cy._array._backend cimport MaskScan
+from paddle_cy._array._layout cimport Layout, Scratch, copy_layout, is_contiguous, nbytes_of, pack_strides, size_of
+from paddle_cy._array._storage cimport Storage, allocate_cpu, settle
+from paddle_cy._array._strided cimport Strided, make
+
+from paddle_cy._array._backend import register_loader
+from paddle_cy._place import CPUPlace
+
+
+cdef extern from "move/move.h" nogil:
+    void pc_copy(const Layout *dst, const Layout *src)
+    void pc_concat(const Layout *dst, const Layout *pieces, int64_t count, int axis)
+
+
+cdef extern from "index/gather.h" nogil:
+    bint pc_gather(const Layout *dense, const Layout *table, const Layout *indices, int count, int axis)
+    bint pc_scatter(const Layout *table, const Layout *dense, const Layout *indices, int count, int axis,
+                    bint add)
+
+
+cdef extern from "index/mask.h" nogil:
+    ctypedef struct pc_scan
+
+    int64_t pc_scan_bytes(int64_t size)
+    int64_t pc_scan_mask(pc_scan *scan, const char *flags, int64_t size)
+    void pc_nonzero(int64_t *coordinates, const pc_scan *scan, int ndim, const int64_t *shape)
+    bint pc_compress(const Layout *dense, const Layout *table, const pc_scan *scan, int ndim)
+    bint pc_expand(const Layout *table, const Layout *dense, const pc_scan *scan, int ndim)
+
+
+cdef extern from "index/select.h" nogil:
+    void pc_select(const Layout *dst, const Layout *condition, const Layout *x, const Layout *y)
+
+
+cdef extern from "Python.h":
+    PyThreadState *PyEval_SaveThread()
+    void PyEval_RestoreThread(PyThreadState *state)
+
+
+cdef extern from "math/loops.h" nogil:
+    bint pc_map(const Loop *loop, const Layout **operands)
+    Loop pc_half_loop(int op, int left, int right)
+    Loop pc_sign_loop(int dtype, bint negates)
+    Loop pc_lookup_loop(int dtype, const uint16_t *table)
+
+
+cdef extern from "math/reduce.h" nogil:
+    bint pc_reduce(const Reduction *how, const Layout *out, const Layout *source)
+
+
+cdef extern from "runtime/pool.h" nogil:
+    enum:
+        PC_MAX_THREADS
+
+    int pc_get_num_threads()
+    void pc_set_num_threads(int count)
+
+
+cdef extern from "runtime/isa.h" nogil:
+    enum:
+        PC_ISA_COUNT
+
+    const char *pc_isa_name(int isa)
+    bint pc_isa_supported(int isa)
+    int pc_get_isa()
+    void pc_set_isa(int isa)
+
+
+cdef enum:
+    # Shorter work keeps the GIL: winning it back from a busy thread takes up to 5 ms.
+    NOGIL_BYTES = 128 * 1024
+
+
+cdef int running = 0  # kernels that have released the GIL
+
+
+cdef inline PyThreadState *release_gil(int64_t nbytes) noexcept:
+    """Lets other threads run if the work is long. Only C may be called until `regain_gil`."""
+    global running
+    if nbytes < NOGIL_BYTES:
+        return NULL
+    running += 1
+    return PyEval_SaveThread()
+
+
+cdef inline void regain_gil(PyThreadState *state) noexcept:
+    global running
+    if state != NULL:
+        PyEval_RestoreThread(state)
+        running -= 1
+
+
+def kernel_is_running():
+    """Whether another thread is in a kernel now."""
+    return running > 0
+
+
+cdef int settled_layouts(Layout *layouts, tuple tensors) except -1:
+    cdef Py_ssize_t position
+    for position in range(len(tensors)):
+        settle((<Strided>tensors[position]).storage)
+        layouts[position] = (<Strided>tensors[position]).layout
+    return len(tensors)
+
+
+cdef inline const pc_scan *bits_of(MaskScan scan) noexcept:
+    return <const pc_scan *>(<Storage>scan.state).data
+
+
+cdef class CpuBackend(Backend):
+    """Serves every tensor in host memory."""
+
+    cpdef Storage allocate(self, int64_t nbytes, bint zeroed):
+        return allocate_cpu(nbytes, zeroed)
+
+    cpdef copy(self, Strided target, Strided source):
+        settle(target.storage)
+        settle(source.storage)
+        cdef PyThreadState *state = release_gil(nbytes_of(&target.layout))
+        pc_copy(&target.layout, &source.layout)
+        regain_gil(state)
+
+    cpdef concat(self, Strided target, tuple pieces, int axis):
+        cdef Py_ssize_t position, count = len(pieces)
+        cdef PyThreadState *state
+        cdef Layout *layouts = <Layout *>PyMem_Malloc(count * sizeof(Layout))
+        if layouts == NULL:
+            raise MemoryError()
+        try:
+            settle(target.storage)
+            for position in range(count):
+                settle((<Strided>pieces[position]).storage)
+                layouts[position] = (<Strided>pieces[position]).layout
+            state = release_gil(nbytes_of(&target.layout))
+            pc_concat(&target.layout, layouts, count, axis)
+            regain_gil(state)
+        finally:
+            PyMem_Free(layouts)
+
+    cpdef bint gather(self, Strided target, Strided source, tuple indices, int axis) except -1:
+        cdef Layout layouts[64]
+        cdef int count = settled_layouts(layouts, indices)
+        settle(source.storage)
+        cdef PyThreadState *state = release_gil(nbytes_of(&target.layout))
+        cdef bint in_range = pc_gather(&target.layout, &source.layout, layouts, count, axis)
+        regain_gil(state)
+        return in_range
+
+    cpdef bint scatter(self, Strided target, Strided source, tuple indices, int axis, bint add) except -1:
+        cdef Layout layouts[64]
+        cdef int count = settled_layouts(layouts, indices)
+        settle(target.storage)
+        settle(source.storage)
+        cdef PyThreadState *state = release_gil(nbytes_of(&source.layout))
+        cdef bint in_range = pc_scatter(&target.layout, &source.layout, layouts, count, axis, add)
+        regain_gil(state)
+        return in_range
+
+    cpdef MaskScan scan_mask(self, Strided mask):
+        cdef Scratch scratch
+        cdef Strided flags = mask
+        cdef Storage storage
+        cdef int64_t size = size_of(&mask.layout)
+        settle(mask.storage)
+        if not is_contiguous(&mask.layout, False):
+            storage = allocate_cpu(pack_strides(copy_layout(&scratch, &mask.layout)), False)
+            scratch.layout.data = storage.data
+            flags = make(storage, &scratch.layout)
+            self.copy(flags, mask)
+        storage = allocate_cpu(pc_scan_bytes(size), False)
+        cdef PyThreadState *state = release_gil(size)
+        cdef int64_t count = pc_scan_mask(<pc_scan *>storage.data, flags.layout.data, size)
+        regain_gil(state)
+        return MaskScan.__new__(MaskScan, mask, count, storage)
+
+    cpdef nonzero(self, Strided target, MaskScan scan):
+        cdef const pc_scan *bits = bits_of(scan)
+        cdef const Layout *mask = &scan.mask.layout
+        cdef PyThreadState *state = release_gil(nbytes_of(&target.layout))
+        pc_nonzero(<int64_t *>target.layout.data, bits, mask.ndim, mask.shape)
+        regain_gil(state)
+
+    cpdef compress(self, Strided target, Strided source, MaskScan scan, int axis):
+        cdef const pc_scan *bits = bits_of(scan)
+        cdef int ndim = scan.mask.layout.ndim
+        settle(source.storage)
+        cdef PyThreadState *state = release_gil(nbytes_of(&target.layout))
+        cdef bint done = axis == 0 and pc_compress(&target.layout, &source.layout, bits, ndim)
+        regain_gil(state)
+        if not done:
+            Backend.compress(self, target, source, scan, axis)
+
+    cpdef expand(self, Strided target, Strided source, MaskScan scan, int axis):
+        cdef const pc_scan *bits = bits_of(scan)
+        cdef int ndim = scan.mask.layout.ndim
+        settle(target.storage)
+        settle(source.storage)
+        cdef PyThreadState *state = release_gil(nbytes_of(&source.layout))
+        cdef bint done = axis == 0 and pc_expand(&target.layout, &source.layout, bits, ndim)
+        regain_gil(state)
+        if not done:
+            Backend.expand(self, target, source, scan, axis)
+
+    cpdef select(self, Strided target, Strided condition, Strided x, Strided y):
+        settle(condition.storage)
+        settle(x.storage)
+        settle(y.storage)
+        cdef PyThreadState *state = release_gil(nbytes_of(&target.layout))
+        pc_select(&target.layout, &condition.layout, &x.layout, &y.layout)
+        regain_gil(state)
+
+
+register_loader(CPUPlace, lambda place: CpuBackend())
+
+
+cdef int run_map(const Loop *loop, const Layout **operands) except -1:
+    cdef int64_t nbytes = max(nbytes_of(operands[0]), nbytes_of(operands[loop.inputs]))
+    cdef PyThreadState *state = release_gil(min(nbytes, NOGIL_BYTES) * loop.cost)
+    cdef bint done = pc_map(loop, operands)
+    regain_gil(state)
+    if not done:
+        raise MemoryError()
+    return 0
+
+
+cdef int run_reduction(const Reduction *how, const Layout *out, const Layout *source) except -1:
+    cdef PyThreadState *state = release_gil(nbytes_of(source))
+    cdef bint done = pc_reduce(how, out, source)
+    regain_gil(state)
+    if not done:
+        raise MemoryError()
+    return 0
+
+
+cdef Loop half_loop(int op, int left, int right) noexcept:
+    return pc_half_loop(op, left, right)
+
+
+cdef Loop sign_loop(int dtype, bint negates) noexcept:
+    return pc_sign_loop(dtype, negates)
+
+
+cdef Loop lookup_loop(int dtype, const uint16_t *table) noexcept:
+    return pc_lookup_loop(dtype, table)
+
+
+def get_num_threads():
+    """The most threads that one call uses, the caller included."""
+    return pc_get_num_threads()
+
+
+def set_num_threads(count):
+    """Sets the most threads that one call uses, the caller included."""
+    cdef Py_ssize_t threads = PyNumber_AsSsize_t(count, ValueError)
+    if not 1 <= threads <= PC_MAX_THREADS:
+        raise ValueError(f"the number of threads must be from 1 to {<int>PC_MAX_THREADS}, got {threads}")
+    pc_set_num_threads(threads)
+
+
+cdef dict supported():
+    return {pc_isa_name(isa).decode(): isa for isa in range(<int>PC_ISA_COUNT) if pc_isa_supported(isa)}
+
+
+def supported_isas():
+    """The instruction sets that this build can use on this CPU."""
+    return tuple(supported())
+
+
+def get_isa():
+    """The instruction set in use."""
+    return pc_isa_name(pc_get_isa()).decode()
+
+
+def set_isa(name):
+    """Forces an instruction set."""
+    if name not in supported():
+        raise ValueError(f"this machine has no instruction set {name!r}; it has {', '.join(supported())}")
+    pc_set_isa(supported()[name])

@@ -1,0 +1,1 @@
+"""The ways in and out: conversion, export, DLPack and text."""

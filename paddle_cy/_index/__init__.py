@@ -1,0 +1,1 @@
+"""Keys: basic and advanced, gather and scatter."""

@@ -1,0 +1,250 @@
+"""A NumPy call that no op answers: NumPy runs it on views, and its results become tensors."""
+
+from __future__ import annotations
+
+import inspect
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from itertools import permutations
+from typing import Any
+
+import numpy as np
+
+from paddle_cy._array import _dtype, _movement
+from paddle_cy._exchange import _convert
+from paddle_cy._exchange._export import host_view, to_numpy
+from paddle_cy._numpy.arguments import PLAIN_ARRAYS, SEQUENCES, is_array, is_our_dtype, leaves, needs_ops
+from paddle_cy._place import CPU
+from paddle_cy._registry import ask_guard
+from paddle_cy._tensor import Tensor
+from paddle_cy._typing import DType
+from paddle_cy.ops.operands import FLOAT32, FLOAT64, NUMBERS, is_half, is_inexact
+
+
+def words(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+# Functions that store values in their first parameter: its name, and the name of the values.
+_STORES = {
+    "copyto": ("dst", "src"),
+    "fill_diagonal": ("a", "val"),
+    "place": ("arr", "vals"),
+    "put": ("a", "v"),
+    "put_along_axis": ("arr", "values"),
+    "putmask": ("a", "values"),
+    "assign_fields_by_name": ("dst", "src"),
+    "recursive_fill_fields": ("output", "input"),
+}
+
+# These see 16-bit floats as they are: they move or show elements, or depend on the format itself.
+_EXACT = frozenset(_STORES).union(
+    words("""
+    array asarray asanyarray ascontiguousarray asfortranarray require astype copy frombuffer fromfile fromiter
+    fromstring empty zeros ones full eye identity tri empty_like zeros_like ones_like full_like
+    atleast_1d atleast_2d atleast_3d broadcast_arrays broadcast_to diag diagflat diagonal expand_dims flip
+    fliplr flipud imag ix_ matrix_transpose meshgrid moveaxis ravel real real_if_close reshape rollaxis rot90
+    sliding_window_view squeeze swapaxes transpose trim_zeros unstack array_split dsplit hsplit split vsplit
+    compress delete extract insert repeat resize roll take take_along_axis tile tril triu
+    array2string array_repr array_str save savez savez_compressed
+    can_cast min_scalar_type result_type nextafter spacing unstructured_to_structured repack_fields
+    """)
+)
+
+# The integers that these take are positions or exponents, and play no part in promotion.
+_UNPROMOTED_INTEGERS = frozenset({"choose", "ldexp", "pad", "partition"})
+
+# These compare their first two arguments, so a Python number is first rounded to the other's 16-bit float.
+_COMPARISONS = frozenset(words("equal not_equal less less_equal greater greater_equal isclose allclose"))
+
+# Older NumPy releases publish no signatures for their C functions.
+_C_PARAMETERS = {
+    "concatenate": words("arrays axis out"),
+    "copyto": words("dst src casting where"),
+    "dot": words("a b out"),
+    "putmask": words("a mask values"),
+}
+
+
+@cache
+def _positions(function: Callable[..., Any]) -> dict[str, int]:
+    """Where each parameter stands when it is given by position."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+        names = tuple(each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD)
+    except ValueError:
+        names = _C_PARAMETERS.get(function.__name__, ())
+    return {name: position for position, name in enumerate(names)}
+
+
+def rebuilt(value: Any, change: Callable[[Any], Any]) -> Any:
+    """`value` with `change` applied to all that its nested sequences hold. Named tuples stay named."""
+    if not isinstance(value, SEQUENCES):
+        return change(value)
+    if NUMBERS.issuperset(map(type, value)):
+        return value
+    items = [rebuilt(each, change) for each in value]
+    return items if isinstance(value, list | deque) else getattr(type(value), "_make", tuple)(items)
+
+
+def _is_typed(value: Any) -> bool:
+    return isinstance(value, Tensor | np.ndarray | np.generic) and is_our_dtype(value.dtype)
+
+
+def _is_floating(value: Any) -> bool:
+    if _is_typed(value):
+        return is_inexact(value.dtype)
+    if isinstance(value, np.ndarray | np.generic):
+        return value.dtype.kind in "fcOV"
+    return isinstance(value, float | complex | np.poly1d)
+
+
+class _Call:
+    """One call's passage to NumPy and back."""
+
+    def __init__(self, written: Sequence[Any], wide: DType | None, narrow: DType | None) -> None:
+        self.written = written
+        self.wide = wide  # what a 16-bit destination is held in meanwhile, or None if nothing is widened
+        self.narrow = narrow  # what float32 results are rounded to
+        self.arrays: dict[int, Any] = {}  # by the id of an argument, what NumPy gets in its place
+        self.given: dict[int, Any] = {id(each): each for each in written}  # the other way round
+        self.viewed: dict[int, Tensor] = {}  # by the id of an export, its tensor
+
+    def to_array(self, value: Any) -> Any:
+        if id(value) in self.arrays:
+            return self.arrays[id(value)]
+        writes = any(value is each for each in self.written)
+        if self.wide is not None and _is_typed(value) and is_half(value.dtype):
+            if not is_array(value):
+                return value if writes else value.astype(FLOAT32)
+            array = host_view(
+                _movement.copy(_convert.as_tensor(value), self.wide if writes else FLOAT32, CPU)
+            )
+        elif isinstance(value, Tensor):
+            # A counted export, since a callback or a result that stays NumPy's may keep it.
+            array = host_view(value) if writes else to_numpy(value, None)
+            self.viewed[id(array)] = value
+        else:
+            return value
+        self.arrays[id(value)], self.given[id(array)] = array, value
+        return array
+
+    def write_back(self) -> None:
+        for target in self.written:
+            array = self.arrays.get(id(target))
+            if array is not None and id(array) not in self.viewed:
+                _movement.assign(_convert.as_tensor(target), _convert.from_numpy(array))
+
+    def to_tensor(self, result: Any) -> Any:
+        original = self.given.get(id(result))
+        if isinstance(original, Tensor) or any(original is each for each in self.written):
+            return original
+        if not _is_typed(result) or isinstance(result, Tensor):
+            return result
+        rounds = self.narrow is not None and result.dtype == FLOAT32
+        if isinstance(result, np.generic):
+            tensor = _convert.adopt(result)
+        elif type(result) not in PLAIN_ARRAYS:
+            return result.astype(self.narrow) if rounds else result
+        else:
+            base = result
+            while base is not None and id(base) not in self.viewed:
+                base = getattr(base, "base", None)
+            if base is not None:
+                return _convert.adopt_view(result, self.viewed[id(base)])
+            tensor = _convert.from_numpy(result)
+        return _movement.copy(tensor, self.narrow) if rounds else tensor
+
+
+def _narrow_dtype(name: str, inputs: Iterable[Any]) -> DType | None:
+    """The 16-bit float that the inputs promote to, if they do.
+
+    Wider integers are left out: where they take part the result is float64, which is never rounded.
+    """
+    widest = 1 if name in _UNPROMOTED_INTEGERS else 2
+    dtypes = {each.dtype for each in inputs if is_inexact(each.dtype) or each.dtype.itemsize <= widest}
+    return common if dtypes and is_half(common := _dtype.promote(*dtypes)) else None
+
+
+def _with_rounded_number(call: dict[Any, Any]) -> dict[Any, Any]:
+    for own, other in permutations([key for key in (0, 1, "a", "b") if key in call], 2):
+        if type(call.get(own)) in (int, float) and is_array(call.get(other)) and is_half(call[other].dtype):
+            return {**call, own: _rounded(call[own], call[other].dtype).item()}
+    return call
+
+
+def run_on_views(
+    name: str, function: Callable[..., Any], call: dict[Any, Any], written: Sequence[Any], dtype_key: Any
+) -> Any:
+    """Runs `function` on `call`, whose keys are positions and keywords. It writes to the arrays `written`."""
+    values = list(leaves(call.values()))
+    tensors = tuple(each for each in values if isinstance(each, Tensor))
+    for tensor in tensors:
+        if not tensor._storage.on_host:
+            raise TypeError(f"NumPy's {name} cannot run on {tensor.place!r}; call .cpu() first")
+    written = [each for each in written if isinstance(each, Tensor | np.ndarray)]
+    for target in written:
+        if not target.flags.writeable:
+            raise ValueError(f"the destination of {name}, of shape {target.shape}, is read-only")
+    targets = tuple(each for each in written if isinstance(each, Tensor))
+    ask_guard(name, tensors, targets, None)
+
+    wide = narrow = None
+    if name not in _EXACT:
+        inputs = [each for each in values if _is_typed(each)]
+        wide = FLOAT64 if any(each.dtype == FLOAT64 for each in inputs) else FLOAT32
+        if name in _COMPARISONS:
+            call = _with_rounded_number(call)
+        dtype = call.get(dtype_key)
+        if dtype is None:
+            narrow = _narrow_dtype(name, inputs) if call.get("signature") is None else None
+        elif is_our_dtype(dtype) and is_half(_dtype.as_dtype(dtype)):
+            narrow, call = _dtype.as_dtype(dtype), {**call, dtype_key: FLOAT32}
+    passage = _Call(written, wide, narrow)
+    arrays = {key: rebuilt(value, passage.to_array) for key, value in call.items()}
+    try:
+        result = function(*[arrays.pop(key) for key in call if type(key) is int], **arrays)
+    finally:
+        for tensor in targets:
+            tensor._storage.version += 1
+    passage.write_back()
+    result = rebuilt(result, passage.to_tensor)
+    ask_guard(name, tensors, targets, any(map(_is_floating, leaves((result, written)))))
+    return result
+
+
+def run_function(function: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
+    """The fallback of `__array_function__`."""
+    name, positions = function.__name__, _positions(function)
+    call: dict[Any, Any] = {**dict(enumerate(arguments)), **keywords}
+
+    def key(parameter: str) -> Any:
+        return positions[parameter] if positions.get(parameter) in call else parameter
+
+    written = list(leaves([call.get(key("out"))]))
+    if name in _STORES:
+        target, values = map(key, _STORES[name])
+        written.append(call[target])
+        if name == "put":
+            _check_positions(call[key("ind")], np.size(call[target]), call.get(key("mode"), "raise"))
+        if is_array(call[target]) and is_half(call[target].dtype):
+            call[values] = _rounded(call[values], call[target].dtype)
+    elif name == "nan_to_num" and not call.get(key("copy"), True):
+        written.append(call[key("x")])
+    elif key("overwrite_input") in call:
+        call[key("overwrite_input")] = False  # only a permission, and a tensor's writes must be counted
+    # Skipping the dispatcher ends the recursion for tensors inside containers that we do not open.
+    return run_on_views(name, getattr(function, "__wrapped__", function), call, written, key("dtype"))
+
+
+def _check_positions(positions: Any, size: int, mode: str) -> None:
+    """`put` would stop at a bad position with the earlier ones written."""
+    flat = np.asarray(positions, np.intp)
+    if mode == "raise" and (outside := flat[(flat < -size) | (flat >= size)]).size:
+        raise IndexError(f"index {outside[0]} is out of bounds for a tensor of size {size}")
+
+
+def _rounded(values: Any, dtype: DType) -> Any:
+    """Values to be stored in a 16-bit float, by our single rounding."""
+    return values if needs_ops(values) else _convert.convert(values, dtype, CPU, None)

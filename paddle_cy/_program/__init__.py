@@ -1,0 +1,1 @@
+"""Programs: how they are recorded, and the plan that replays one."""

@@ -1,4 +1,0 @@
-from paddle_cy._strided cimport Strided
-
-
-cdef Strided try_reduction(str name, Strided x, object axis, object keepdims)
