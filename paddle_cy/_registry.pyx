@@ -13,7 +13,7 @@ OPS = {}
 FUNCTIONS = functions = {}
 
 cdef object hook = None
-cdef object guard = None
+cdef object fallback_check = None
 
 
 cpdef bint any_traced(tuple operands) noexcept:
@@ -96,17 +96,17 @@ def register(function):
     return function
 
 
-def set_guard(function):
-    """Installs `function(name, tensors, written, floating)`, and returns the guard that it replaces.
+def set_fallback_check(function):
+    """Installs `function(name, tensors, written, floating)`, and returns the check that it replaces.
 
     It can raise to refuse a NumPy function that has no op and was given a traced tensor. It is called before
     NumPy reads or writes anything, with `floating=None`, and then with whether any result is floating.
     """
-    global guard
-    replaced, guard = guard, function
+    global fallback_check
+    replaced, fallback_check = fallback_check, function
     return replaced
 
 
-def ask_guard(str name, tuple tensors, tuple written, floating):
-    if guard is not None and any_traced(tensors):
-        guard(name, tensors, written, floating)
+def check_fallback(str name, tuple tensors, tuple written, floating):
+    if fallback_check is not None and any_traced(tensors):
+        fallback_check(name, tensors, written, floating)

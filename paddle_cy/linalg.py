@@ -31,7 +31,7 @@ from paddle_cy.ops.operands import (
     sorted_axes,
 )
 from paddle_cy.ops.products import matmul, tensordot, vecdot
-from paddle_cy.ops.reductions import count_nonzero, reduced_shape, root_of
+from paddle_cy.ops.reductions import count_nonzero, norm_root, reduced_shape
 from paddle_cy.ops.views import matrix_transpose, moveaxis, unstack
 
 __all__ = [
@@ -161,7 +161,7 @@ def _decompose_norm(x: Tensor, axis: Axes | None = None, keepdims: bool = False,
         length = (sizes if ord else sizes != 0).sum(axis, keepdims=keepdims)
     else:
         total = (sizes**ord).sum(axis, keepdims=keepdims)
-        length = root_of(total, lambda power: power ** (1 / ord)) if ord > 0 else total ** (1 / ord)
+        length = norm_root(total, lambda power: power ** (1 / ord)) if ord > 0 else total ** (1 / ord)
     return astype(length, _infer_norm(x).dtype, copy=False)
 
 

@@ -16,7 +16,7 @@ from paddle_cy._exchange import _convert
 from paddle_cy._exchange._export import host_view, to_numpy
 from paddle_cy._numpy.arguments import PLAIN_ARRAYS, SEQUENCES, is_array, is_our_dtype, leaves, needs_ops
 from paddle_cy._place import CPU
-from paddle_cy._registry import ask_guard
+from paddle_cy._registry import check_fallback
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import DType
 from paddle_cy.ops.operands import FLOAT32, FLOAT64, NUMBERS, is_half, is_inexact
@@ -188,7 +188,7 @@ def run_on_views(
         if not target.flags.writeable:
             raise ValueError(f"the destination of {name}, of shape {target.shape}, is read-only")
     targets = tuple(each for each in written if isinstance(each, Tensor))
-    ask_guard(name, tensors, targets, None)
+    check_fallback(name, tensors, targets, None)
 
     wide = narrow = None
     if name not in _EXACT:
@@ -210,7 +210,7 @@ def run_on_views(
             tensor._storage.version += 1
     passage.write_back()
     result = rebuilt(result, passage.to_tensor)
-    ask_guard(name, tensors, targets, any(map(_is_floating, leaves((result, written)))))
+    check_fallback(name, tensors, targets, any(map(_is_floating, leaves((result, written)))))
     return result
 
 

@@ -150,6 +150,19 @@ _SHARED_MEMORY = (
 )
 
 
+class _OffOutside:
+    """The gradient mode of a trace that began under `no_grad`: off, but not by the traced code's choice.
+
+    A `no_grad` inside the trace replaces it, and only that one belongs in the program.
+    """
+
+    def __bool__(self) -> bool:
+        return False
+
+
+OFF_OUTSIDE: Any = _OffOutside()
+
+
 class SealedRecording(Recording):
     """The recording of one call, in which only inputs, parameters, buffers and random values can vary.
 
@@ -229,9 +242,10 @@ class SealedRecording(Recording):
             return False
         if not self._follows(operand):
             return False
-        # Whether a parameter is frozen is for each run to see. `TracedLayer` tells why False and not 0.
+        # Whether a parameter is frozen is for each run to see.
         frozen = history.is_stopped(operand) and self._cell_of(operand).value is not None
-        return grad_enabled.get() is False or (frozen and not is_persistent(operand))
+        mode = grad_enabled.get()
+        return (not mode and mode is not OFF_OUTSIDE) or (frozen and not is_persistent(operand))
 
     def _made(self, tensor: Tensor, variable: Variable) -> None:
         self._seal(tensor)

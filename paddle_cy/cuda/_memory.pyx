@@ -1,4 +1,4 @@
-"""Device and pinned storage, the caches behind it, and the guard around a CUDA context.
+"""Device and pinned storage, the caches behind it, and the way into a CUDA context.
 
 This is Cython for more than speed: no signal handler or other thread can run in the middle of these methods.
 """

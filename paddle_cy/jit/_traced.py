@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import Any, Self
 
 from paddle_cy._exchange._convert import as_tensor
-from paddle_cy._program.capture import Capture, SealedRecording
+from paddle_cy._program.capture import OFF_OUTSIDE, Capture, SealedRecording
 from paddle_cy._program.plan import Plan
 from paddle_cy._program.program import Program, Variable, describe
 from paddle_cy._tensor import Tensor
@@ -115,8 +115,7 @@ def _capture(layer: Callable[..., Any], inputs: list[Tensor]) -> tuple[Any, Repl
     capture = Capture(recording)
     try:
         feeds = [recording.add_input(each, f"input_{position}") for position, each in enumerate(copies)]
-        # 0 is as false as False, but lets a `no_grad` inside the layer show when there is one outside too.
-        with Scope(lambda: {observer: capture, grad_enabled: grad_enabled.get() or 0}):
+        with Scope(lambda: {observer: capture, grad_enabled: grad_enabled.get() or OFF_OUTSIDE}):
             returned = layer(*copies)
         returned, fetches = _results(recording, returned)
     finally:

@@ -172,14 +172,14 @@ def _decompose_var(x: Tensor, **attrs: Any) -> Tensor:
     return astype(_wide_variance(x, **attrs), _spread_dtype(x.dtype), copy=False)
 
 
-def root_of(total: Tensor, root: Callable[[Tensor], Tensor]) -> Tensor:
+def norm_root(total: Tensor, root: Callable[[Tensor], Tensor]) -> Tensor:
     """The last step of a norm. Its gradient at zero is 0, as that of `abs` is, and not NaN."""
     zero = total == 0
     return selection.where(zero, 0, root(selection.where(zero, 1, total)))
 
 
 def _decompose_std(x: Tensor, **attrs: Any) -> Tensor:
-    return astype(root_of(_wide_variance(x, **attrs), elementwise.sqrt), _spread_dtype(x.dtype), copy=False)
+    return astype(norm_root(_wide_variance(x, **attrs), elementwise.sqrt), _spread_dtype(x.dtype), copy=False)
 
 
 def _decompose_prod(

@@ -68,7 +68,7 @@ def destinations(inputs: Slots, outputs: Slots | None, inplace_map: Mapping[str,
     return targets
 
 
-def deliver(name: str, results: list[Any], targets: list[Any], cuts: bool) -> None:
+def write_outputs(name: str, results: list[Any], targets: list[Any], cuts: bool) -> None:
     """With `cuts`, the results have no history, and what they overwrite must lose its own."""
     if [(each.shape, each.dtype) for each in targets] != [(each.shape, each.dtype) for each in results]:
         made, given = ([f"{each.dtype}{list(each.shape)}" for each in side] for side in (results, targets))

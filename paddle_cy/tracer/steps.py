@@ -141,7 +141,7 @@ def _unrecorded(op: Op, result: Any) -> Any:
     return result
 
 
-def guard_fallback(
+def refuse_fallback(
     name: str, tensors: tuple[Tensor, ...], written: tuple[Tensor, ...], floating: bool | None
 ) -> None:
     """Refuses a NumPy function with no op of ours where it would drop a gradient."""

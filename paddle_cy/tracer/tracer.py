@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from paddle_cy._array._backend import backend_for
 from paddle_cy._place import Place, PlaceLike, as_place, expected_place
-from paddle_cy._registry import FUNCTIONS, OPS, Mode, Op, set_guard, set_hook
+from paddle_cy._registry import FUNCTIONS, OPS, Mode, Op, set_fallback_check, set_hook
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer import history, steps
 from paddle_cy.tracer.autocast import AmpLevel, Policy, as_level, autocast_policy
@@ -72,7 +72,7 @@ class Tracer:
         into `outputs`, or the input that `inplace_map` names. A `place` moves the operands there first.
         With a `block`, the op is also written there.
         """
-        from paddle_cy.tracer.slots import call_by_name, deliver, destinations, flatten
+        from paddle_cy.tracer.slots import call_by_name, destinations, flatten, write_outputs
 
         operands, attrs = flatten(inputs), dict(attrs or {})
         targets = destinations(inputs, outputs, inplace_map)
@@ -98,7 +98,7 @@ class Tracer:
             )
             results = listed(operands[0] if result is None else result)
             if targets:
-                deliver(type, results, targets, cuts)
+                write_outputs(type, results, targets, cuts)
         return {"Out": targets or results}
 
     def py_trace(self, layer: Any, inputs: Sequence[Tensor], stop_gradient: bool = False) -> list[Tensor]:
@@ -243,4 +243,4 @@ def _hook(op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
 
 
 set_hook(_hook)
-set_guard(steps.guard_fallback)
+set_fallback_check(steps.refuse_fallback)

@@ -1,4 +1,4 @@
-"""What dispatch promises beyond values: rounding, sharing, writes, other array types and the guard."""
+"""What dispatch promises beyond values: rounding, sharing, writes, other array types and the fallback check."""
 
 import collections
 import io
@@ -223,18 +223,20 @@ def test_a_subclass_of_tensor_is_ours():
 
 @pytest.fixture
 def trace():
-    """What a tracer would see: the names of ops, and the guard's calls."""
+    """What a tracer would see: the names of ops, and the fallback check's calls."""
     seen = []
     hook = _registry.set_hook(lambda op, inputs, attrs: seen.append(op.name) or op.run(inputs, attrs))
-    guard = _registry.set_guard(lambda name, *rest: seen.append((name, *map(len, rest[:2]), rest[2])))
+    check = _registry.set_fallback_check(
+        lambda name, *rest: seen.append((name, *map(len, rest[:2]), rest[2]))
+    )
     live = _registry.Mode()
     yield seen
     del live
     _registry.set_hook(hook)
-    _registry.set_guard(guard)
+    _registry.set_fallback_check(check)
 
 
-def test_the_guard_is_asked_before_and_after_a_fallback(trace):
+def test_the_fallback_check_is_asked_before_and_after_a_fallback(trace):
     tensor = pc.from_numpy(np.ones(2))
     np.fmax(tensor, tensor)
     np.flatnonzero(tensor)
@@ -246,12 +248,12 @@ def test_the_guard_is_asked_before_and_after_a_fallback(trace):
     ]
 
 
-def test_a_refusal_by_the_guard_comes_before_the_write(trace):
+def test_a_refusal_by_the_fallback_check_comes_before_the_write(trace):
     def refuse(name, tensors, written, floating):
         raise RuntimeError(name)
 
     tensor = pc.zeros(2)
-    _registry.set_guard(refuse)
+    _registry.set_fallback_check(refuse)
     with pytest.raises(RuntimeError, match="exp2"):
         np.exp2(tensor, out=tensor)
     assert tensor.tolist() == [0, 0]
@@ -266,7 +268,7 @@ def test_a_refusal_by_the_guard_comes_before_the_write(trace):
     nanmean(x) diag(x[0]) einsum('ii',x) clip(x,0,1) fft.fft(x) array_split(x,2) sort(x) pad(x,1) kron(x,x)
     rot90(x) asarray(x,like=x) exp(x,dtype='float32')""".split(),  # noqa: SIM905
 )
-def test_ops_and_shapes_never_trip_the_guard(call, trace):
+def test_ops_and_shapes_never_trip_the_fallback_check(call, trace):
     eval(f"np.{call}", {"np": np, "x": pc.from_numpy(np.eye(2))})
     assert [each for each in trace if not isinstance(each, str)] == []
 

@@ -81,11 +81,11 @@ def mode(request):
         yield
         return
     hook = _registry.set_hook(lambda op, inputs, attrs: op.run(inputs, attrs))
-    guard, live = _registry.set_guard(None), _registry.Mode()
+    guard, live = _registry.set_fallback_check(None), _registry.Mode()
     yield
     del live
     _registry.set_hook(hook)
-    _registry.set_guard(guard)
+    _registry.set_fallback_check(guard)
 
 
 def failures(calls, dtype, must_run):
