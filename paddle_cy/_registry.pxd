@@ -15,6 +15,10 @@ cdef class Op:
     cdef public object derivative
     cdef readonly bint views
     cdef readonly bint writes
+    cdef readonly bint random
+    cdef readonly bint reshapes
+    cdef readonly bint invertible
+    cdef public bint identity
 
     cpdef object apply(self, tuple inputs, dict attrs)
     cpdef object run(self, tuple inputs, dict attrs)

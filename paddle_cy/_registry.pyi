@@ -29,6 +29,10 @@ class Op:
     derivative: Any
     views: bool
     writes: bool
+    random: bool
+    reshapes: bool
+    invertible: bool
+    identity: bool
     def __init__(
         self,
         name: str,
@@ -41,6 +45,10 @@ class Op:
         derivative: Any = None,
         views: bool = False,
         writes: bool = False,
+        random: bool = False,
+        reshapes: bool = False,
+        invertible: bool = False,
+        identity: bool = False,
     ) -> None: ...
     def __call__(self, *inputs: Any, **attrs: Any) -> Tensor: ...
     def apply(self, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Tensor: ...

@@ -33,16 +33,22 @@ cdef class Op:
     the same arguments as the call. `infer` reads only shapes and dtypes, and returns a Spec for each result.
     A composite op has `decompose`, the same result in other ops, which stands in for a missing kernel.
     With `views`, the result may share memory with the first operand; with `writes`, the op changes it.
+    A write through an `invertible` view can be put back into its operand, as it can through one that only
+    `reshapes`. An `identity` changes nothing when its result has its operand's shape and dtype. A `random` op
+    gives another result each time. `autocast` is "white", "black", None, or "exempt" from every cast.
     """
 
     def __init__(
         self, str name not None, *, infer, cpu, cuda=None, decompose=None, autocast=None, derivative=None,
-        bint views=False, bint writes=False,
+        bint views=False, bint writes=False, bint random=False, bint reshapes=False, bint invertible=False,
+        bint identity=False,
     ):
         if name in OPS:
             raise ValueError(f"an op named {name!r} is already registered")
         self.name, self.infer, self.cpu, self.cuda, self.decompose = name, infer, cpu, cuda, decompose
         self.autocast, self.derivative, self.views, self.writes = autocast, derivative, views, writes
+        self.random, self.identity = random, identity
+        self.reshapes, self.invertible = reshapes, invertible or reshapes
         OPS[name] = self
 
     def __repr__(self):

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from paddle_cy._program.persistence import is_persistent
-from paddle_cy._program.program import RANDOM, Block, Program, ProgramCell, Variable, describe
+from paddle_cy._program.program import Block, Program, ProgramCell, Variable, describe
 from paddle_cy._program.staging import with_masks_resolved
 from paddle_cy._registry import OPS, Op
 from paddle_cy._tensor import Tensor
@@ -235,7 +235,7 @@ class SealedRecording(Recording):
         return result
 
     def _skips(self, op: Op, tensors: list[Tensor]) -> bool:
-        return op.name not in RANDOM and not any(map(self._follows, tensors))
+        return not op.random and not any(map(self._follows, tensors))
 
     def _stops(self, op: Op, operand: Any) -> bool:
         if not isinstance(operand, Tensor) or operand.dtype.kind in "biu" or op.name == "detach":

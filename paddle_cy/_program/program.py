@@ -18,8 +18,6 @@ from paddle_cy.tracer.cells import ByIdentity, Cell
 from paddle_cy.tracer.observers import unobserved
 from paddle_cy.tracer.tape import State
 
-# The ops that give another result each time.
-RANDOM = frozenset({"rand", "randn", "dropout", "uniform_random_p", "normal_random_p"})
 _NO_HISTORY = State(False)  # of every Variable, which is marked as traced only to reach the hook
 
 
@@ -95,7 +93,7 @@ class Variable(Tensor):
     def is_contiguous(self) -> bool:
         """A Variable counts as C-ordered unless a view has rearranged it."""
         cuts = () if self._cell is None else self._cell.cuts()
-        return all(cut.op.name in ("reshape", "squeeze", "expand_dims", "detach") for cut in cuts)
+        return all(cut.op.reshapes or cut.op.name == "detach" for cut in cuts)
 
     def contiguous(self) -> Tensor:
         return self if self.is_contiguous() else self.copy()

@@ -7,7 +7,7 @@ from typing import Any
 
 from paddle_cy._index import _indexing
 from paddle_cy._program.persistence import is_persistent
-from paddle_cy._program.program import RANDOM, Block, ProgramCell, Variable, describe
+from paddle_cy._program.program import Block, ProgramCell, Variable, describe
 from paddle_cy._program.recipes import Recipes, append_recipe
 from paddle_cy._registry import OPERAND, OPS, Op
 from paddle_cy._tensor import Tensor
@@ -65,7 +65,7 @@ class Guard(Observer):
         self.block, self.recipes = block, Recipes()
 
     def see(self, op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
-        if (symbolic := Variable in map(type, inputs)) or op.name in RANDOM:
+        if (symbolic := Variable in map(type, inputs)) or op.random:
             token = observer.set(self)  # where `lift` looks for recipes
             try:
                 return stage(op, inputs, attrs, None if symbolic else self.block)

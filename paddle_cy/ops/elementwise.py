@@ -240,6 +240,7 @@ minimum = binary(
 )
 negative = unary("negative", "-x.", ufunc=np.negative, cuda="-a", partials=[lambda t: -t])
 positive = unary("positive", "+x, a copy.", ufunc=np.positive, cuda="a", partials=[lambda t: t])
+OPS["positive"].identity = True
 abs = unary(
     "abs",
     "The magnitude.",

@@ -114,6 +114,7 @@ _GETITEM = Op(
     cuda=_get_item,
     derivative=Linear(_transpose_getitem),
     views=True,
+    invertible=True,
 )
 _SETITEM = Op("setitem", infer=_infer_write, cpu=_set_item, cuda=_set_item, writes=True)
 # `setitem` on a copy. It is how a write appears in a gradient's history and in a program.

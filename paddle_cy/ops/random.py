@@ -63,7 +63,7 @@ def _random_op(name: str, draw: Callable[..., Any]) -> Op:
     def kernel(shape: tuple[int, ...], dtype: DType = FLOAT32, place: Place | None = None) -> Tensor:
         return host_result(draw(*_infer(shape, dtype)), dtype, as_place(place))
 
-    return Op(name, infer=_infer, cpu=kernel, cuda=kernel)
+    return Op(name, infer=_infer, cpu=kernel, cuda=kernel, random=True)
 
 
 _RAND, _RANDN = _random_op("rand", _uniform), _random_op("randn", _normal)

@@ -47,14 +47,14 @@ def phantom(x: Tensor) -> Tensor:
     return _views.broadcast_to(_movement.empty((), x.dtype, CPU, True), x.shape)
 
 
-def view_op(name: str, kernel: Callable[..., Tensor], transpose: Callable[..., Tensor]) -> Op:
+def view_op(name: str, kernel: Callable[..., Tensor], transpose: Callable[..., Tensor], **facts: Any) -> Op:
     """The record of a view. Its kernel serves every place, and on a phantom it is the shape rule too."""
 
     def infer(x: Tensor, **attrs: Any) -> Spec:
         result = kernel(phantom(x), **attrs)
         return Spec(result.shape, result.dtype)
 
-    return Op(name, infer=infer, cpu=kernel, cuda=kernel, derivative=Linear(transpose), views=True)
+    return Op(name, infer=infer, cpu=kernel, cuda=kernel, derivative=Linear(transpose), views=True, **facts)
 
 
 def _infer_view(x: Tensor, dtype: DTypeLike) -> Spec:
@@ -75,12 +75,14 @@ def _plain(axes: Axes | None) -> Any:
     return axes if axes is None or type(axes) is int else _layout.as_shape(axes)
 
 
-_RESHAPE = view_op("reshape", _views.reshape, _reshape_back)
-_TRANSPOSE = view_op("transpose", _views.transpose, _transpose_back)
-_SQUEEZE = view_op("squeeze", _views.squeeze, _reshape_back)
-_EXPAND_DIMS = view_op("expand_dims", _views.expand_dims, _reshape_back)
-_FLIP = view_op("flip", _views.flip, lambda grad, x, axis: grad.flip(axis))
-_BROADCAST_TO = view_op("broadcast_to", _views.broadcast_to, lambda grad, x, shape: reduce_like(grad, x))
+_RESHAPE = view_op("reshape", _views.reshape, _reshape_back, reshapes=True, identity=True)
+_TRANSPOSE = view_op("transpose", _views.transpose, _transpose_back, invertible=True)
+_SQUEEZE = view_op("squeeze", _views.squeeze, _reshape_back, reshapes=True, identity=True)
+_EXPAND_DIMS = view_op("expand_dims", _views.expand_dims, _reshape_back, reshapes=True)
+_FLIP = view_op("flip", _views.flip, lambda grad, x, axis: grad.flip(axis), invertible=True)
+_BROADCAST_TO = view_op(
+    "broadcast_to", _views.broadcast_to, lambda grad, x, shape: reduce_like(grad, x), identity=True
+)
 _DETACH = Op(
     "detach",
     infer=lambda x: Spec(x.shape, x.dtype),

@@ -88,6 +88,7 @@ def _borrowing(name: str, original: Op) -> Op:
         cuda=original.cuda,
         derivative=original.derivative,
         views=original.views,
+        random=original.random,
     )
 
 

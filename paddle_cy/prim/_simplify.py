@@ -8,7 +8,7 @@ from typing import Any
 
 from paddle_cy._array import _views
 from paddle_cy._program.plan import needed_ops
-from paddle_cy._program.program import RANDOM, Block, Operator
+from paddle_cy._program.program import Block, Operator
 from paddle_cy._tensor import Tensor
 from paddle_cy.ops.ufunc import Elementwise
 from paddle_cy.prim._primitives import STANDS_FOR
@@ -17,13 +17,8 @@ from paddle_cy.prim._transform import as_variables
 from paddle_cy.tracer.lists import listed
 from paddle_cy.tracer.observers import unobserved
 
-# These change nothing when their result has the shape and dtype of their operand.
-_IDENTITIES = frozenset({"astype", "copy", "reshape", "broadcast_to", "squeeze", "positive"})
-_NEUTRAL_ONE = {
-    "multiply": (0, 1),
-    "divide": (1,),
-    "pow": (1,),
-}  # where a 1 leaves the other operand as it is
+# The operands at which a 1 leaves the other as it is.
+_NEUTRAL_ONE = {"multiply": (0, 1), "divide": (1,), "pow": (1,)}
 _LARGEST_COMPARED = 1024  # bytes of a constant that is merged with its equals
 
 
@@ -81,9 +76,9 @@ class _Simplifier:
 
     def _passed_through(self, op: Operator) -> Any:
         """The operand that the op returns as it is, if there is one."""
-        name, operands, result = STANDS_FOR.get(op.type, op._record).name, op._operands, op._results[0]
-        found = None
-        if name in _IDENTITIES and op.attrs.get("place") is None:
+        original, operands, result = STANDS_FOR.get(op.type, op._record), op._operands, op._results[0]
+        name, found = original.name, None
+        if original.identity and op.attrs.get("place") is None:
             found = operands[0]
         elif name == "where" and (condition := self._number(operands[0])) is not None:
             found = operands[1 if condition else 2]
@@ -107,7 +102,7 @@ class _Simplifier:
         """The op on the earliest equals of its operands, or None if it is no longer needed."""
         operands = tuple(map(self._earliest, op._operands))
         op = Operator(op.block, op._record, operands, op._results, op.attrs)
-        if op.type in RANDOM:
+        if op._record.random:
             return op
         if (values := self._folded(op)) is not None:
             self.block._rewired.update(op.input_arg_names)

@@ -16,8 +16,6 @@ from paddle_cy.tracer.scope import Scope
 
 _FLOAT32 = _dtype.as_dtype("float32")
 _CASTABLE = frozenset(map(_dtype.NAMES.index, ("float16", "bfloat16", "float32")))
-# These compute nothing: a cast would change what the caller asked for by name.
-_EXEMPT = frozenset({"astype", "copy"})
 
 
 class AmpLevel(enum.Enum):
@@ -56,7 +54,7 @@ class Policy:
 
     def cast(self, op: Op, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
         """The operands as the op should get them. Promotion takes the other ops to their widest input."""
-        if op.views or op.writes or op.name in _EXEMPT:
+        if op.views or op.writes or op.autocast == "exempt":
             return inputs
         kind = "white" if op.name in self.white else "black" if op.name in self.black else op.autocast
         if kind is None and self.level is not AmpLevel.O2:

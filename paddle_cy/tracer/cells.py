@@ -11,9 +11,6 @@ from paddle_cy._registry import OPS, Op
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer.tape import Outline, outline_of
 
-_RESHAPES = ("reshape", "squeeze", "expand_dims")
-_INVERTIBLE = (*_RESHAPES, "getitem", "transpose", "flip")
-
 
 class Cut(NamedTuple):
     """How a view was made from its parent."""
@@ -69,11 +66,11 @@ class Cell:
         return found
 
     def is_writable(self) -> bool:
-        return all(cut.op.name in _INVERTIBLE for cut in self.cuts())
+        return all(cut.op.invertible for cut in self.cuts())
 
     def check_writable(self) -> None:
         for cut in self.cuts():
-            if cut.op.name not in _INVERTIBLE:
+            if not cut.op.invertible:
                 raise NotImplementedError(
                     f"cannot follow a write through the result of {cut.op.name}; write to a copy() of it"
                 )
@@ -98,7 +95,7 @@ class Cell:
         name, attrs = cut.op.name, cut.attrs
         if name == "getitem":
             return self.run(OPS["scatter"], (cut.parent.value, part, *cut.indices), attrs)
-        if name in _RESHAPES:
+        if cut.op.reshapes:
             return self.run(OPS["reshape"], (part,), {"shape": cut.parent.outline.shape, "copy": None})
         if name == "transpose" and (axes := attrs["axes"]):
             attrs = {"axes": tuple(sorted(range(len(axes)), key=lambda axis: axes[axis] % len(axes)))}

@@ -82,7 +82,7 @@ class _LinearDerivative:
 
 _LINEAR = Composite("linear", _linear, _linear_shape, autocast="white", derivative=_LinearDerivative())
 _EMBEDDING = Composite("embedding", _embedding, _embedding_shape, fits=any_real, leader=1, widens=False)
-_DROPOUT = Composite("dropout", _dropout)
+_DROPOUT = Composite("dropout", _dropout, random=True)
 
 
 @register
