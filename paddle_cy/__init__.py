@@ -1,5 +1,7 @@
 """A small tensor library that shares memory with NumPy and slices faster than it."""
 
+import sys as _sys
+from functools import partial as _partial
 from importlib import import_module as _import_module
 from types import ModuleType as _Module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
@@ -26,12 +28,12 @@ from paddle_cy._exchange._convert import from_numpy
 from paddle_cy._exchange._dlpack import from_dlpack
 from paddle_cy._place import CPUPlace, CUDAPinnedPlace, CUDAPlace, Place, PlaceUnavailableError, XPUPlace
 from paddle_cy.autograd import enable_grad, grad, is_grad_enabled, no_grad
+from paddle_cy.ops import inspection as _inspection
 from paddle_cy.ops import placement as _placement
 from paddle_cy.ops.creation import *
 from paddle_cy.ops.einsum import *
 from paddle_cy.ops.elementwise import *
 from paddle_cy.ops.inspection import *
-from paddle_cy.ops.inspection import API_VERSIONS as _API_VERSIONS
 from paddle_cy.ops.inspection import __array_namespace_info__
 from paddle_cy.ops.matrices import *
 from paddle_cy.ops.movement import *
@@ -45,6 +47,7 @@ from paddle_cy.ops.scans import *
 from paddle_cy.ops.selection import *
 from paddle_cy.ops.sorting import *
 from paddle_cy.ops.views import *
+from paddle_cy.tracer import catalog as _catalog
 
 bool = _dtype.as_dtype("bool")
 int8, int16, int32, int64 = map(_dtype.as_dtype, ("int8", "int16", "int32", "int64"))
@@ -53,7 +56,9 @@ float16, float32, float64 = map(_dtype.as_dtype, ("float16", "float32", "float64
 complex64, complex128 = map(_dtype.as_dtype, ("complex64", "complex128"))
 
 newaxis = None
-__array_api_version__ = _API_VERSIONS[-1]
+__array_api_version__ = _inspection.API_VERSIONS[-1]
+_inspection.namespace = _sys.modules[__name__]
+_catalog.loaders += [_partial(_import_module, f"{__name__}.{name}") for name in ("nn", "linalg", "fft")]
 
 _LAZY_MODULES = (
     "amp",

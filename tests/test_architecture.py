@@ -1,5 +1,6 @@
-"""Each floor of the package uses only the floors below it."""
+"""Each module uses only those below it, and no folder is a heap."""
 
+import graphlib
 import re
 from pathlib import Path
 
@@ -7,77 +8,97 @@ import pytest
 
 import paddle_cy as pc
 
-# Lowest first. A package is one floor.
-FLOORS = [
-    "_dtype",
-    "_place",
-    "_typing",
-    "_element",
-    "_layout",
-    "_storage",
-    "_strided",
-    "_registry",
-    "_backend",
-    "_cpu",
-    "_config",
-    "_movement",
-    "_views",
-    "_export",
-    "_dlpack",
-    "_convert",
-    "_advanced_key",
-    "_selection",
-    "_indexing",
-    "_arithmetic",
-    "_reduction",
-    "_erf",
-    "_flags",
-    "_format",
-    "cuda",
-    "_tensor",
-    "_pickling",
-    "core",
-    "tracer",
-    "ops",
-    "fft",
-    "linalg",
-    "_dispatch",
-    "autograd",
-    "io",
-    "nn",
-    "optimizer",
-    "amp",
-    "static",
-    "prim",
-    "jit",
-    "imperative",
-    "__init__",
-]
+# Lowest first. A module is on the floor that names it, or else on its package's. Among the modules of one
+# floor, any order will do, as long as there is one.
+FLOORS = """
+    _publishing _moved _typing _place _array _registry _cpu _config _exchange _index cuda _fusion
+    _tensor _pickling core tracer _program ops linalg fft _numpy
+    autograd io nn optimizer amp static prim jit imperative __init__
+""".split()  # noqa: SIM905
 PACKAGE = Path(pc.__file__).parent
 SOURCES = sorted(path for path in PACKAGE.rglob("*") if path.suffix in (".py", ".pyx", ".pxd"))
 
 
-def floors_used(text):
-    """Imports for the type checker alone don't count."""
-    text = re.sub(r"^if _?TYPE_CHECKING:\n(?:(?: .*)?\n)+", "", text, flags=re.M)
-    used = set(re.findall(r"^\s*(?:from|c?import) paddle_cy\.(\w+)", text, re.M))
-    for names in re.findall(r"^\s*from paddle_cy c?import (\([^)]*\)|.*)", text, re.M):
-        used |= {name.split()[0] for name in names.partition("#")[0].strip("() \n,").split(",")}
-    return used
+def name_of(source):
+    return ".".join(source.relative_to(PACKAGE).with_suffix("").parts)
 
 
-def test_the_reader_sees_every_form_of_import():
-    text = (
-        "from paddle_cy._a cimport x\nfrom paddle_cy import _b as b, _c\nif TYPE_CHECKING:\n"
-        "    from paddle_cy._d import x\ndef f():\n    import paddle_cy.e.f\n"
+MODULES = set(map(name_of, SOURCES))
+
+
+def floor_of(module):
+    named = [floor for floor in FLOORS if f"{module}.".startswith(f"{floor}.")]
+    assert named, f"give {module} its place in FLOORS"
+    return FLOORS.index(max(named, key=len))
+
+
+def module_at(path):
+    """The module that a dotted path, such as `paddle_cy.nn.Linear`, is or is taken from."""
+    parts = path.split(".")[1:]
+    heads = [parts[:length] for length in range(len(parts), -1, -1)]
+    return next(
+        name for head in heads for tail in ([], ["__init__"]) if (name := ".".join(head + tail)) in MODULES
     )
-    assert floors_used(text) == {"_a", "_b", "_c", "e"}
 
 
-@pytest.mark.parametrize("source", SOURCES, ids=lambda path: str(path.relative_to(PACKAGE)))
-def test_a_module_uses_only_lower_floors(source):
-    floor = source.relative_to(PACKAGE).parts[0].partition(".")[0]
-    assert floors_used(source.read_text()) <= set(FLOORS[: FLOORS.index(floor) + 1])
+def modules_used(text):
+    """By `import` and `cimport` at any depth, and by name. Any floor may have Tensor in its annotations."""
+    for_checker = r"^if _?TYPE_CHECKING:\n(?:(?: .*)?\n)+"
+    tensor = "from paddle_cy._tensor import Tensor\n"
+    text = re.sub(for_checker, lambda block: block[0].replace(tensor, "\n"), text, flags=re.M)
+    paths = re.findall(r"^\s*c?import (paddle_cy[\w.]*)", text, re.M)
+    for home, names in re.findall(r"^\s*from (paddle_cy[\w.]*) c?import (\([^)]*\)|.*)", text, re.M):
+        names = re.sub(r"#.*|[()]", "", names).split(",")
+        paths += [f"{home}.{name.split()[0]}" for name in names if name.strip()]
+    # A submodule's name counts wherever it stands, as it may reach `import_module` through a table.
+    paths += re.findall(r"""["'](paddle_cy\.[\w.]*)""", text)
+    paths += re.findall(r"""(?:import_module|__import__|modules)(?:\.get)?[(\[]["'](paddle_cy)["']""", text)
+    return set(map(module_at, paths))
+
+
+def uses():
+    """For each module, the others that it uses. A .pxd counts with its .pyx."""
+    found = {module: set() for module in MODULES}
+    for source in SOURCES:
+        text = source.read_text()
+        assert not re.search(r"^\s*from \.", text, re.M), f"{source} has a relative import"
+        found[name_of(source)] |= modules_used(text) - {name_of(source)}
+    return found
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("from paddle_cy._array._dtype cimport x", "_array._dtype"),
+        ("cimport paddle_cy._registry as registry", "_registry"),
+        ("from paddle_cy import (\n    fft as f,  # a, b\n    Tensor,\n)", "fft __init__"),
+        ("from paddle_cy.nn import Layer, functional", "nn.__init__ nn.functional.__init__"),
+        ("def f():\n    import paddle_cy.ops.views", "ops.views"),
+        ("if TYPE_CHECKING:\n    from paddle_cy._tensor import Tensor\n    import paddle_cy.core\n", "core"),
+        ("from paddle_cy._tensor import Tensor\n", "_tensor"),
+        ('LAZY = ["paddle_cy.linalg"]; sys.modules["paddle_cy"]', "linalg __init__"),
+        ('import_module(f"paddle_cy.{name}")', "__init__"),
+    ],
+)
+def test_the_reader_sees_every_form_of_import(text, expected):
+    assert modules_used(text) == set(expected.split())
+
+
+def test_a_module_uses_only_lower_floors():
+    pairs = [(module, used) for module, all_used in uses().items() for used in all_used]
+    assert sorted(pair for pair in pairs if floor_of(pair[0]) < floor_of(pair[1])) == []
+
+
+def test_no_modules_form_a_circle():
+    graphlib.TopologicalSorter(uses()).prepare()
+
+
+@pytest.mark.parametrize(
+    ("folder", "most"), [(PACKAGE, 20), (PACKAGE / "_kernels", 8), (Path(__file__).parent, 14)], ids=str
+)
+def test_few_files_lie_directly_in_a_folder(folder, most):
+    suffixes = (".py", ".pyx", ".pxd", ".pxi", ".pyi", ".c", ".h", ".txt", ".typed")
+    assert len([path for path in folder.iterdir() if path.suffix in suffixes]) <= most
 
 
 def test_the_kernels_know_nothing_of_python():

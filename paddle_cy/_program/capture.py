@@ -19,6 +19,7 @@ from paddle_cy.tracer.history import root_of
 from paddle_cy.tracer.lists import listed
 from paddle_cy.tracer.observers import Observer, observers
 from paddle_cy.tracer.tape import grad_enabled
+from paddle_cy.tracer.tracer import Tracer
 
 
 class Recording:
@@ -30,6 +31,15 @@ class Recording:
     def __init__(self, block: Block | None = None) -> None:
         self._root_block = block
         self.reset()
+
+    @staticmethod
+    def checked(block: object, what: str) -> Block:
+        if not isinstance(block, Block):
+            raise TypeError(f"{what} must be a program's Block, got {type(block).__name__}")
+        return block
+
+    def capture(self) -> Capture:
+        return Capture(self)
 
     def reset(self) -> None:
         """Forgets which tensor is which variable, and starts a new program unless there is a root block."""
@@ -289,3 +299,6 @@ class Capture(Observer):
                 "a program cannot capture a backward pass; use prim.grad on the program"
             )
         return False
+
+
+Tracer._recorder = Recording

@@ -13,11 +13,11 @@ from paddle_cy.ops.operands import is_inexact
 from paddle_cy.tracer import history
 from paddle_cy.tracer.engine import leaves_behind
 from paddle_cy.tracer.lists import in_form_of, listed
-from paddle_cy.tracer.observers import observer, tangent_levels
+from paddle_cy.tracer.observers import observer
 from paddle_cy.tracer.scope import Scope
 from paddle_cy.tracer.steps import stagers
 from paddle_cy.tracer.tangents import Level
-from paddle_cy.tracer.tape import grad_enabled
+from paddle_cy.tracer.tape import grad_enabled, tangent_levels
 
 _Function = Callable[..., Any]
 

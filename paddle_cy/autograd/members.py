@@ -11,8 +11,7 @@ from paddle_cy._tensor import Tensor, attach, method
 from paddle_cy._typing import ArrayLike
 from paddle_cy.autograd import gradients
 from paddle_cy.tracer import history
-from paddle_cy.tracer.observers import tangent_levels
-from paddle_cy.tracer.tape import State
+from paddle_cy.tracer.tape import State, tangent_levels
 from paddle_cy.tracer.tracer import get_current_tracer
 
 

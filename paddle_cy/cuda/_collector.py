@@ -4,20 +4,29 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from paddle_cy._array._backend import backend_for
+from paddle_cy._array._storage import Storage
 from paddle_cy._place import Place, PlaceLike, as_place
 
-if TYPE_CHECKING:
-    from paddle_cy._array._storage import Storage
-    from paddle_cy.cuda._driver import Device
+
+class Stream(Protocol):
+    """A device, as the queue of work that a collector waits for."""
+
+    context: Any
+    collector: GarbageCollector
+    spare_events: list[Any]
+
+    def record_event(self) -> Any: ...
+
+    def synchronize(self) -> None: ...
 
 
 class Hold:
     """Objects that wait for one point in a device's stream. Calling it waits, as `Storage.fence` must."""
 
-    def __init__(self, device: Device, objects: tuple[object, ...]) -> None:
+    def __init__(self, device: Stream, objects: tuple[object, ...]) -> None:
         self.device, self.objects = device, objects
         self.event: Any = device.record_event()
         self.fenced: Storage | None = None
@@ -42,7 +51,7 @@ class Hold:
 class GarbageCollector:
     """Holds objects until the work that is queued on its place is done. A host place queues none."""
 
-    def __init__(self, place: Place, device: Device | None = None) -> None:
+    def __init__(self, place: Place, device: Stream | None = None) -> None:
         self.place = place
         self._device = device
         self._holds: deque[Hold] = deque()
@@ -81,15 +90,12 @@ class GarbageCollector:
             self._device.synchronize()
 
 
-_HOST_COLLECTORS: dict[Place, GarbageCollector] = {}
+# A device enters its own when it starts.
+COLLECTORS: dict[Place, GarbageCollector] = {}
 
 
 def collector_for(place: PlaceLike) -> GarbageCollector:
     """The one collector of a place. Raises PlaceUnavailableError if this machine lacks the place."""
     place = as_place(place)
     backend_for(place)
-    if place.is_gpu_place():
-        from paddle_cy.cuda._driver import device_of
-
-        return device_of(place).collector
-    return _HOST_COLLECTORS.setdefault(place, GarbageCollector(place))
+    return COLLECTORS.setdefault(place, GarbageCollector(place))

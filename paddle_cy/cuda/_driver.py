@@ -13,7 +13,7 @@ import numpy as np
 
 from paddle_cy._place import CUDAPinnedPlace, CUDAPlace, Place, PlaceUnavailableError
 from paddle_cy.cuda import _memory
-from paddle_cy.cuda._collector import GarbageCollector
+from paddle_cy.cuda._collector import COLLECTORS, GarbageCollector
 
 DEVICES: dict[Place, Device] = {}
 _CACHES: dict[Place, _memory.BlockCache] = {}
@@ -91,7 +91,7 @@ class Device:
         except self.driver.Error as error:
             raise PlaceUnavailableError(f"{place!r} is not available: {error}") from error
         self.cache = _CACHES[place] = _memory.BlockCache(place, self.context, self._obtain, reclaim, limit)
-        self.collector = GarbageCollector(place, self)
+        self.collector = COLLECTORS[place] = GarbageCollector(place, self)
         self.kernels: dict[object, Any] = {}
         self.spare_events: list[Any] = []
 

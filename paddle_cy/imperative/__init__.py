@@ -1,5 +1,6 @@
 """Paddle's imperative mode by its own names: the tracer, Layer and the classic PyLayer."""
 
+from paddle_cy._program import capture as _capture  # noqa: F401 (gives Tracer its recorder)
 from paddle_cy.imperative.py_layer import PyLayer, to_variable
 from paddle_cy.nn import Layer
 from paddle_cy.tracer.autocast import AmpLevel

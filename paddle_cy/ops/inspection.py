@@ -19,6 +19,7 @@ from paddle_cy.ops.operands import COMPLEX128, FLOAT64, INT64, NUMBERS, common_d
 __all__ = ["can_cast", "finfo", "iinfo", "isdtype", "result_type"]
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+namespace: ModuleType  # the package, which puts itself here
 
 _KINDS = {
     "bool": "b",
@@ -149,4 +150,4 @@ def __array_namespace__(x: Tensor, /, *, api_version: str | None = None) -> Modu
     """The `paddle_cy` module."""
     if api_version is not None and api_version not in API_VERSIONS:
         raise ValueError(f"version {api_version!r} of the Array API is not among {', '.join(API_VERSIONS)}")
-    return sys.modules["paddle_cy"]
+    return namespace

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from importlib import import_module
+from collections.abc import Callable
 
 from paddle_cy._registry import FUNCTIONS, OPS, Op
 
-# Importing one only fills the registry, as every higher floor does; nothing here uses its names.
-_LAZY_FAMILIES = ("paddle_cy.nn.functional", "paddle_cy.linalg", "paddle_cy.fft")
+# Each imports a family of ops from a higher floor, which fills the registry. The package lists them.
+loaders: list[Callable[[], object]] = []
 
 
 def is_registered(name: str) -> bool:
     """Whether there is an op or a function of this name, importing families until there is."""
-    for family in _LAZY_FAMILIES:
+    for load in loaders:
         if name not in OPS and name not in FUNCTIONS:
-            import_module(family)
+            load()
     return name in OPS or name in FUNCTIONS
 
 

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from paddle_cy._registry import Mode, Op
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer.scope import Scope
-
-if TYPE_CHECKING:
-    from paddle_cy.tracer.tape import State
+from paddle_cy.tracer.tape import State
 
 
 class Observer:
@@ -42,16 +40,8 @@ class Observer:
     def see_backward(self, seeds: Sequence[State], targets: Collection[State] | None) -> None:
         """Is told that a backward pass has succeeded. With no targets, it adds to the leaves' `grad`."""
 
-    def stop(self, tensor: Tensor) -> None:
-        """Is told that the user has set the tensor's `stop_gradient`."""
-
-    def share(self, tensor: Tensor, twin: Tensor) -> None:
-        """Is told that the tape holds `twin` in the place of `tensor`."""
-
 
 observer: ContextVar[Observer | None] = ContextVar("observer", default=None)
-# The levels of forward mode, which the tape has to reach even from under an op that they are seeing.
-tangent_levels: ContextVar[tuple[Observer, ...]] = ContextVar("tangent_levels", default=())
 
 
 def observers() -> Iterator[Observer]:

@@ -13,7 +13,6 @@ from paddle_cy._place import Place
 from paddle_cy._registry import Op
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import DType
-from paddle_cy.tracer.observers import tangent_levels
 
 grad_enabled: ContextVar[bool] = ContextVar("grad_enabled", default=True)
 
@@ -41,6 +40,19 @@ class Derivative(Protocol):
         attrs: dict[str, Any],
     ) -> Tensor:
         """The result's tangent. An operand's tangent of None is zero."""
+
+
+class TangentLevel(Protocol):
+    """A level of forward mode, which the tape has to reach even from under an op that the level is seeing."""
+
+    def stop(self, tensor: Tensor) -> None:
+        """Is told that the user has set the tensor's `stop_gradient`."""
+
+    def share(self, tensor: Tensor, twin: Tensor) -> None:
+        """Is told that the tape holds `twin` in the place of `tensor`."""
+
+
+tangent_levels: ContextVar[tuple[TangentLevel, ...]] = ContextVar("tangent_levels", default=())
 
 
 class Outline:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias
 
 from paddle_cy._array._backend import backend_for
 from paddle_cy._place import Place, PlaceLike, as_place, expected_place
@@ -21,8 +21,6 @@ from paddle_cy.tracer.tape import grad_enabled
 
 # Eager code needs none of these modules, so each method imports what it uses.
 if TYPE_CHECKING:
-    from paddle_cy._program.capture import Recording
-    from paddle_cy._program.program import Block
     from paddle_cy.cuda._collector import GarbageCollector
     from paddle_cy.tracer.slots import Slots
 
@@ -32,12 +30,25 @@ _requested: ContextVar[Op | None] = ContextVar("requested", default=None)
 _inside_trace: ContextVar[Mode | None] = ContextVar("inside_trace", default=None)
 
 
-def _as_block(block: Any, what: str) -> Block:
-    from paddle_cy._program.program import Block
+Block: TypeAlias = Any  # a program's, which the tracer only hands to its Recorder
 
-    if not isinstance(block, Block):
-        raise TypeError(f"{what} must be a program's Block, got {type(block).__name__}")
-    return block
+
+class Recorder(Protocol):
+    """Writes eager ops into a block. `_program/capture.py` gives Tracer the class that does."""
+
+    def __init__(self, block: Block | None) -> None: ...
+
+    @staticmethod
+    def checked(block: Block, what: str) -> Block: ...
+
+    @property
+    def program(self) -> Any: ...
+
+    def variable_of(self, tensor: Tensor) -> Any: ...
+
+    def reset(self) -> None: ...
+
+    def capture(self) -> Observer: ...
 
 
 class Tracer:
@@ -48,9 +59,11 @@ class Tracer:
     Tensor([2., 4.], dtype=float32)
     """
 
+    _recorder: ClassVar[type[Recorder]]
+
     def __init__(self, root_block: Block | None = None) -> None:
-        self._root_block = None if root_block is None else _as_block(root_block, "root_block")
-        self._recordings: dict[Block | None, Recording] = {}
+        self._root_block = None if root_block is None else self._recorder.checked(root_block, "root_block")
+        self._recordings: dict[Block | None, Recorder] = {}
         self._engine = Engine()
         self._names = UniqueNameGenerator()
         self._name_scope = NameScope()
@@ -85,7 +98,7 @@ class Tracer:
         if place is not None:
             values[expected_place] = as_place(place)
         if block is not None and not (block is self._root_block and self.enable_program_desc_tracing):
-            values[observer] = self._capture(_as_block(block, "block"))
+            values[observer] = self._recording(self._recorder.checked(block, "block")).capture()
         with Scope(lambda: values):
             if place is not None:
                 move = FUNCTIONS["asarray"]
@@ -127,15 +140,8 @@ class Tracer:
 
         return collector_for(place)
 
-    def _recording(self, block: Block | None) -> Recording:
-        from paddle_cy._program.capture import Recording
-
-        return self._recordings.get(block) or self._recordings.setdefault(block, Recording(block))
-
-    def _capture(self, block: Block | None) -> Observer:
-        from paddle_cy._program.capture import Capture
-
-        return Capture(self._recording(block))
+    def _recording(self, block: Block | None) -> Recorder:
+        return self._recordings.get(block) or self._recordings.setdefault(block, self._recorder(block))
 
     @property
     def root_block(self) -> Block | None:
@@ -143,7 +149,7 @@ class Tracer:
         return self._root_block
 
     @property
-    def program_desc_tracer(self) -> Recording:
+    def program_desc_tracer(self) -> Recorder:
         """What program tracing has recorded: it has `program`, `variable_of(tensor)` and `reset()`."""
         return self._recording(self._root_block)
 
@@ -176,7 +182,7 @@ class Tracer:
         if bool(enabled) == self.enable_program_desc_tracing:
             return
         if enabled:
-            observer.set(self._capture(self._root_block))
+            observer.set(self.program_desc_tracer.capture())
         elif current is not None and self._is_capturing(current):
             observer.set(current.outer)
         else:
