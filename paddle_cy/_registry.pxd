@@ -2,7 +2,7 @@ from paddle_cy._array._strided cimport Strided, has_grad_state
 
 
 cdef Py_ssize_t live_modes
-cdef dict functions
+cdef dict ops, functions
 
 
 cdef class Op:

@@ -9,7 +9,7 @@ Spec = namedtuple("Spec", ["shape", "dtype"])
 # In the `key` attribute of an indexing op, it stands where the next tensor operand goes.
 OPERAND = "operand"
 
-OPS = {}
+OPS = ops = {}
 FUNCTIONS = functions = {}
 
 cdef object hook = None

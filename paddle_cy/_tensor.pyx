@@ -11,7 +11,7 @@ from cpython.type cimport PyType_Modified
 from paddle_cy._exchange cimport _dlpack, _export
 from paddle_cy._index cimport _indexing
 from paddle_cy._array cimport _views
-from paddle_cy._cpu._elementwise cimport try_operator, try_unary
+from paddle_cy._cpu._kernel cimport try_operator, try_unary
 from paddle_cy._exchange._convert cimport holds_tensors
 from paddle_cy._array._dtype cimport code_of, find_code, is_integer
 from paddle_cy._array._element cimport is_python_number
@@ -158,12 +158,11 @@ cdef class Tensor(Strided):
     def set_element(self, offset, value):
         """Stores a number at a flat C-order offset, from 0 to size - 1."""
         cdef Layout element
-        cdef bint traced = is_traced(self) or carries_trace(value)
-        locate(&element, &self.layout, offset)
-        if traced:
+        if is_traced(self) or carries_trace(value):
+            locate(&element, &self.layout, offset)
             functions["set_element"](self, offset, value)
         else:
-            _indexing.write_scalar(self, &element, value)
+            _indexing.set_element(self, value, offset)
 
     def item(self, *index):
         """A Python number: the only element, the one at a flat index, or the one at an index per axis."""

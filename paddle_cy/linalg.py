@@ -167,7 +167,9 @@ def _decompose_norm(x: Tensor, axis: Axes | None = None, keepdims: bool = False,
 
 def _with_own_kernels(name: str, fallback: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """The Euclidean norm of real floats is one threaded pass of ours."""
-    euclidean = ReductionKernel(name, lambda x, axis, keepdims, _: fallback(x, axis=axis, keepdims=keepdims))
+    euclidean = ReductionKernel(
+        lambda x, axis, keepdims, _: fallback(x, axis=axis, keepdims=keepdims), "squares", takes_root=True
+    )
 
     def kernel(x: Tensor, axis: Axes | None = None, keepdims: bool = False, ord: float = 2) -> Any:
         if ord == 2:

@@ -20,7 +20,6 @@ cdef class Backend:
     cpdef nonzero(self, Strided target, MaskScan scan)
     cpdef compress(self, Strided target, Strided source, MaskScan scan, int axis)
     cpdef expand(self, Strided target, Strided source, MaskScan scan, int axis)
-    cpdef select(self, Strided target, Strided condition, Strided x, Strided y)
     cdef tuple coordinates(self, MaskScan scan)
 
 

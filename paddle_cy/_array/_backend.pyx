@@ -70,10 +70,6 @@ cdef class Backend:
         """`scatter` with a mask in the place of indices. A back end overrides this only to be faster."""
         self.scatter(target, source, self.coordinates(scan), axis, False)
 
-    cpdef select(self, Strided target, Strided condition, Strided x, Strided y):
-        """target[...] = where(condition, x, y). The shapes are equal, and the target is C-ordered."""
-        raise NotImplementedError
-
     cdef tuple coordinates(self, MaskScan scan):
         """The rows that `nonzero` fills."""
         cdef Scratch scratch

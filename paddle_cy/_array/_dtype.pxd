@@ -17,25 +17,30 @@ cdef extern from "layout.h" nogil:
         COMPLEX128 "PC_COMPLEX128"
         DTYPE_COUNT "PC_DTYPE_COUNT"
 
+    ctypedef struct Row "pc_dtype_row":
+        unsigned char itemsize, kind, compute, dlpack
+        const char *name
+        const char *safetensors
+
+    const Row *rows "pc_dtypes"
     int itemsize_of "pc_itemsize"(int code)
-
-
-cdef inline bint is_integer(int code) noexcept nogil:
-    return INT8 <= code <= UINT64
-
-
-cdef inline bint is_half(int code) noexcept nogil:
-    return code == FLOAT16 or code == BFLOAT16
-
-
-cdef inline bint is_real_float(int code) noexcept nogil:
-    return FLOAT16 <= code <= FLOAT64
+    bint is_integer "pc_is_integer"(int code)
+    bint is_real_float "pc_is_real_float"(int code)
+    bint is_narrow "pc_is_narrow"(int code)
 
 
 cdef inline bint is_complex(int code) noexcept nogil:
-    return code >= COMPLEX64
+    return rows[code].kind == b"c"
 
 
+cdef inline int number_code(object value) noexcept:
+    """One of four codes after the dtypes' for a Python number, or -1. np.float64 is a float, but has a dtype."""
+    cdef type cls = type(value)
+    cdef int position = 0 if cls is float else 1 if cls is int else 2 if cls is bool else 3
+    return DTYPE_COUNT + position if position < 3 or cls is complex else -1
+
+
+cdef bint is_add_on(int code) noexcept
 cdef int find_code(object dtype) except -2
 cpdef int code_of(object dtype) except -1
 cpdef object dtype_of(int code)

@@ -1,4 +1,4 @@
-"""The table of dtypes, and promotion. Below the public surface a dtype is its code: its row here."""
+"""The dtypes of _kernels/dtypes.h as NumPy's, and promotion. Below the public surface a dtype is its code."""
 
 cimport numpy as cnp
 
@@ -11,26 +11,28 @@ cdef extern from *:
     int lowest_bit "__builtin_ctz"(unsigned int bits)
 
 
-NAMES = (
-    "bool",
-    "int8", "int16", "int32", "int64",
-    "uint8", "uint16", "uint32", "uint64",
-    "float16", "bfloat16", "float32", "float64",
-    "complex64", "complex128",
-)
-cdef str KINDS = "biiiiuuuuffffcc"  # ml_dtypes gives bfloat16 the kind "V", so NumPy's can't be used
+NAMES = tuple([rows[code].name.decode() for code in range(<int>DTYPE_COUNT)])
+SAFETENSORS_NAMES = {rows[code].name.decode(): rows[code].safetensors.decode() for code in range(<int>DTYPE_COUNT)}
 
-# bfloat16's row stays None until it is needed, to keep ml_dtypes out of `import paddle_cy`.
-cdef list dtypes = [None if name == "bfloat16" else np.dtype(name) for name in NAMES]
+# An add-on's entry stays None until it is needed, to keep ml_dtypes out of `import paddle_cy`.
+cdef list dtypes = [None] * <int>DTYPE_COUNT
+cdef unsigned int built_in = 0
 cdef dict codes_by_spelling = {name: code for code, name in enumerate(NAMES)}
 cdef dict promotions = {}
+cdef tuple NUMBERS = (0.0, 0, False, 0j)  # by `number_code`
 
 # Several type numbers can mean one dtype: `long` and `long long` are both int64.
 cdef signed char codes_by_type_number[32]
 codes_by_type_number[:] = [-1] * 32
-for _builtin in map(np.dtype, "?bhilqBHILQefdFD"):
-    codes_by_type_number[_builtin.num] = NAMES.index(_builtin.name)
-    codes_by_spelling[_builtin.type] = NAMES.index(_builtin.name)
+for _each in map(np.dtype, "?bhilqBHILQefdFD"):
+    _code = codes_by_type_number[_each.num] = codes_by_spelling[_each.type] = NAMES.index(_each.name)
+    dtypes[_code] = np.dtype(_each.name)
+    built_in |= 1 << _code
+
+
+cdef bint is_add_on(int code) noexcept:
+    """Whether the dtype is ml_dtypes', so that NumPy's protocols have no name for it."""
+    return not built_in >> code & 1
 
 
 cpdef object dtype_of(int code):
@@ -39,7 +41,8 @@ cpdef object dtype_of(int code):
         raise ValueError(f"{code} is not a dtype code")
     if dtypes[code] is None:
         import ml_dtypes
-        dtypes[code] = np.dtype(ml_dtypes.bfloat16)
+        dtypes[code] = np.dtype(getattr(ml_dtypes, NAMES[code]))
+        codes_by_spelling[dtypes[code].type] = code
     return dtypes[code]
 
 
@@ -48,11 +51,10 @@ cdef int find_code(object dtype) except -2:
     cdef int number = (<cnp.dtype>dtype).type_num
     if 0 <= number < 32:
         return codes_by_type_number[number]
-    if (<cnp.dtype>dtype).itemsize == 2 and (
-        dtype is dtypes[BFLOAT16] or dtype.type is dtype_of(BFLOAT16).type
-    ):
-        return BFLOAT16
-    return -1
+    cls = <object>(<cnp.dtype>dtype).typeobj
+    if cls not in codes_by_spelling and cls.__name__ in NAMES:
+        dtype_of(NAMES.index(cls.__name__))
+    return codes_by_spelling.get(cls, -1)
 
 
 cpdef int code_of(object dtype) except -1:
@@ -74,40 +76,53 @@ def as_dtype(dtype):
 
 def kind_of(dtype):
     """One of "b", "i", "u", "f" and "c", as in NumPy, with "f" for bfloat16."""
-    return KINDS[code_of(dtype)]
+    return chr(rows[code_of(dtype)].kind)
 
 
-cdef object stand_in(int code):
-    """bfloat16 meets every other dtype as float16 does, which is the rule of ml_dtypes' ufuncs."""
-    return dtypes[FLOAT16 if code == BFLOAT16 else code]
+def compute_dtype(dtype):
+    """The dtype in which values of `dtype` are computed and accumulated."""
+    return dtype_of(rows[code_of(dtype)].compute)
+
+
+def apply_rule(rule, operands):
+    """The dtypes that a promotion `rule` of NumPy's gives for a list of dtypes and numbers.
+
+    A narrow float meets every other dtype as float16 does, which is the rule of ml_dtypes' ufuncs; and two
+    of them meet in float32.
+    """
+    narrow = {each for each in operands if isinstance(each, cnp.dtype) and is_narrow(code_of(each))}
+    stand_in = dtypes[FLOAT32 if len(narrow) > 1 else FLOAT16]
+    answers = rule([stand_in if each in narrow else each for each in operands])
+    return [next(iter(narrow), each) if each == dtypes[FLOAT16] else as_dtype(each) for each in answers]
 
 
 cdef int promote_codes(unsigned int codes) except -1:
     """The common dtype of a set of codes, given as bits. Folding pairs would depend on their order."""
-    if codes and not codes & (codes - 1):
+    if codes and not codes & (codes - 1) and codes < 1u << DTYPE_COUNT:
         return lowest_bit(codes)
-    common = promotions.get(codes)
-    if common is None:
-        members = [stand_in(member) for member in range(<int>DTYPE_COUNT) if codes >> member & 1]
-        common = find_code(np.result_type(*members))
-        if common == FLOAT16 and codes >> BFLOAT16 & 1:
-            common = FLOAT32 if codes >> FLOAT16 & 1 else BFLOAT16
-        promotions[codes] = common
-    return common
+    if codes not in promotions:
+        members = [dtype_of(code) for code in range(<int>DTYPE_COUNT) if codes >> code & 1]
+        members += [number for code, number in enumerate(NUMBERS, DTYPE_COUNT) if codes >> code & 1]
+        promotions[codes] = code_of(apply_rule(lambda given: [np.result_type(*given)], members)[0])
+    return promotions[codes]
 
 
 def promote(*operands):
-    """The common dtype of one or more dtypes."""
+    """NumPy 2's promotion of dtypes, arrays, and Python numbers, which add only their kind."""
     cdef unsigned int codes = 0
-    for dtype in operands:
-        codes |= 1u << code_of(dtype)
+    cdef int code
+    for each in operands:
+        code = number_code(each)
+        codes |= 1u << (code_of(each if isinstance(each, type) else getattr(each, "dtype", each)) if code < 0 else code)
+    if len(operands) == 1 and codes >> DTYPE_COUNT:
+        return as_dtype(np.result_type(operands[0]))  # alone, a large int is uint64
     return dtype_of(promote_codes(codes))
 
 
 cdef bint castable(int source, int target, object casting) except -1:
-    if source != target and is_half(source) and is_half(target):
+    if source != target and is_narrow(source) and is_narrow(target):
         source = FLOAT32  # each loses something in the other, as float32 does in both
-    return np.can_cast(stand_in(source), stand_in(target), casting)
+    return np.can_cast(*[dtypes[FLOAT16 if is_narrow(code) else code] for code in (source, target)], casting)
 
 
 def can_cast(source, target, casting="safe"):

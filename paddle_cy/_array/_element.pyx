@@ -75,7 +75,7 @@ cdef int pack_integer(Element *element, int code, object value) except -1:
         fits = code == dt.UINT64 and overflow > 0 and value.bit_length() == 64
         if fits:
             element.u64 = value
-    elif code >= dt.UINT8:
+    elif dt.rows[code].kind == b"u":
         fits = element.i64 >= 0 and element.u64 << spare_bits >> spare_bits == element.u64
     else:
         fits = <int64_t>(element.u64 << spare_bits) >> spare_bits == element.i64

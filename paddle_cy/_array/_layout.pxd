@@ -108,5 +108,9 @@ cdef int64_t pack_strides(Layout *layout) except -1
 cdef int resolve_unknown(Layout *layout, const Layout *source) except -1
 cdef bint restride(Layout *layout, const Layout *source) noexcept
 cdef bint broadcast_strides(Layout *layout, const Layout *source) noexcept
+cdef void order_axes(int *order, int ndim, const Layout **operands, int count) noexcept
+cdef void follow_operands(Layout *result, const Layout **operands, int count) noexcept
+cdef bint has_distinct_elements(const Layout *layout) noexcept
+cdef bint lies_under(const Layout *operand, const Layout *out) noexcept
 cdef bint may_overlap(const Layout *a, const Layout *b) noexcept
 cdef int locate(Layout *element, const Layout *layout, object offset) except -1

@@ -166,6 +166,61 @@ cdef bint broadcast_strides(Layout *layout, const Layout *source) noexcept:
     return True
 
 
+cdef void order_axes(int *order, int ndim, const Layout **operands, int count) noexcept:
+    """The axes, innermost first, in the order that broadcast operands agree on. This is NumPy's "K"."""
+    cdef int placed, slot, other, axis, k, verdict
+    cdef int64_t own, theirs
+    for placed in range(ndim):
+        axis, slot = ndim - 1 - placed, placed
+        for other in reversed(range(placed)):
+            verdict = 0
+            for k in range(count):
+                own, theirs = llabs(operands[k].strides[axis]), llabs(operands[k].strides[order[other]])
+                if own and theirs and verdict >= 0:
+                    verdict = 1 if own < theirs else -1
+            if verdict < 0:
+                break
+            if verdict > 0:
+                slot = other
+        for other in reversed(range(slot, placed)):
+            order[other + 1] = order[other]
+        order[slot] = axis
+
+
+cdef void follow_operands(Layout *result, const Layout **operands, int count) noexcept:
+    """Packs a result in the order of its operands."""
+    cdef int order[64]
+    cdef int64_t stride = itemsize_of(result.dtype)
+    cdef int axis
+    order_axes(order, result.ndim, operands, count)
+    for axis in order[:result.ndim]:
+        result.strides[axis] = stride
+        stride *= result.shape[axis]
+
+
+cdef bint has_distinct_elements(const Layout *layout) noexcept:
+    """Whether each axis steps over all that the finer ones span."""
+    cdef int64_t span
+    cdef int axis, other
+    for axis in range(0 if is_contiguous(layout, False) else layout.ndim):
+        span = itemsize_of(layout.dtype)
+        for other in range(layout.ndim):
+            if other != axis and llabs(layout.strides[other]) <= llabs(layout.strides[axis]):
+                span += llabs(layout.strides[other]) * (layout.shape[other] - 1)
+        if layout.shape[axis] > 1 and llabs(layout.strides[axis]) < span:
+            return False
+    return True
+
+
+cdef bint lies_under(const Layout *operand, const Layout *out) noexcept:
+    """Whether each element of an operand, broadcast already, is where its own result goes."""
+    cdef int axis
+    for axis in range(out.ndim):
+        if out.shape[axis] > 1 and operand.strides[axis] != out.strides[axis]:
+            return False
+    return operand.data == out.data and itemsize_of(operand.dtype) == itemsize_of(out.dtype)
+
+
 cdef int64_t reach(const Layout *layout, int64_t period, int64_t *low) noexcept:
     """The length of a range of addresses from `low` that covers the layout, modulo a non-zero period."""
     cdef int64_t span, length = itemsize_of(layout.dtype)

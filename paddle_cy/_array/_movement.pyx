@@ -1,16 +1,15 @@
 """Allocation, copy, cast, assignment and concatenation: checked here, and carried out by a back end."""
 
-from libc.string cimport memcmp
 from libc.stdint cimport INT64_MAX, int64_t
 
 from paddle_cy._array._backend cimport backend_for
 from paddle_cy._array._dtype cimport BOOL, check_cast, code_of, is_complex, promote_codes
 from paddle_cy._array._layout cimport (
-    Scratch, broadcast_strides, copy_layout, may_overlap, normalize_axis, pack_strides, read_shape,
-    same_shape, shape_of, start_layout,
+    Scratch, broadcast_strides, copy_layout, lies_under, may_overlap, normalize_axis, pack_strides,
+    read_shape, same_shape, shape_of, start_layout,
 )
-from paddle_cy._array._storage cimport Storage, settle
-from paddle_cy._array._strided cimport check_writable, make
+from paddle_cy._array._storage cimport Storage
+from paddle_cy._array._strided cimport check_writable, make, settle
 
 import warnings
 
@@ -44,7 +43,7 @@ cdef inline int warn_if_discarding(int source, int target) except -1:
 cdef inline int transfer(Strided target, Strided source) except -1:
     warn_if_discarding(source.layout.dtype, target.layout.dtype)
     if not source.storage.on_host:
-        settle(source.storage)  # a trace refuses reads this way on every place
+        settle(source)  # a trace refuses reads this way on every place
     backend_for(target.storage.place if source.storage.on_host else source.storage.place).copy(target, source)
     return 0
 
@@ -76,8 +75,9 @@ cpdef assign(Strided target, Strided source):
         raise ValueError(f"could not broadcast a value of shape {shape_of(&source.layout)} "
                          f"into shape {shape_of(&target.layout)}")
     if may_overlap(&target.layout, &source.layout):
-        if is_same_view(&target.layout, &source.layout):
-            return
+        spread.data = source.layout.data
+        if target.layout.dtype == source.layout.dtype and lies_under(spread, &target.layout):
+            return  # `t[key] += v` ends by assigning a view to itself
         source = copy_as(source, source.layout.dtype, source.storage.place)
         broadcast_strides(spread, &source.layout)
     if not same_shape(spread, &source.layout):
@@ -85,12 +85,6 @@ cpdef assign(Strided target, Strided source):
         source = make(source.storage, spread)
     target.storage.version += 1
     transfer(target, source)
-
-
-cdef inline bint is_same_view(const Layout *a, const Layout *b) noexcept:
-    """`t[key] += v` ends by assigning a view to itself."""
-    return (a.data == b.data and a.dtype == b.dtype and same_shape(a, b)
-            and memcmp(a.strides, b.strides, a.ndim * sizeof(int64_t)) == 0)
 
 
 cpdef object common_place(tuple operands):

@@ -28,14 +28,7 @@ cdef class BorrowedStorage(Storage):
     pass
 
 
+cdef object CPU
+
 cdef CpuStorage allocate_cpu(int64_t nbytes, bint zeroed)
 cdef BorrowedStorage borrow(object owner, object place, bint readonly)
-
-
-cdef inline int settle(Storage storage) except -1:
-    """Comes before every access by the host."""
-    if storage.seal is not None:
-        storage.seal()
-    if storage.fence is not None:
-        storage.fence()
-    return 0

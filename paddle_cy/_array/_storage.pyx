@@ -25,7 +25,7 @@ cdef extern from "runtime/memory.h":
 cdef enum:
     MAX_RELEASE_DEPTH = 16
 
-cdef object CPU = _CPU
+CPU = _CPU
 cdef list postponed_owners = []
 cdef int release_depth = 0
 

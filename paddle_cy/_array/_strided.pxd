@@ -1,7 +1,8 @@
+from cpython.object cimport Py_TYPE, PyTypeObject
 from libc.stdint cimport int64_t
 
 from paddle_cy._array._layout cimport Layout, shape_of
-from paddle_cy._array._storage cimport Storage, allocate_cpu
+from paddle_cy._array._storage cimport CPU, Storage, allocate_cpu
 
 
 cdef enum:
@@ -20,10 +21,30 @@ cdef class Strided:
     cdef int64_t inline_dims[2 * INLINE_RANK]  # shape, then strides; higher ranks go on the heap
 
 
+cdef PyTypeObject *result_type
+
 cdef int set_result_type(type cls) except -1
 cdef int bind(Strided tensor, Storage storage, const Layout *layout) except -1
 cdef Strided make(Storage storage, const Layout *layout)
 cdef Strided make_view(Strided parent, const Layout *layout)
+
+
+cdef inline Strided hold(Strided x):
+    """The storage and layout that x has now, for an op to work on from start to end.
+
+    `Layer.to` can give a parameter new ones at any time: from another thread, or from an argument's code.
+    """
+    return x if Py_TYPE(x) == result_type else make_view(x, &x.layout)
+
+
+cdef inline Strided settle(Strided x):
+    """Holds x, with its bytes ready. It comes before every access by the host."""
+    x = hold(x)
+    if x.storage.seal is not None:
+        x.storage.seal()
+    if x.storage.fence is not None:
+        x.storage.fence()
+    return x
 
 
 cdef inline Strided make_on_cpu(Layout *layout, int64_t nbytes):
@@ -31,6 +52,11 @@ cdef inline Strided make_on_cpu(Layout *layout, int64_t nbytes):
     cdef Storage storage = allocate_cpu(nbytes, False)
     layout.data = storage.data
     return make(storage, layout)
+
+
+cdef inline bint is_on_cpu(object value) noexcept:
+    """Whether it is a tensor in ordinary host memory."""
+    return isinstance(value, Strided) and (<Strided>value).storage.place is CPU
 
 
 cdef inline bint has_grad_state(Strided tensor) noexcept:

@@ -9,8 +9,6 @@ from paddle_cy._array._dtype cimport FLOAT32, dtype_of, itemsize_of
 from paddle_cy._array._layout cimport as_tuple, is_contiguous, nbytes_of, size_of
 from paddle_cy._array._storage cimport borrow
 
-from paddle_cy._place import CPU
-
 
 cdef extern from "Python.h":
     """
@@ -29,7 +27,7 @@ cdef enum:
     SPARE_LIMIT = 256
 
 cdef Storage NO_STORAGE = borrow(None, CPU, True)
-cdef PyTypeObject *result_type = <PyTypeObject *>Strided
+result_type = <PyTypeObject *>Strided
 cdef destructor default_dealloc = NULL
 cdef PyObject *spares[SPARE_LIMIT]
 cdef int spare_count = 0

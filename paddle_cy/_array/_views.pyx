@@ -1,17 +1,15 @@
-"""New layouts over the same storage, by NumPy's rules. These serve every place.
-
-Each reads its arguments before the tensor's layout: their code can give a parameter new memory.
-"""
+"""New layouts over the same storage, by NumPy's rules. These serve every place."""
 
 from libc.stdint cimport int64_t, uint64_t
 
 from paddle_cy._array._dtype cimport code_of, dtype_of, itemsize_of
 from paddle_cy._array._layout cimport (
     Layout, Scratch, append_axis, broadcast_strides, check_rank, copy_layout, is_contiguous, normalize_axes,
-    normalize_axis, pack_strides, read_shape, resolve_unknown, restride, shape_of, size_of, start_layout,
+    normalize_axis, order_axes, pack_strides, read_shape, resolve_unknown, restride, shape_of, size_of,
+    start_layout,
 )
 from paddle_cy._array._movement cimport allocate, assign
-from paddle_cy._array._strided cimport make, make_view
+from paddle_cy._array._strided cimport hold, make, make_view
 
 
 cdef inline Layout *start_from(Scratch *scratch, Strided x) noexcept:
@@ -21,7 +19,6 @@ cdef inline Layout *start_from(Scratch *scratch, Strided x) noexcept:
 cdef inline Layout *start_shaped(Scratch *scratch, Strided x, object shape) except NULL:
     cdef Layout *layout = start_from(scratch, x)
     read_shape(shape, layout)
-    layout.data, layout.dtype = x.layout.data, x.layout.dtype
     return layout
 
 
@@ -39,6 +36,7 @@ cdef uint64_t axis_set(object axes, int ndim) except? 0:
 
 cpdef Strided reshape(Strided x, object shape, object copy=None):
     """A view where the strides allow one, and otherwise a copy."""
+    x = hold(x)
     cdef Scratch scratch, packed
     cdef bint copies = copy
     cdef Layout *layout = start_shaped(&scratch, x, shape)
@@ -58,6 +56,7 @@ cpdef Strided reshape(Strided x, object shape, object copy=None):
 
 cpdef Strided transpose(Strided x, object axes):
     """The axes in the given order, or reversed for None."""
+    x = hold(x)
     cdef Scratch scratch, order
     cdef int position, axis, ndim = x.layout.ndim
     cdef uint64_t seen = 0
@@ -80,6 +79,7 @@ cpdef Strided transpose(Strided x, object axes):
 
 cpdef Strided squeeze(Strided x, object axis):
     """Without the given unit axes, or without all of them for None."""
+    x = hold(x)
     cdef Scratch scratch
     cdef uint64_t chosen = axis_set(axis, x.layout.ndim)
     cdef Layout *layout = start_from(&scratch, x)
@@ -96,6 +96,7 @@ cpdef Strided squeeze(Strided x, object axis):
 
 cpdef Strided expand_dims(Strided x, object axis):
     """With unit axes at the given positions of the result."""
+    x = hold(x)
     cdef Scratch scratch
     if axis is None:
         raise TypeError("axis must be an integer or a sequence of them, got None")
@@ -116,6 +117,7 @@ cpdef Strided expand_dims(Strided x, object axis):
 
 cpdef Strided flip(Strided x, object axis):
     """Reversed along the given axes, or along all of them for None."""
+    x = hold(x)
     cdef Scratch scratch
     cdef uint64_t chosen = axis_set(axis, x.layout.ndim)
     cdef Layout *layout = copy_layout(&scratch, &x.layout)
@@ -129,6 +131,7 @@ cpdef Strided flip(Strided x, object axis):
 
 cpdef Strided broadcast_to(Strided x, object shape):
     """Repeated to a shape with zero strides, and so read-only."""
+    x = hold(x)
     cdef Scratch scratch
     cdef Layout *layout = start_shaped(&scratch, x, shape)
     pack_strides(layout)
@@ -154,6 +157,7 @@ def diagonal(Strided x not None):
 
 cpdef Strided view(Strided x, object dtype):
     """The same bytes as another dtype. A change of width changes the last axis."""
+    x = hold(x)
     cdef Scratch scratch
     cdef int code = code_of(dtype)
     cdef Layout *layout = copy_layout(&scratch, &x.layout)
@@ -173,3 +177,16 @@ cpdef Strided view(Strided x, object dtype):
             return make_view(x, layout)
         raise ValueError(f"cannot view {x.dtype} of shape {x.shape} as {dtype_of(layout.dtype)}: {problem}")
     return make_view(x, layout)
+
+
+def axes_in_memory(*operands):
+    """The axes of up to three tensors of one shape, from the longest step to the shortest."""
+    cdef Scratch steps[3]
+    cdef const Layout *layouts[3]
+    cdef int order[64]
+    cdef int k, count = min(len(operands), 3), ndim = (<Strided?>operands[0]).layout.ndim
+    for k in range(count):
+        layouts[k] = copy_layout(&steps[k], &(<Strided>operands[0]).layout)
+        broadcast_strides(&steps[k].layout, &(<Strided?>operands[k]).layout)
+    order_axes(order, ndim, layouts, count)
+    return [order[k] for k in reversed(range(ndim))]

@@ -2,9 +2,10 @@ from libc.stdint cimport intptr_t, uint16_t
 
 from paddle_cy._array._backend cimport Backend
 from paddle_cy._array._layout cimport Layout
+from paddle_cy._array._strided cimport Strided
 
 
-cdef extern from "math/map.h" nogil:
+cdef extern from "tiles/pass.h" nogil:
     enum:
         MAX_INPUTS "PC_MAX_INPUTS"
 
@@ -18,15 +19,9 @@ cdef extern from "math/map.h" nogil:
         int inputs
         int dtypes[4]
         int needs_dense
+        int takes_rows
         int cost
 
-
-cdef extern from "math/loops.h" nogil:
-    enum:
-        DIVIDE "PC_DIVIDE"
-
-
-cdef extern from "math/reduce.h" nogil:
     enum:
         SUM "PC_SUM"
         MAX "PC_MAX"
@@ -37,7 +32,6 @@ cdef extern from "math/reduce.h" nogil:
 
     ctypedef struct Reduction "pc_reduction":
         int fold
-        const Layout *centres
         double divisor
         bint takes_root
 
@@ -48,7 +42,6 @@ cdef class CpuBackend(Backend):
 
 # Doors to the arithmetic kernels. The callers have checked shapes, flags and overlap, and settled storages.
 cdef int run_map(const Loop *loop, const Layout **operands) except -1
-cdef int run_reduction(const Reduction *how, const Layout *out, const Layout *source) except -1
-cdef Loop half_loop(int op, int left, int right) noexcept
-cdef Loop sign_loop(int dtype, bint negates) noexcept
+cdef int run_reduction(const Reduction *how, Strided out, Strided source, Strided centres) except -1
+cdef Loop own_loop(str name, int dtype, int numbers)
 cdef Loop lookup_loop(int dtype, const uint16_t *table) noexcept

@@ -7,8 +7,8 @@ from libc.stdint cimport int64_t
 
 from paddle_cy._array._backend cimport MaskScan
 from paddle_cy._array._layout cimport Layout, Scratch, copy_layout, is_contiguous, nbytes_of, pack_strides, size_of
-from paddle_cy._array._storage cimport Storage, allocate_cpu, settle
-from paddle_cy._array._strided cimport Strided, make
+from paddle_cy._array._storage cimport Storage, allocate_cpu
+from paddle_cy._array._strided cimport make, settle
 
 from paddle_cy._array._backend import register_loader
 from paddle_cy._place import CPUPlace
@@ -35,24 +35,16 @@ cdef extern from "index/mask.h" nogil:
     bint pc_expand(const Layout *table, const Layout *dense, const pc_scan *scan, int ndim)
 
 
-cdef extern from "index/select.h" nogil:
-    void pc_select(const Layout *dst, const Layout *condition, const Layout *x, const Layout *y)
-
-
 cdef extern from "Python.h":
     PyThreadState *PyEval_SaveThread()
     void PyEval_RestoreThread(PyThreadState *state)
 
 
-cdef extern from "math/loops.h" nogil:
+cdef extern from "tiles/pass.h" nogil:
     bint pc_map(const Loop *loop, const Layout **operands)
-    Loop pc_half_loop(int op, int left, int right)
-    Loop pc_sign_loop(int dtype, bint negates)
+    bint pc_reduce(const Reduction *how, const Layout *out, const Layout *source, const Layout *centres)
+    Loop pc_find_loop(const char *name, int dtype, int numbers)
     Loop pc_lookup_loop(int dtype, const uint16_t *table)
-
-
-cdef extern from "math/reduce.h" nogil:
-    bint pc_reduce(const Reduction *how, const Layout *out, const Layout *source)
 
 
 cdef extern from "runtime/pool.h" nogil:
@@ -78,36 +70,23 @@ cdef enum:
     NOGIL_BYTES = 128 * 1024
 
 
-cdef int running = 0  # kernels that have released the GIL
-
-
 cdef inline PyThreadState *release_gil(int64_t nbytes) noexcept:
     """Lets other threads run if the work is long. Only C may be called until `regain_gil`."""
-    global running
-    if nbytes < NOGIL_BYTES:
-        return NULL
-    running += 1
-    return PyEval_SaveThread()
+    return PyEval_SaveThread() if nbytes >= NOGIL_BYTES else NULL
 
 
 cdef inline void regain_gil(PyThreadState *state) noexcept:
-    global running
     if state != NULL:
         PyEval_RestoreThread(state)
-        running -= 1
 
 
-def kernel_is_running():
-    """Whether another thread is in a kernel now."""
-    return running > 0
-
-
-cdef int settled_layouts(Layout *layouts, tuple tensors) except -1:
+cdef list settle_all(Layout *layouts, tuple tensors):
+    """The layouts are good while the result lives."""
+    cdef list held = [settle(<Strided>tensor) for tensor in tensors]
     cdef Py_ssize_t position
-    for position in range(len(tensors)):
-        settle((<Strided>tensors[position]).storage)
-        layouts[position] = (<Strided>tensors[position]).layout
-    return len(tensors)
+    for position in range(len(held)):
+        layouts[position] = (<Strided>held[position]).layout
+    return held
 
 
 cdef inline const pc_scan *bits_of(MaskScan scan) noexcept:
@@ -121,23 +100,19 @@ cdef class CpuBackend(Backend):
         return allocate_cpu(nbytes, zeroed)
 
     cpdef copy(self, Strided target, Strided source):
-        settle(target.storage)
-        settle(source.storage)
+        target, source = settle(target), settle(source)
         cdef PyThreadState *state = release_gil(nbytes_of(&target.layout))
         pc_copy(&target.layout, &source.layout)
         regain_gil(state)
 
     cpdef concat(self, Strided target, tuple pieces, int axis):
-        cdef Py_ssize_t position, count = len(pieces)
         cdef PyThreadState *state
-        cdef Layout *layouts = <Layout *>PyMem_Malloc(count * sizeof(Layout))
+        cdef Layout *layouts = <Layout *>PyMem_Malloc(len(pieces) * sizeof(Layout))
         if layouts == NULL:
             raise MemoryError()
         try:
-            settle(target.storage)
-            for position in range(count):
-                settle((<Strided>pieces[position]).storage)
-                layouts[position] = (<Strided>pieces[position]).layout
+            held, target = settle_all(layouts, pieces), settle(target)
+            count = len(held)
             state = release_gil(nbytes_of(&target.layout))
             pc_concat(&target.layout, layouts, count, axis)
             regain_gil(state)
@@ -146,8 +121,9 @@ cdef class CpuBackend(Backend):
 
     cpdef bint gather(self, Strided target, Strided source, tuple indices, int axis) except -1:
         cdef Layout layouts[64]
-        cdef int count = settled_layouts(layouts, indices)
-        settle(source.storage)
+        cdef list held = settle_all(layouts, indices)
+        cdef int count = len(held)
+        source = settle(source)
         cdef PyThreadState *state = release_gil(nbytes_of(&target.layout))
         cdef bint in_range = pc_gather(&target.layout, &source.layout, layouts, count, axis)
         regain_gil(state)
@@ -155,9 +131,9 @@ cdef class CpuBackend(Backend):
 
     cpdef bint scatter(self, Strided target, Strided source, tuple indices, int axis, bint add) except -1:
         cdef Layout layouts[64]
-        cdef int count = settled_layouts(layouts, indices)
-        settle(target.storage)
-        settle(source.storage)
+        cdef list held = settle_all(layouts, indices)
+        cdef int count = len(held)
+        target, source = settle(target), settle(source)
         cdef PyThreadState *state = release_gil(nbytes_of(&source.layout))
         cdef bint in_range = pc_scatter(&target.layout, &source.layout, layouts, count, axis, add)
         regain_gil(state)
@@ -165,10 +141,9 @@ cdef class CpuBackend(Backend):
 
     cpdef MaskScan scan_mask(self, Strided mask):
         cdef Scratch scratch
-        cdef Strided flags = mask
+        cdef Strided flags = settle(mask)
         cdef Storage storage
         cdef int64_t size = size_of(&mask.layout)
-        settle(mask.storage)
         if not is_contiguous(&mask.layout, False):
             storage = allocate_cpu(pack_strides(copy_layout(&scratch, &mask.layout)), False)
             scratch.layout.data = storage.data
@@ -190,7 +165,7 @@ cdef class CpuBackend(Backend):
     cpdef compress(self, Strided target, Strided source, MaskScan scan, int axis):
         cdef const pc_scan *bits = bits_of(scan)
         cdef int ndim = scan.mask.layout.ndim
-        settle(source.storage)
+        source = settle(source)
         cdef PyThreadState *state = release_gil(nbytes_of(&target.layout))
         cdef bint done = axis == 0 and pc_compress(&target.layout, &source.layout, bits, ndim)
         regain_gil(state)
@@ -200,21 +175,12 @@ cdef class CpuBackend(Backend):
     cpdef expand(self, Strided target, Strided source, MaskScan scan, int axis):
         cdef const pc_scan *bits = bits_of(scan)
         cdef int ndim = scan.mask.layout.ndim
-        settle(target.storage)
-        settle(source.storage)
+        target, source = settle(target), settle(source)
         cdef PyThreadState *state = release_gil(nbytes_of(&source.layout))
         cdef bint done = axis == 0 and pc_expand(&target.layout, &source.layout, bits, ndim)
         regain_gil(state)
         if not done:
             Backend.expand(self, target, source, scan, axis)
-
-    cpdef select(self, Strided target, Strided condition, Strided x, Strided y):
-        settle(condition.storage)
-        settle(x.storage)
-        settle(y.storage)
-        cdef PyThreadState *state = release_gil(nbytes_of(&target.layout))
-        pc_select(&target.layout, &condition.layout, &x.layout, &y.layout)
-        regain_gil(state)
 
 
 register_loader(CPUPlace, lambda place: CpuBackend())
@@ -230,21 +196,18 @@ cdef int run_map(const Loop *loop, const Layout **operands) except -1:
     return 0
 
 
-cdef int run_reduction(const Reduction *how, const Layout *out, const Layout *source) except -1:
-    cdef PyThreadState *state = release_gil(nbytes_of(source))
-    cdef bint done = pc_reduce(how, out, source)
+cdef int run_reduction(const Reduction *how, Strided out, Strided source, Strided centres) except -1:
+    cdef const Layout *around = NULL if centres is None else &centres.layout
+    cdef PyThreadState *state = release_gil(nbytes_of(&source.layout))
+    cdef bint done = pc_reduce(how, &out.layout, &source.layout, around)
     regain_gil(state)
     if not done:
         raise MemoryError()
     return 0
 
 
-cdef Loop half_loop(int op, int left, int right) noexcept:
-    return pc_half_loop(op, left, right)
-
-
-cdef Loop sign_loop(int dtype, bint negates) noexcept:
-    return pc_sign_loop(dtype, negates)
+cdef Loop own_loop(str name, int dtype, int numbers):
+    return pc_find_loop(name.encode(), dtype, numbers)
 
 
 cdef Loop lookup_loop(int dtype, const uint16_t *table) noexcept:

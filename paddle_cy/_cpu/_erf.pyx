@@ -9,12 +9,18 @@ from libc cimport math
 cnp.import_array()
 cnp.import_ufunc()
 
-cdef cnp.PyUFuncGenericFunction loops[2]
-cdef void *functions[2]
-cdef char types[4]
-loops[0] = <cnp.PyUFuncGenericFunction><void *>cnp.PyUFunc_f_f
-loops[1] = <cnp.PyUFuncGenericFunction><void *>cnp.PyUFunc_d_d
-functions[:] = [<void *>math.erff, <void *>math.erf]
-types[:] = [cnp.NPY_FLOAT, cnp.NPY_FLOAT, cnp.NPY_DOUBLE, cnp.NPY_DOUBLE]
 
-erf = cnp.PyUFunc_FromFuncAndData(loops, functions, types, 2, 1, 1, cnp.PyUFunc_None, "erf", NULL, 0)
+cdef extern from "numpy/ufuncobject.h":
+    void PyUFunc_e_e_As_f_f()
+
+
+cdef void *loops[3]
+cdef void *functions[3]
+cdef char types[6]
+loops[:] = [<void *>PyUFunc_e_e_As_f_f, <void *>cnp.PyUFunc_f_f, <void *>cnp.PyUFunc_d_d]
+functions[:] = [<void *>math.erff, <void *>math.erff, <void *>math.erf]
+types[:] = [cnp.NPY_FLOAT16, cnp.NPY_FLOAT16, cnp.NPY_FLOAT, cnp.NPY_FLOAT, cnp.NPY_DOUBLE, cnp.NPY_DOUBLE]
+
+erf = cnp.PyUFunc_FromFuncAndData(
+    <cnp.PyUFuncGenericFunction *>loops, functions, types, 3, 1, 1, cnp.PyUFunc_None, "erf", NULL, 0
+)

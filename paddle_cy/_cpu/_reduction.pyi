@@ -1,11 +1,17 @@
 from collections.abc import Callable
-from typing import Any, Self, final
+from typing import Self, final
 
+from paddle_cy._cpu._kernel import Kernel
 from paddle_cy._tensor import Tensor
 
-REDUCTION_NAMES: tuple[str, ...]
-
 @final
-class ReductionKernel:
-    def __new__(cls, name: str, fallback: Callable[..., Tensor]) -> Self: ...
-    def __call__(self, *operands: Any, **attrs: Any) -> Tensor: ...
+class ReductionKernel(Kernel):
+    def __new__(
+        cls,
+        fallback: Callable[..., Tensor],
+        fold: str,
+        *,
+        centre: str | None = ...,
+        averages: bool = ...,
+        takes_root: bool = ...,
+    ) -> Self: ...

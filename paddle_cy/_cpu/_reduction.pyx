@@ -1,8 +1,4 @@
-"""Reductions on the CPU, with no Python code on the way.
-
-A kernel here answers the calls that it can, and leaves the rest, bad arguments included, to the record's own
-kernel; so the rules and the error messages have one home.
-"""
+"""The native kernel of the reductions."""
 
 cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint64_t
@@ -13,34 +9,20 @@ from paddle_cy._cpu._backend cimport Reduction
 from paddle_cy._array._layout cimport (
     Layout, Scratch, append_axis, copy_layout, is_contiguous, pack_strides, size_of, start_layout,
 )
-from paddle_cy._array._movement cimport copy_as
+from paddle_cy._array._movement cimport allocate, copy_as
+from paddle_cy._array._storage cimport CPU
+from paddle_cy._array._strided cimport hold, is_on_cpu, make, make_on_cpu, settle
+from paddle_cy._cpu._kernel cimport Kernel, kernel_of
 from paddle_cy._registry cimport is_traced
-from paddle_cy._array._storage cimport settle
-from paddle_cy._array._strided cimport make_on_cpu
-
-from paddle_cy._place import CPU as _CPU
-
-cdef object CPU = _CPU
-cdef dict kernels = {}
 
 cdef enum:
     LONG_MASK = 1024
     TALLIED = 224  # whole vectors of flags, whose count fits in a byte
 
-# The fold of each reduction, and whether it averages. Those that need a centre name the first pass too.
-cdef dict REDUCTIONS = {
-    "sum": (_cpu.SUM, False, None),
-    "mean": (_cpu.SUM, True, None),
-    "max": (_cpu.MAX, False, None),
-    "min": (_cpu.MIN, False, None),
-    "prod": (_cpu.PRODUCT, False, None),
-    "var": (_cpu.SQUARES, True, _cpu.SUM),
-    "std": (_cpu.SQUARES, True, _cpu.SUM),
-    "vector_norm": (_cpu.SQUARES, False, None),
-    "argmax": (_cpu.FIND, False, _cpu.MAX),
-    "argmin": (_cpu.FIND, False, _cpu.MIN),
+cdef dict FOLDS = {
+    None: -1, "sum": _cpu.SUM, "max": _cpu.MAX, "min": _cpu.MIN, "squares": _cpu.SQUARES,
+    "product": _cpu.PRODUCT, "find": _cpu.FIND,
 }
-REDUCTION_NAMES = tuple(REDUCTIONS)
 
 
 cdef inline bint read_axes(uint64_t *axes, object given, int ndim) except -1:
@@ -78,17 +60,15 @@ cdef int64_t count_true(const uint8_t *flags, int64_t count) noexcept nogil:
 
 
 @cython.final
-cdef class ReductionKernel:
-    """The `cpu` kernel of the record `name`, one of `REDUCTION_NAMES`, in front of its `fallback`."""
+cdef class ReductionKernel(Kernel):
+    """A `fold` of _kernels/math/folds.h, around a `centre` that is another fold's result, or else around 0."""
 
-    cdef object fallback
-    cdef int fold, first_fold
+    cdef int fold, centre
     cdef bint averages, takes_root
 
-    def __cinit__(self, name, fallback):
-        self.fold, self.averages, first = REDUCTIONS[name]
-        self.first_fold, self.takes_root = -1 if first is None else first, name in ("std", "vector_norm")
-        self.fallback, kernels[name] = fallback, self
+    def __cinit__(self, fallback, fold, *, centre=None, averages=False, takes_root=False):
+        self.fallback, self.fold, self.centre = fallback, FOLDS[fold], FOLDS[centre]
+        self.averages, self.takes_root = averages, takes_root
 
     def __call__(self, x, axis=None, keepdims=False, dtype=None, **attrs):
         result = None
@@ -100,25 +80,25 @@ cdef class ReductionKernel:
         """-1 for what is NumPy's: it is as fast at the positions and products of the wider dtypes."""
         cdef int result = -1
         if self.fold == _cpu.FIND or self.fold == _cpu.PRODUCT:
-            if dt.is_half(source):
+            if dt.is_narrow(source):
                 result = dt.INT64 if self.fold == _cpu.FIND else source
         elif dt.is_real_float(source):
             result = source
         elif self.fold == _cpu.SUM and not dt.is_complex(source):
-            result = dt.FLOAT64 if self.averages else dt.UINT64 if source >= dt.UINT8 else dt.INT64
+            result = dt.FLOAT64 if self.averages else dt.UINT64 if dt.rows[source].kind == b"u" else dt.INT64
         if dtype is None or dt.code_of(dtype) == result:
             return result
-        return dt.FLOAT32 if dt.is_half(result) and dt.code_of(dtype) == dt.FLOAT32 else -1
+        return dt.FLOAT32 if dt.is_narrow(result) and dt.code_of(dtype) == dt.FLOAT32 else -1
 
     cdef Strided reduce(self, Strided x, object axis, bint keepdims, object dtype, double correction):
+        x = hold(x)
         cdef uint64_t axes
         cdef int k, code = self.result_dtype(x.layout.dtype, dtype)
-        if code < 0 or x.storage.place is not CPU or not size_of(&x.layout):
+        if code < 0 or not is_on_cpu(x) or not size_of(&x.layout):
             return None
         if not read_axes(&axes, axis, x.layout.ndim):
             return None
-        settle(x.storage)
-        cdef Scratch kept, squeezed, middle
+        cdef Scratch kept, squeezed
         cdef Layout *out = copy_layout(&kept, &x.layout)
         cdef Layout *shown = start_layout(&squeezed, NULL, code)
         cdef int64_t count = 1
@@ -137,33 +117,35 @@ cdef class ReductionKernel:
                 return None
             if not is_contiguous(&x.layout, False):  # a flat position counts in C order
                 x = copy_as(x, x.layout.dtype, CPU)
-        cdef Strided centres, result = make_on_cpu(shown, pack_strides(shown))
-        out.data, out.dtype = shown.data, code
-        pack_strides(out)
-
+        cdef Strided result, centres = None
         if x.layout.dtype == dt.BOOL and code == dt.INT64 and is_one_run(&x.layout, count):
+            x, result = settle(x), make_on_cpu(shown, pack_strides(shown))
             with nogil:
-                (<int64_t *>out.data)[0] = count_true(<const uint8_t *>x.layout.data, count)
+                (<int64_t *>shown.data)[0] = count_true(<const uint8_t *>x.layout.data, count)
             return result
 
-        cdef double zero = 0
-        cdef Reduction how = Reduction(self.first_fold, NULL, count if self.averages else 1, False)
-        if self.first_fold >= 0:
-            copy_layout(&middle, out).dtype = max(x.layout.dtype, <int>dt.FLOAT32)
-            centres = make_on_cpu(&middle.layout, pack_strides(&middle.layout))
-            _cpu.run_reduction(&how, &centres.layout, &x.layout)
-            how.centres = &centres.layout
+        cdef Reduction how = Reduction(self.centre, count if self.averages else 1, False)
+        out.dtype = dt.rows[x.layout.dtype].compute
+        if self.centre >= 0:
+            centres = fold(&how, out, x, None)
         elif self.fold == _cpu.SQUARES:
-            how.centres = copy_layout(&middle, out)
-            middle.layout.data, middle.layout.dtype = <char *>&zero, dt.FLOAT64
-            for k in range(out.ndim):
-                middle.layout.strides[k] = 0
-        how.fold, how.takes_root = self.fold, self.takes_root
-        how.divisor -= correction
-        _cpu.run_reduction(&how, out, &x.layout)
-        return result
+            centres = allocate(out, CPU, True)
+        how = Reduction(self.fold, how.divisor - correction, self.takes_root)
+        out.dtype = code
+        result = fold(&how, out, x, centres)
+        if keepdims:
+            return result
+        pack_strides(shown)
+        shown.data = result.layout.data
+        return make(result.storage, shown)
+
+
+cdef Strided fold(const Reduction *how, Layout *kept, Strided x, Strided centres):
+    cdef Strided result = make_on_cpu(kept, pack_strides(kept))
+    _cpu.run_reduction(how, result, settle(x), centres)
+    return result
 
 
 cdef Strided try_reduction(str name, Strided x, object axis, object keepdims):
     """For Tensor's methods: None unless it has the result and the tracer has no interest."""
-    return None if is_traced(x) else (<ReductionKernel>kernels[name]).reduce(x, axis, keepdims, None, 0)
+    return None if is_traced(x) else (<ReductionKernel>kernel_of(name)).reduce(x, axis, keepdims, None, 0)

@@ -7,7 +7,8 @@ from libc.stdint cimport int64_t
 
 from paddle_cy._exchange._dlpack cimport consume
 from paddle_cy._array._dtype cimport (
-    BFLOAT16, BOOL, COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, INT64, UINT64, code_of, dtype_of, is_half,
+    BFLOAT16, BOOL, COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, INT64, UINT64, code_of, dtype_of, find_code,
+    is_narrow,
 )
 from paddle_cy._array._element cimport is_python_number, write_element
 from paddle_cy._array._layout cimport MAX_RANK, Layout, Scratch, start_layout
@@ -164,7 +165,7 @@ cdef Strided from_values(object values, int dtype):
         if array.dtype == object and any([type(n) is int and n.bit_length() >= 64 for n in array.flat]):
             raise OverflowError("a Python integer is too large for 64 bits; give a float dtype")
         return adopt(array)
-    if is_half(dtype):
+    if is_narrow(dtype):
         array = np.array(values, np.float64)
         if dtype == BFLOAT16 and (np.abs(array) >= 2.0 ** 53).any():
             return from_wide_integers(np.array(values, object), array)
@@ -192,7 +193,7 @@ def set_cuda_importer(function):
 cdef inline bint needs_numpy(object array) except -1:
     """Objects, text, times, long doubles and add-on dtypes, which only NumPy can cast to one of ours."""
     if cnp.PyArray_TYPE(array) >= NPY_USERDEF:
-        return array.dtype.type is not dtype_of(BFLOAT16).type
+        return find_code(array.dtype) < 0
     return cnp.PyArray_TYPE(array) in (
         cnp.NPY_OBJECT, cnp.NPY_STRING, cnp.NPY_UNICODE, cnp.NPY_DATETIME, cnp.NPY_TIMEDELTA,
         cnp.NPY_LONGDOUBLE, cnp.NPY_CLONGDOUBLE,

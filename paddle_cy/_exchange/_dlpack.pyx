@@ -13,7 +13,7 @@ from libc.stdint cimport (
 from libc.stdlib cimport free, malloc
 
 from paddle_cy._array._backend cimport backend_for
-from paddle_cy._array._dtype cimport DTYPE_COUNT, itemsize_of
+from paddle_cy._array._dtype cimport DTYPE_COUNT, itemsize_of, rows
 from paddle_cy._exchange._export cimport Export, begin_export
 from paddle_cy._array._layout cimport (
     MAX_RANK, Layout, Scratch, append_axis, as_tuple, multiply_overflows, pack_strides,
@@ -76,9 +76,6 @@ cdef enum:  # device types
     CUDA_HOST = 3
 
 # DLPack's type code for each of our dtypes: bool, signed, unsigned, floats with bfloat16 second, complex.
-cdef uint8_t TYPE_CODES[15]
-TYPE_CODES[:] = [6, 0, 0, 0, 0, 1, 1, 1, 1, 2, 4, 2, 2, 5, 5]
-
 cdef object PINNED = CUDAPinnedPlace()
 cdef tuple HOST_DEVICE = (<int>HOST, 0)
 cdef tuple VERSION = (<int>MAJOR, <int>MINOR)
@@ -167,7 +164,7 @@ cdef void describe(Description *description, const Layout *layout, int64_t *dims
     description.data = layout.data
     description.byte_offset = 0
     description.ndim = layout.ndim
-    description.type_code = TYPE_CODES[layout.dtype]
+    description.type_code = rows[layout.dtype].dlpack
     description.bits = 8 * width
     description.lanes = 1
     description.shape = dims
@@ -260,7 +257,7 @@ cdef int read_dtype(const Description *description) except -1:
     cdef int code
     if description.lanes == 1:
         for code in range(<int>DTYPE_COUNT):
-            if TYPE_CODES[code] == description.type_code and 8 * itemsize_of(code) == description.bits:
+            if rows[code].dlpack == description.type_code and 8 * itemsize_of(code) == description.bits:
                 return code
     raise BufferError(f"the DLPack type with code {description.type_code}, {description.bits} bits and "
                       f"{description.lanes} lanes is not a supported dtype")

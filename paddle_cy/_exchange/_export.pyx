@@ -9,12 +9,12 @@ from cpython.object cimport PyObject, PyTypeObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.stdint cimport uintptr_t
 
-from paddle_cy._array._dtype cimport BFLOAT16, DTYPE_COUNT, dtype_of, itemsize_of
+from paddle_cy._array._dtype cimport DTYPE_COUNT, dtype_of, is_add_on, itemsize_of
 from paddle_cy._array._element cimport read_element
 from paddle_cy._array._layout cimport Scratch, copy_layout, is_contiguous, nbytes_of, pack_strides
 from paddle_cy._array._movement cimport assign, copy_as, on_host
-from paddle_cy._array._storage cimport borrow, settle
-from paddle_cy._array._strided cimport has_grad_state, make
+from paddle_cy._array._storage cimport borrow
+from paddle_cy._array._strided cimport has_grad_state, make, settle
 
 from paddle_cy._place import CPU
 
@@ -30,7 +30,7 @@ cdef extern from "numpy/arrayobject.h":
 
 
 cdef tuple FORMATS = tuple([
-    None if code == BFLOAT16 else dtype_of(code).char.replace("F", "Zf").replace("D", "Zd").encode()
+    None if is_add_on(code) else dtype_of(code).char.replace("F", "Zf").replace("D", "Zd").encode()
     for code in range(<int>DTYPE_COUNT)
 ])
 
@@ -52,7 +52,7 @@ cdef class Export:
 cpdef Export begin_export(Strided tensor):
     """Every export starts here. It is read-only where a write from outside could corrupt a gradient."""
     cdef Export export = Export.__new__(Export)
-    settle(tensor.storage)
+    settle(tensor)
     export.storage = tensor.storage
     export.writable = not (tensor.readonly or tensor.storage.saves or has_grad_state(tensor))
     tensor.storage.exports += export.writable
@@ -79,7 +79,7 @@ cpdef object host_view(Strided tensor):
     """An array for our own kernels to work on. It is not counted as an export, so it must not escape."""
     if not tensor.storage.on_host:
         raise ValueError(not_on_host(tensor))
-    settle(tensor.storage)
+    settle(tensor)
     return array_over(tensor, tensor.storage, not tensor.readonly)
 
 
@@ -103,8 +103,9 @@ cdef int fill_buffer(Strided tensor, Py_buffer *buffer, int flags) except -1:
     if not tensor.storage.on_host:
         raise BufferError(not_on_host(tensor))
     # NumPy tries this protocol before __array__, and would take any format we named at its word.
-    if layout.dtype == BFLOAT16 and asks(flags, protocol.PyBUF_FORMAT):
-        raise BufferError("bfloat16 has no buffer format; use .numpy(), or .view('uint16') for the bits")
+    if is_add_on(layout.dtype) and asks(flags, protocol.PyBUF_FORMAT):
+        raise BufferError(f"{tensor.dtype} has no buffer format; use .numpy(), "
+                          f"or .view('uint{8 * tensor.itemsize}') for the bits")
     cdef bint c_order = is_contiguous(layout, False), f_order = is_contiguous(layout, True)
     cdef bint strided = asks(flags, protocol.PyBUF_STRIDES)
     if (
@@ -154,8 +155,8 @@ cdef dict array_interface(Strided tensor):
 
 cpdef dict describe(Strided tensor):
     """What NumPy's array interface and CUDA's have in common."""
-    if tensor.layout.dtype == BFLOAT16:
-        raise AttributeError("the array interface has no name for bfloat16; use .numpy() or DLPack")
+    if is_add_on(tensor.layout.dtype):
+        raise AttributeError(f"the array interface has no name for {tensor.dtype}; use .numpy() or DLPack")
     cdef Export export = begin_export(tensor)
     # This protocol never tells us when its consumer is done.
     tensor.storage.borrowed |= export.writable
@@ -174,7 +175,7 @@ cdef object read_scalar(Strided tensor, const Layout *element):
     """The Python number at a 0-d layout within the tensor. From a device, only that element moves."""
     if not tensor.storage.on_host:
         return to_list(make(tensor.storage, element))
-    settle(tensor.storage)
+    settle(tensor)
     return read_element(element.data, element.dtype)
 
 
@@ -191,9 +192,7 @@ cdef object nested_list(const Layout *layout, const char *data, int axis):
 
 cpdef object to_list(Strided tensor):
     """Nested lists of Python numbers."""
-    tensor = on_host(tensor)
-    tensor = make(tensor.storage, &tensor.layout)  # a signal's handler could give a parameter new memory
-    settle(tensor.storage)
+    tensor = settle(on_host(tensor))
     return nested_list(&tensor.layout, tensor.layout.data, 0)
 
 

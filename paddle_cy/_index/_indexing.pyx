@@ -9,14 +9,16 @@ from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t
 
 from paddle_cy._index._advanced_key cimport AdvancedKey, read_items, read_key
 from paddle_cy._exchange._convert cimport to_strided
-from paddle_cy._array._dtype cimport FLOAT32, INT8, INT64, code_of, is_half, is_integer, itemsize_of
+from paddle_cy._array._dtype cimport code_of, is_integer, itemsize_of, rows
 from paddle_cy._array._element cimport is_python_number, move_element, write_element
-from paddle_cy._array._layout cimport MAX_RANK, Scratch, append_axis, multiply_overflows, start_layout
+from paddle_cy._array._layout cimport (
+    MAX_RANK, Layout, Scratch, append_axis, locate, multiply_overflows, start_layout,
+)
 from paddle_cy._array._movement cimport assign, copy_as
 from paddle_cy._registry cimport functions
 from paddle_cy._index._selection cimport gather, gather_leading, scatter, scatter_leading, selected_shape
-from paddle_cy._array._storage cimport Storage, settle
-from paddle_cy._array._strided cimport check_writable, make, make_view
+from paddle_cy._array._storage cimport Storage
+from paddle_cy._array._strided cimport check_writable, hold, make, make_view, settle
 
 from paddle_cy._place import CPU as _CPU
 
@@ -152,25 +154,12 @@ cdef inline int select(Layout *layout, const Layout *source, object key) except 
     return ELEMENT if rank == 0 and not ellipses else VIEW
 
 
-cdef inline int check_unmoved(Strided x, Storage before) except -1:
-    """Follows the code of a key or a value, which could spoil a layout by calling `Layer.to`."""
-    if x.storage is not before:
-        raise RuntimeError("a parameter changed dtype or place while it was being indexed")
-    return 0
-
-
 cdef inline int select_from(Scratch *view, Strided x, object key) except -1:
-    cdef Storage before = x.storage
-    cdef int selection = select(start_layout(view, x.layout.data, x.layout.dtype), &x.layout, key)
-    check_unmoved(x, before)
-    return selection
+    return select(start_layout(view, x.layout.data, x.layout.dtype), &x.layout, key)
 
 
-cdef Strided value_for(Strided x, object value):
-    cdef Storage before = x.storage
-    cdef Strided source = to_strided(checked_scalar(value, x.layout.dtype), x.layout.dtype)
-    check_unmoved(x, before)
-    return source
+cdef inline Strided value_for(Strided x, object value):
+    return to_strided(checked_scalar(value, x.layout.dtype), x.layout.dtype)
 
 
 cdef AdvancedKey select_advanced(Scratch *view, Strided x, tuple items):
@@ -191,6 +180,7 @@ cdef Strided get_advanced(Strided x, object key):
         # An index needs no gradient, so one that is traced by itself is a program's Variable.
         if isinstance(item, Strided) and (<Strided>item).traced and (<Strided>item).root is None:
             return <Strided?>functions["getitem"](x, key)
+    x = hold(x)
     cdef Strided result = gather_leading(x, items)
     if result is not None:
         return result
@@ -247,14 +237,15 @@ cdef inline Storage element_storage():
 cpdef Strided get_item(Strided x, object key):
     """x[key]: a view, but a copy for a single element or an advanced key."""
     cdef Scratch scratch
-    cdef int selection = select_from(&scratch, x, key)
+    cdef Strided held = hold(x)
+    cdef int selection = select_from(&scratch, held, key)
     cdef Layout *layout = &scratch.layout
     if selection == VIEW:
-        return make_view(x, layout)
+        return make_view(held, layout)
     if selection == ADVANCED:
         return get_advanced(x, key)
-    if x.storage.place is not CPU:
-        return copy_as(make(x.storage, layout), layout.dtype, x.storage.place)
+    if held.storage.place is not CPU:
+        return copy_as(make(held.storage, layout), layout.dtype, held.storage.place)
     cdef Storage storage = element_storage()
     move_element(storage.data, layout.data, itemsize_of(layout.dtype))
     layout.data = storage.data
@@ -263,7 +254,7 @@ cpdef Strided get_item(Strided x, object key):
 
 cdef object checked_scalar(object value, int dtype):
     """NumPy range-checks its own integer scalars, like Python's, on the way into a signed dtype."""
-    return int(value) if INT8 <= dtype <= INT64 and isinstance(value, cnp.integer) else value
+    return int(value) if rows[dtype].kind == b"i" and isinstance(value, cnp.integer) else value
 
 
 cdef int write_scalar(Strided x, const Layout *element, object value) except -1:
@@ -272,7 +263,7 @@ cdef int write_scalar(Strided x, const Layout *element, object value) except -1:
     if not is_python_number(value):
         value = checked_scalar(value, element.dtype)
     if is_python_number(value) and x.storage.on_host:
-        settle(x.storage)
+        settle(x)
         write_element(element.data, element.dtype, value)
         x.storage.version += 1
         return 0
@@ -283,8 +274,29 @@ cdef int write_scalar(Strided x, const Layout *element, object value) except -1:
     return 0
 
 
+cdef inline int check_written(Strided x, Strided held) except -1:
+    if x.storage is not held.storage:
+        raise RuntimeError("a parameter changed dtype or place while it was being written to")
+    return 0
+
+
+cdef int set_element(Strided x, object value, object offset) except -1:
+    """Stores one value at a flat C-order offset."""
+    cdef Layout element
+    cdef Strided held = hold(x)
+    locate(&element, &held.layout, offset)
+    write_scalar(held, &element, value)
+    return check_written(x, held)
+
+
 cpdef set_item(Strided x, object value, object key):
     """x[key] = value."""
+    cdef Strided held = hold(x)
+    write_item(held, value, key)
+    check_written(x, held)
+
+
+cdef inline write_item(Strided x, object value, object key):
     cdef Scratch scratch
     check_writable(x)
     cdef int selection = select_from(&scratch, x, key)
@@ -310,13 +322,14 @@ def as_value(value, dtype):
 def shape_of_item(Strided x not None, key):
     """The shape of x[key]. It reads masks and 0-d tensors, and no other memory."""
     cdef Scratch view
+    x = hold(x)
     cdef AdvancedKey advanced = select_advanced(&view, x, read_items(key))
     return selected_shape(x, &view.layout, advanced)
 
 
 def scatter_add(Strided x not None, values, key):
     """A copy of x with the values added at the key. Repeats accumulate in C order."""
-    cdef int dtype = x.layout.dtype, wide = FLOAT32 if is_half(dtype) else dtype
+    cdef int dtype = x.layout.dtype, wide = rows[dtype].compute
     cdef Strided sums = copy_as(x, wide, x.storage.place)
     cdef Scratch view
     cdef AdvancedKey advanced = select_advanced(&view, sums, read_items(key))

@@ -1,17 +1,16 @@
-"""Gather, scatter, nonzero and select: checked here, and carried out by a back end."""
+"""Gather, scatter and nonzero: checked here, and carried out by a back end."""
 
 from libc.stdint cimport int64_t
-from libc.stdlib cimport llabs
 
 from paddle_cy._array._backend cimport Backend, MaskScan, backend_for
 from paddle_cy._exchange._convert cimport from_number
-from paddle_cy._array._dtype cimport BOOL, COMPLEX64, COMPLEX128, FLOAT64, INT64, dtype_of, is_integer, promote_codes
+from paddle_cy._array._dtype cimport BOOL, INT64
 from paddle_cy._exchange._export cimport host_view
 from paddle_cy._array._layout cimport (
     MAX_RANK, Scratch, append_axis, broadcast_strides, copy_layout, may_overlap, pack_strides, same_shape,
     shape_of, size_of, start_layout, widen_shape,
 )
-from paddle_cy._array._movement cimport allocate, common_place, copy_as, on_host
+from paddle_cy._array._movement cimport allocate, copy_as, on_host
 from paddle_cy._array._strided cimport make
 from paddle_cy._array._views cimport expand_dims, squeeze
 
@@ -142,7 +141,7 @@ cdef Strided gather(Strided x, const Layout *view, AdvancedKey key):
 
 cdef int add_whole(Backend backend, Strided target, Strided source) except -1:
     """target += source, as a scatter along a new axis of length 1."""
-    cdef Strided zero = expand_dims(operand_as(0, INT64, target.storage.place), 0)
+    cdef Strided zero = expand_dims(beside(from_number(0, INT64), INT64, target, NULL), 0)
     target, source = expand_dims(squeeze(target, None), 0), expand_dims(squeeze(source, None), 0)
     backend.scatter(target, source, (zero,), 0, True)
     return 0
@@ -267,103 +266,3 @@ def nonzero(Strided x not None):
         raise ValueError("nonzero needs a tensor of at least one axis, got a 0-d one")
     cdef Backend backend = backend_for(x.storage.place)
     return backend.coordinates(backend.scan_mask(beside(x, BOOL, x, NULL)))
-
-
-cdef int dtype_of_number(object number) noexcept:
-    return BOOL if type(number) is bool else INT64 if type(number) is int else (
-        FLOAT64 if type(number) is float else COMPLEX128
-    )
-
-
-cdef int common_code(object x, object y) except -1:
-    """NumPy 2's promotion, in which a Python number gives only its kind."""
-    if isinstance(y, Strided):
-        x, y = y, x
-    cdef int strong = (<Strided>x).layout.dtype if isinstance(x, Strided) else dtype_of_number(x)
-    if isinstance(y, Strided):
-        return promote_codes(1u << strong | 1u << (<Strided>y).layout.dtype)
-    cdef int weak = dtype_of_number(y)
-    if strong == BOOL or (is_integer(strong) and weak >= FLOAT64):
-        return weak
-    if weak == COMPLEX128:
-        return promote_codes(1u << strong | 1u << COMPLEX64)
-    return strong
-
-
-def selected_dtype(x, y):
-    """The dtype of `select(condition, x, y)`."""
-    return dtype_of(common_code(x, y))
-
-
-cdef void order_axes(int *order, const Layout *shape, tuple operands) noexcept:
-    """The axes from the outermost in, as they lie in the first operand that has the whole shape."""
-    cdef const Layout *layout
-    cdef int axis, at
-    for axis in range(shape.ndim):
-        order[axis] = axis
-    for operand in operands:
-        layout = &(<Strided>operand).layout
-        if is_whole(layout):
-            for axis in range(1, shape.ndim):
-                at = axis
-                while at and llabs(layout.strides[order[at - 1]]) < llabs(layout.strides[axis]):
-                    order[at] = order[at - 1]
-                    at -= 1
-                order[at] = axis
-            return
-
-
-cdef inline bint is_whole(const Layout *layout) noexcept:
-    cdef int axis
-    for axis in range(layout.ndim):
-        if layout.strides[axis] == 0 and layout.shape[axis] > 1:
-            return False
-    return True
-
-
-cdef Strided reorder(Strided tensor, const int *order):
-    cdef Scratch scratch
-    cdef Layout *layout = start_layout(&scratch, tensor.layout.data, tensor.layout.dtype)
-    cdef int axis
-    for axis in range(tensor.layout.ndim):
-        append_axis(layout, tensor.layout.shape[order[axis]], tensor.layout.strides[order[axis]])
-    return make(tensor.storage, layout)
-
-
-cdef Strided operand_as(object operand, int dtype, object place):
-    cdef Strided tensor = <Strided>operand if isinstance(operand, Strided) else from_number(operand, dtype)
-    if tensor.layout.dtype == dtype and (tensor is operand or tensor.storage.place is place):
-        return tensor
-    return copy_as(tensor, dtype, place)
-
-
-def select(condition, x, y):
-    """x where the condition holds and y elsewhere, for tensors or Python numbers, laid out as they are."""
-    cdef int axis, dtype = common_code(x, y)
-    cdef int order[64]
-    cdef int inverse[64]
-    cdef Scratch scratch
-    cdef Layout *shape = start_layout(&scratch, NULL, dtype)
-    place = common_place((condition, x, y))
-    cdef Strided flags = operand_as(condition, BOOL, place)
-    cdef Strided first = operand_as(x, dtype, place), second = operand_as(y, dtype, place)
-    if not (
-        widen_shape(shape, &flags.layout) and widen_shape(shape, &first.layout)
-        and widen_shape(shape, &second.layout)
-    ):
-        raise ValueError(f"shapes {flags.shape}, {first.shape} and {second.shape} do not broadcast together")
-    if pack_strides(shape) == 0:
-        return allocate(shape, place, False)
-    flags, first, second = spread(flags, shape), spread(first, shape), spread(second, shape)
-
-    cdef bint reordered = False
-    order_axes(order, shape, (first, second, flags))
-    for axis in range(shape.ndim):
-        inverse[order[axis]] = axis
-        shape.shape[axis] = flags.layout.shape[order[axis]]
-        reordered |= order[axis] != axis
-    if reordered:
-        flags, first, second = reorder(flags, order), reorder(first, order), reorder(second, order)
-    cdef Strided result = allocate(shape, place, False)
-    backend_for(place).select(result, flags, first, second)
-    return reorder(result, inverse) if reordered else result

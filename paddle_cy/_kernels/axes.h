@@ -28,6 +28,14 @@ static inline int64_t pc_divide_up(int64_t count, int64_t block)
     return count <= block ? 1 : (count + block - 1) / block;
 }
 
+static inline int64_t pc_product(int ndim, const int64_t *shape)
+{
+    int64_t size = 1;
+    for (int axis = 0; axis < ndim; axis++)
+        size *= shape[axis];
+    return size;
+}
+
 /* Drops unit axes and merges the neighbours that every operand crosses with one stride. The order of
  * the elements stays. Returns the new rank, which is 0 for a single element. No side may be 0. */
 static inline int pc_merge_axes(int ndim, int64_t *shape, int operands, pc_strides *strides)

@@ -5,22 +5,25 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "dtypes.h"
+
 #define PC_MAX_RANK 64
 
-typedef enum {
-    PC_BOOL,
-    PC_INT8, PC_INT16, PC_INT32, PC_INT64,
-    PC_UINT8, PC_UINT16, PC_UINT32, PC_UINT64,
-    PC_FLOAT16, PC_BFLOAT16, PC_FLOAT32, PC_FLOAT64,
-    PC_COMPLEX64, PC_COMPLEX128,
-    PC_DTYPE_COUNT
-} pc_dtype;
+#define PC_CODE(code, ...) PC_##code,
+typedef enum { PC_EACH_DTYPE(PC_CODE) PC_DTYPE_COUNT } pc_dtype;
 
-static inline int pc_itemsize(int dtype)
-{
-    static const unsigned char sizes[PC_DTYPE_COUNT] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16};
-    return sizes[dtype];
-}
+typedef struct {
+    unsigned char itemsize, kind, compute, dlpack;
+    const char *name, *safetensors;
+} pc_dtype_row;
+
+#define PC_ROW(code, name, bytes, kind, compute, dlpack, file) {bytes, kind, PC_##compute, dlpack, name, file},
+static const pc_dtype_row pc_dtypes[PC_DTYPE_COUNT] = {PC_EACH_DTYPE(PC_ROW)};
+
+#define pc_itemsize(dtype) ((int)pc_dtypes[dtype].itemsize)
+#define pc_is_integer(dtype) (pc_dtypes[dtype].kind == 'i' || pc_dtypes[dtype].kind == 'u')
+#define pc_is_real_float(dtype) (pc_dtypes[dtype].kind == 'f')
+#define pc_is_narrow(dtype) (pc_dtypes[dtype].compute != (dtype)) /* it computes in a wider dtype */
 
 /* Where the elements of an array are. Strides are in bytes, of any sign, and neither they nor `data`
  * need be multiples of the item size. Only the elements themselves may be written. Reads stay between

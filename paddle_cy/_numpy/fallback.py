@@ -19,7 +19,7 @@ from paddle_cy._place import CPU
 from paddle_cy._registry import check_fallback
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import DType
-from paddle_cy.ops.operands import FLOAT32, FLOAT64, NUMBERS, is_half, is_inexact
+from paddle_cy.ops.operands import FLOAT32, FLOAT64, NUMBERS, is_inexact, is_narrow
 
 
 def words(text: str) -> tuple[str, ...]:
@@ -115,7 +115,7 @@ class _Call:
         if id(value) in self.arrays:
             return self.arrays[id(value)]
         writes = any(value is each for each in self.written)
-        if self.wide is not None and _is_typed(value) and is_half(value.dtype):
+        if self.wide is not None and _is_typed(value) and is_narrow(value.dtype):
             if not is_array(value):
                 return value if writes else value.astype(FLOAT32)
             array = host_view(
@@ -164,12 +164,12 @@ def _narrow_dtype(name: str, inputs: Iterable[Any]) -> DType | None:
     """
     widest = 1 if name in _UNPROMOTED_INTEGERS else 2
     dtypes = {each.dtype for each in inputs if is_inexact(each.dtype) or each.dtype.itemsize <= widest}
-    return common if dtypes and is_half(common := _dtype.promote(*dtypes)) else None
+    return common if dtypes and is_narrow(common := _dtype.promote(*dtypes)) else None
 
 
 def _with_rounded_number(call: dict[Any, Any]) -> dict[Any, Any]:
     for own, other in permutations([key for key in (0, 1, "a", "b") if key in call], 2):
-        if type(call.get(own)) in (int, float) and is_array(call.get(other)) and is_half(call[other].dtype):
+        if type(call.get(own)) in (int, float) and is_array(call.get(other)) and is_narrow(call[other].dtype):
             return {**call, own: _rounded(call[own], call[other].dtype).item()}
     return call
 
@@ -199,7 +199,7 @@ def run_on_views(
         dtype = call.get(dtype_key)
         if dtype is None:
             narrow = _narrow_dtype(name, inputs) if call.get("signature") is None else None
-        elif is_our_dtype(dtype) and is_half(_dtype.as_dtype(dtype)):
+        elif is_our_dtype(dtype) and is_narrow(_dtype.as_dtype(dtype)):
             narrow, call = _dtype.as_dtype(dtype), {**call, dtype_key: FLOAT32}
     passage = _Call(written, wide, narrow)
     arrays = {key: rebuilt(value, passage.to_array) for key, value in call.items()}
@@ -228,7 +228,7 @@ def run_function(function: Any, arguments: Sequence[Any], keywords: dict[str, An
         written.append(call[target])
         if name == "put":
             _check_positions(call[key("ind")], np.size(call[target]), call.get(key("mode"), "raise"))
-        if is_array(call[target]) and is_half(call[target].dtype):
+        if is_array(call[target]) and is_narrow(call[target].dtype):
             call[values] = _rounded(call[values], call[target].dtype)
     elif name == "nan_to_num" and not call.get(key("copy"), True):
         written.append(call[key("x")])

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from paddle_cy._cpu._elementwise import DENSE_OPS
 from paddle_cy._exchange._convert import as_tensor, as_tensors
 from paddle_cy._numpy.arguments import are_operands, are_options, is_array, needs_ops
 from paddle_cy._numpy.composites import like_a_ufunc_reduction
 from paddle_cy._numpy.fallback import run_on_views
-from paddle_cy._registry import FUNCTIONS
+from paddle_cy._registry import FUNCTIONS, OPS
 from paddle_cy._tensor import Tensor
 from paddle_cy.ops import elementwise, indexing, products, reductions, scans
 from paddle_cy.ops.movement import astype
 from paddle_cy.ops.operands import NUMBERS, READY, deliver
 from paddle_cy.ops.selection import where
+from paddle_cy.ops.ufunc import Elementwise
 from paddle_cy.tracer.autocast import uncast
 
 _Table = dict[Any, Callable[..., Any]]
@@ -47,7 +47,7 @@ _REDUCTIONS = {
     )
 }
 _SCANS: _Table = {np.add: scans.cumsum, np.multiply: scans.cumprod}
-_DENSE = {getattr(np, name) for name in DENSE_OPS}
+_DENSE = {op.ufunc for op in OPS.values() if isinstance(op, Elementwise) and op.dense}
 _DEFAULTS = {"dtype": None, "where": True, "casting": "same_kind", "order": "K", "subok": True}
 
 
@@ -120,7 +120,7 @@ def _is_default(name: str, value: Any) -> bool:
 
 
 def _call_densely(ufunc: Any, x: Any, *, out: tuple[Any], **options: Any) -> Any:
-    """One of `DENSE_OPS` on arrays, with its loop walking a packed destination."""
+    """The ufunc of a `dense` op on arrays, with its loop walking a packed destination."""
     (target,) = out
     dense = target if target.flags.c_contiguous else target.copy("C")
     ufunc(x, out=dense, **{**options, "order": "C"})

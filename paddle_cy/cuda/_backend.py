@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from paddle_cy._array._backend import Backend, MaskScan
 from paddle_cy._cpu._backend import CpuBackend
-from paddle_cy.cuda import _concat, _copy, _driver, _elementwise, _exchange, _index, _transfer
+from paddle_cy.cuda import _concat, _copy, _driver, _exchange, _index, _transfer
 from paddle_cy.cuda._loops import address_of
 
 if TYPE_CHECKING:
@@ -84,9 +84,6 @@ class DeviceBackend(Backend):
     def expand(self, target: Any, source: Any, scan: Any, axis: int) -> None:
         offsets = _index.mask_offsets(target, scan.mask, scan.count, scan.state, axis)
         _index.transfer("scatter", source, target, offsets, axis, scan.mask.ndim)
-
-    def select(self, target: Any, condition: Any, x: Any, y: Any) -> None:
-        _elementwise.select(target, condition, x, y)
 
     def stream_handle(self) -> int:
         return _exchange.OUR_STREAM

@@ -19,15 +19,8 @@ from paddle_cy.io._source import Source, Stored
 
 _METADATA = "__metadata__"
 _HEADER_LIMIT = 100_000_000  # the format's own
-_DTYPES = {
-    "BOOL": "bool",
-    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
-    **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
-    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
-    "BF16": "bfloat16",
-    "C64": "complex64",
-}
-_CODES = {name: code for code, name in _DTYPES.items()}
+_CODES = {name: code for name, code in _dtype.SAFETENSORS_NAMES.items() if code}
+_DTYPES = {code: name for name, code in _CODES.items()}
 
 
 def save(obj: Any, path: str, metadata: Mapping[str, str] | None = None) -> None:

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable
 from typing import Any, NoReturn, Self, TypeAlias
 
 from paddle_cy._array import _dtype
-from paddle_cy._cpu import _backend as _cpu
 from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._place import PlaceLike
 from paddle_cy._tensor import Tensor
@@ -101,14 +99,11 @@ class Parameter(Tensor):
 
     def _become(self, values: Tensor, grad: Tensor | None) -> None:
         """Takes over fresh memory of another dtype or place, and stays the object that optimisers hold."""
-        old, storage = history.own_state(self), self._storage
+        old = history.own_state(self)
         new = State(old.wanted)
         new.chosen, new.hooks, new.grad = old.chosen, old.hooks, grad
         old.hooks, old.grad = {None: _refuse_stale_graph}, None
         self._rebind(values)
-        if _cpu.kernel_is_running():
-            # It may be reading the old memory, with only this object to keep that alive.
-            weakref.finalize(self, id, storage).atexit = False
         history.replace_state(self, new)
 
 

@@ -23,7 +23,7 @@ from paddle_cy.ops.operands import (
     common_shape,
     compute_dtype,
     inexact_dtype,
-    is_half,
+    is_narrow,
     is_recorded,
 )
 from paddle_cy.ops.views import broadcast_arrays
@@ -206,7 +206,7 @@ def arange(
     bounds = [bound.item() if isinstance(bound, Tensor) else bound for bound in given]
     dtype = None if dtype is None else _dtype.as_dtype(dtype)
     # Stepping in 16 bits would repeat the first step's rounding error in every element.
-    half = dtype is not None and is_half(dtype)
+    half = dtype is not None and is_narrow(dtype)
     values = np.arange(*bounds, dtype=np.float64 if half else dtype)
     place = as_place(either_place(place, device))
     result: Tensor = _convert.convert(_convert.adopt(values), dtype, place, None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -178,19 +179,21 @@ def _over_hypot(t: Tensor, x1: Any, x2: Any) -> Tensor:
     return t / length / length
 
 
+_cheap_unary, _cheap_binary = partial(unary, cheap=True), partial(binary, cheap=True)
+
 # Arithmetic
-add = binary("add", "x1 + x2.", ufunc=np.add, cuda="a + b", partials=[lambda t: t, lambda t: t])
-subtract = binary(
+add = _cheap_binary("add", "x1 + x2.", ufunc=np.add, cuda="a + b", partials=[lambda t: t, lambda t: t])
+subtract = _cheap_binary(
     "subtract", "x1 - x2.", ufunc=np.subtract, cuda="a - b", partials=[lambda t: t, lambda t: -t]
 )
-multiply: Binary = binary(
+multiply: Binary = _cheap_binary(
     "multiply",
     "x1 * x2.",
     ufunc=np.multiply,
     cuda="a * b",
     partials=[lambda t, x2: t * x2, lambda t, x1: t * x1],
 )
-divide = binary(
+divide = _cheap_binary(
     "divide",
     "x1 / x2. Integers give float64.",
     ufunc=np.divide,
@@ -218,30 +221,30 @@ pow = binary(
     ufunc=np.power,
     cuda=("pow(a, b)", "integer_power(a, b)"),
     cuda_check=_check_exponent,
-    # As on the CPU. CUDA's pow is not correctly rounded, and differs from sqrt at -0 and -inf.
-    cuda_shortcuts={2: "a * a", 0.5: "sqrt(a)", -1: "1 / a"},
+    # As in NumPy's `**`. A general power is not correctly rounded, and differs from sqrt at -0 and -inf.
+    shortcuts={2: "square", 0.5: "sqrt", -1: "reciprocal"},
     kernel=_power,
     autocast="black",
     partials=[_power_in_base, _power_in_exponent],
 )
-maximum = binary(
+maximum = _cheap_binary(
     "maximum",
     "The larger of each pair, or NaN if either is.",
     ufunc=np.maximum,
     cuda="larger(a, b)",
     partials=[lambda t, x1, x2: _if_ahead(t, x1, x2), lambda t, x1, x2: _if_ahead(t, x2, x1)],
 )
-minimum = binary(
+minimum = _cheap_binary(
     "minimum",
     "The smaller of each pair, or NaN if either is.",
     ufunc=np.minimum,
     cuda="smaller(a, b)",
     partials=[lambda t, x1, x2: _if_ahead(t, x2, x1), lambda t, x1, x2: _if_ahead(t, x1, x2)],
 )
-negative = unary("negative", "-x.", ufunc=np.negative, cuda="-a", partials=[lambda t: -t])
-positive = unary("positive", "+x, a copy.", ufunc=np.positive, cuda="a", partials=[lambda t: t])
+negative = _cheap_unary("negative", "-x.", ufunc=np.negative, dense=True, cuda="-a", partials=[lambda t: -t])
+positive = _cheap_unary("positive", "+x, a copy.", ufunc=np.positive, cuda="a", partials=[lambda t: t])
 OPS["positive"].identity = True
-abs = unary(
+abs = _cheap_unary(
     "abs",
     "The magnitude.",
     ufunc=np.absolute,
@@ -251,8 +254,8 @@ abs = unary(
 sign: Unary = unary(
     "sign", "-1, 0 or 1, and x / abs(x) for complex numbers.", ufunc=np.sign, cuda="sign(a)", partials=[None]
 )
-conj = unary("conj", "The complex conjugate.", ufunc=np.conjugate, cuda="a", partials=[lambda t: t])
-square = unary(
+conj = _cheap_unary("conj", "The complex conjugate.", ufunc=np.conjugate, cuda="a", partials=[lambda t: t])
+square = _cheap_unary(
     "square", "x * x.", ufunc=np.square, cuda="a * a", autocast="black", partials=[lambda t, x: t * (2 * x)]
 )
 reciprocal = unary(
@@ -263,7 +266,7 @@ reciprocal = unary(
     autocast="black",
     partials=[lambda t, out: -t * (out * out)],
 )
-sqrt = unary(
+sqrt = _cheap_unary(
     "sqrt", "The square root.", ufunc=np.sqrt, cuda="sqrt(a)", partials=[lambda t, out: t / (2 * out)]
 )
 rsqrt: Unary = unary(
@@ -339,9 +342,8 @@ logaddexp: Binary = binary(
 erf = unary(
     "erf",
     "The error function of real numbers.",
-    ufunc=np.cbrt,
+    ufunc=_erf.erf,
     cuda="erf(a)",
-    kernel=_erf.erf,
     partials=[lambda t, x: t * (2 / math.sqrt(math.pi) * exp(-x * x))],
 )
 
@@ -429,14 +431,16 @@ atanh = unary(
 )
 
 # Rounding, and the parts of a float
-ceil = unary("ceil", "Rounds up to a whole number.", ufunc=np.ceil, cuda=("ceil(a)", "a"), partials=[None])
-floor = unary(
+ceil = _cheap_unary(
+    "ceil", "Rounds up to a whole number.", ufunc=np.ceil, cuda=("ceil(a)", "a"), partials=[None]
+)
+floor = _cheap_unary(
     "floor", "Rounds down to a whole number.", ufunc=np.floor, cuda=("floor(a)", "a"), partials=[None]
 )
-trunc = unary(
+trunc = _cheap_unary(
     "trunc", "Rounds towards zero to a whole number.", ufunc=np.trunc, cuda=("trunc(a)", "a"), partials=[None]
 )
-rint = unary(
+rint = _cheap_unary(
     "rint",
     "Rounds to the nearest whole float, and a tie to the even one.",
     ufunc=np.rint,
@@ -458,30 +462,40 @@ nextafter = binary(
     widens=False,
     partials=[lambda t: t, None],
 )
-signbit = unary("signbit", "Whether the sign bit is set.", ufunc=np.signbit, cuda="signbit(a)")
-isfinite = unary("isfinite", "Whether x is neither infinite nor NaN.", ufunc=np.isfinite, cuda="a - a == 0")
-isinf = unary("isinf", "Whether x is infinite.", ufunc=np.isinf, cuda="a == a && a - a != 0")
-isnan = unary("isnan", "Whether x is NaN.", ufunc=np.isnan, cuda="a != a")
+signbit = _cheap_unary(
+    "signbit", "Whether the sign bit is set.", ufunc=np.signbit, dense=True, cuda="signbit(a)"
+)
+isfinite = _cheap_unary(
+    "isfinite", "Whether x is neither infinite nor NaN.", ufunc=np.isfinite, dense=True, cuda="a - a == 0"
+)
+isinf = _cheap_unary(
+    "isinf", "Whether x is infinite.", ufunc=np.isinf, dense=True, cuda="a == a && a - a != 0"
+)
+isnan = _cheap_unary("isnan", "Whether x is NaN.", ufunc=np.isnan, dense=True, cuda="a != a")
 
 # Comparisons
-equal = binary("equal", "x1 == x2.", ufunc=np.equal, cuda="a == b")
-not_equal = binary("not_equal", "x1 != x2.", ufunc=np.not_equal, cuda="a != b")
-less = binary("less", "x1 < x2.", ufunc=np.less, cuda="a < b")
-less_equal = binary("less_equal", "x1 <= x2.", ufunc=np.less_equal, cuda="a <= b")
-greater = binary("greater", "x1 > x2.", ufunc=np.greater, cuda="a > b")
-greater_equal = binary("greater_equal", "x1 >= x2.", ufunc=np.greater_equal, cuda="a >= b")
+equal = _cheap_binary("equal", "x1 == x2.", ufunc=np.equal, cuda="a == b")
+not_equal = _cheap_binary("not_equal", "x1 != x2.", ufunc=np.not_equal, cuda="a != b")
+less = _cheap_binary("less", "x1 < x2.", ufunc=np.less, cuda="a < b")
+less_equal = _cheap_binary("less_equal", "x1 <= x2.", ufunc=np.less_equal, cuda="a <= b")
+greater = _cheap_binary("greater", "x1 > x2.", ufunc=np.greater, cuda="a > b")
+greater_equal = _cheap_binary("greater_equal", "x1 >= x2.", ufunc=np.greater_equal, cuda="a >= b")
 
 # Logic and bits
-logical_and = binary("logical_and", "Whether both are nonzero.", ufunc=np.logical_and, cuda="a && b")
-logical_or = binary("logical_or", "Whether either is nonzero.", ufunc=np.logical_or, cuda="a || b")
-logical_xor = binary("logical_xor", "Whether exactly one is nonzero.", ufunc=np.logical_xor, cuda="!a != !b")
-logical_not = unary("logical_not", "Whether x is zero.", ufunc=np.logical_not, cuda="!a")
-bitwise_and = binary("bitwise_and", "x1 & x2.", ufunc=np.bitwise_and, cuda="a & b")
-bitwise_or = binary("bitwise_or", "x1 | x2.", ufunc=np.bitwise_or, cuda="a | b")
-bitwise_xor = binary("bitwise_xor", "x1 ^ x2.", ufunc=np.bitwise_xor, cuda="a ^ b")
-bitwise_invert = unary("bitwise_invert", "~x.", ufunc=np.invert, cuda="invert(a)")
-bitwise_left_shift = binary("bitwise_left_shift", "x1 << x2.", ufunc=np.left_shift, cuda="shift_left(a, b)")
-bitwise_right_shift = binary(
+logical_and = _cheap_binary("logical_and", "Whether both are nonzero.", ufunc=np.logical_and, cuda="a && b")
+logical_or = _cheap_binary("logical_or", "Whether either is nonzero.", ufunc=np.logical_or, cuda="a || b")
+logical_xor = _cheap_binary(
+    "logical_xor", "Whether exactly one is nonzero.", ufunc=np.logical_xor, cuda="!a != !b"
+)
+logical_not = _cheap_unary("logical_not", "Whether x is zero.", ufunc=np.logical_not, cuda="!a")
+bitwise_and = _cheap_binary("bitwise_and", "x1 & x2.", ufunc=np.bitwise_and, cuda="a & b")
+bitwise_or = _cheap_binary("bitwise_or", "x1 | x2.", ufunc=np.bitwise_or, cuda="a | b")
+bitwise_xor = _cheap_binary("bitwise_xor", "x1 ^ x2.", ufunc=np.bitwise_xor, cuda="a ^ b")
+bitwise_invert = _cheap_unary("bitwise_invert", "~x.", ufunc=np.invert, cuda="invert(a)")
+bitwise_left_shift = _cheap_binary(
+    "bitwise_left_shift", "x1 << x2.", ufunc=np.left_shift, cuda="shift_left(a, b)"
+)
+bitwise_right_shift = _cheap_binary(
     "bitwise_right_shift", "x1 >> x2.", ufunc=np.right_shift, cuda="shift_right(a, b)"
 )
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import Any, SupportsIndex
 
-from paddle_cy._array import _dtype, _layout, _movement
+from paddle_cy._array import _dtype, _layout, _movement, _views
 from paddle_cy._exchange._convert import as_tensor, as_tensors, convert, from_numpy
 from paddle_cy._place import Place, PlaceLike, as_place
 from paddle_cy._registry import FUNCTIONS, Op, Spec, any_traced, register
@@ -178,25 +178,10 @@ def slice_concat(x: ArrayLike, keys: Iterable[Any], axis: SupportsIndex | None =
     return concat([x[key] for key in keys], axis)
 
 
-def _axes_in_memory(x: Tensor) -> list[int]:
-    """The axes from the longest step to the shortest. As in NumPy, one that takes no step is not compared."""
-    steps = [abs(stride) * (length > 1) for length, stride in zip(x.shape, x.strides, strict=True)]
-    axes: list[int] = []
-    for axis in reversed(range(x.ndim)):
-        slot = 0
-        for position, other in enumerate(axes):
-            if steps[axis] >= steps[other] > 0:
-                break
-            if 0 < steps[axis] < steps[other]:
-                slot = position + 1
-        axes.insert(slot, axis)
-    return axes
-
-
 def _read_in_order(x: Tensor, order: str | None) -> Tensor:
     """A view whose C order is NumPy's `order` of x."""
     if order == "K":
-        return x.transpose(_axes_in_memory(x))
+        return x.transpose(_views.axes_in_memory(x))
     return x.T if is_fortran(x, order) else x
 
 

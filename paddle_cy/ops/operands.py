@@ -33,18 +33,16 @@ def as_operands(*values: ArrayLike) -> tuple[Any, ...]:
     return tuple([value if type(value) in NUMBERS else next(tensors) for value in values])
 
 
-def is_half(dtype: DType) -> bool:
-    """Whether one of our dtypes is float16 or bfloat16."""
-    return dtype.itemsize == 2 and dtype.kind not in "iu"
+compute_dtype, common_dtype = _dtype.compute_dtype, _dtype.promote
+
+
+def is_narrow(dtype: DType) -> bool:
+    """Whether one of our dtypes is a float that computes in a wider one."""
+    return dtype.kind not in "biu" and compute_dtype(dtype).itemsize > dtype.itemsize
 
 
 def is_inexact(dtype: DType) -> bool:
     return dtype.kind not in "biu"
-
-
-def compute_dtype(dtype: DType) -> DType:
-    """The dtype in which values of `dtype` are computed and accumulated."""
-    return FLOAT32 if is_half(dtype) else dtype
 
 
 def inexact_dtype(dtype: DType) -> DType:
@@ -55,19 +53,6 @@ def inexact_dtype(dtype: DType) -> DType:
 def real_dtype(dtype: DType) -> DType:
     """The dtype of the real part."""
     return FLOAT32 if dtype == COMPLEX64 else FLOAT64 if dtype == COMPLEX128 else dtype
-
-
-def common_dtype(*operands: Any) -> DType:
-    """NumPy 2's promotion of tensors and dtypes, to which a Python number adds only its kind."""
-    numbers = [type(operand)() for operand in operands if type(operand) in NUMBERS]
-    if len(numbers) == len(operands):
-        return _dtype.as_dtype(np.result_type(*operands))
-    common = _dtype.promote(*(getattr(each, "dtype", each) for each in operands if type(each) not in NUMBERS))
-    if not numbers:
-        return common
-    if is_half(common):
-        return COMPLEX64 if complex in map(type, numbers) else common
-    return np.result_type(common, *numbers)
 
 
 @register

@@ -10,7 +10,7 @@ from typing import Any, SupportsIndex, cast
 import numpy as np
 
 from paddle_cy._array import _dtype, _layout, _movement
-from paddle_cy._cpu._elementwise import MatmulKernel
+from paddle_cy._cpu._matmul import MatmulKernel
 from paddle_cy._exchange._convert import as_tensors
 from paddle_cy._exchange._export import host_view
 from paddle_cy._registry import Op, Spec, any_traced, register
@@ -75,7 +75,7 @@ def _transpose_second(grad: Tensor, x1: Tensor, x2: Any) -> Tensor:
 _MATMUL: Op = Op(
     "matmul",
     infer=_infer_matmul,
-    cpu=MatmulKernel("matmul", _matmul_on_host),
+    cpu=MatmulKernel(_matmul_on_host),
     cuda=_matmul_on_device,
     autocast="white",
     derivative=Bilinear(_transpose_first, _transpose_second),

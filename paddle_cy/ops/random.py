@@ -15,7 +15,7 @@ from paddle_cy._tensor import Tensor
 from paddle_cy._typing import DType, DTypeLike, ShapeLike
 from paddle_cy.ops.host import host_result
 from paddle_cy.ops.inspection import finfo
-from paddle_cy.ops.operands import FLOAT32, compute_dtype, is_half
+from paddle_cy.ops.operands import FLOAT32, compute_dtype, is_narrow
 
 __all__ = ["rand", "randn", "seed"]
 
@@ -40,7 +40,7 @@ def seed(seed: SupportsIndex) -> None:
 
 def _uniform(shape: tuple[int, ...], dtype: DType) -> Any:
     values = generator().random(shape, compute_dtype(dtype))
-    if not is_half(dtype):
+    if not is_narrow(dtype):
         return values
     # Rounding to nearest would sometimes give 1, so step down to a grid that the dtype holds exactly.
     spacing = finfo(dtype).epsneg

@@ -10,7 +10,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from paddle_cy._array import _dtype, _layout, _movement
-from paddle_cy._cpu._reduction import REDUCTION_NAMES, ReductionKernel
+from paddle_cy._cpu._reduction import ReductionKernel
 from paddle_cy._exchange._convert import as_tensor, convert
 from paddle_cy._registry import Op, Spec, register
 from paddle_cy._tensor import Tensor, method
@@ -68,7 +68,8 @@ def total_dtype(dtype: DType) -> DType:
 class Reduction(Op):
     """An op that reduces axes. `rule` maps the operand's dtype to the result's, unless `dtype` names that.
 
-    `kernel` is NumPy's, on arrays. An op that `picks` an element has no result for an empty axis.
+    `kernel` is NumPy's, on arrays, and `native` has the arguments of a ReductionKernel to stand in front of it.
+    An op that `picks` an element has no result for an empty axis.
     `cuda` is a C++ expression that combines `a` and `b`, starting from `identity`. For an op that `locates`
     an element, it says whether `a` beats `b`.
     """
@@ -79,13 +80,14 @@ class Reduction(Op):
         *,
         kernel: Callable[..., Any],
         rule: Callable[[DType], DType],
+        native: dict[str, Any] | None = None,
         picks: bool = False,
         locates: bool = False,
         cuda: str | None = None,
         identity: int | None = None,
         **fields: Any,
     ) -> None:
-        cpu = ReductionKernel(name, self._on_host) if name in REDUCTION_NAMES else self._on_host
+        cpu = ReductionKernel(self._on_host, **native) if native else self._on_host
         super().__init__(name, infer=self._infer, cpu=cpu, cuda=self._on_device if cuda else None, **fields)
         self.expression, self.identity, self.locates = cuda or "", identity, locates
         self.kernel, self.rule, self.picks = kernel, rule, picks
@@ -206,6 +208,7 @@ def _shares(x: Tensor, out: Tensor, axis: _Axis) -> Tensor:
 
 _SUM = Reduction(
     "sum",
+    native={"fold": "sum"},
     kernel=np.add.reduce,
     cuda="a + b",
     identity=0,
@@ -215,6 +218,7 @@ _SUM = Reduction(
 )
 _PROD = Reduction(
     "prod",
+    native={"fold": "product"},
     kernel=np.multiply.reduce,
     cuda="a * b",
     identity=1,
@@ -224,6 +228,7 @@ _PROD = Reduction(
 )
 _MAX = Reduction(
     "max",
+    native={"fold": "max"},
     kernel=np.maximum.reduce,
     cuda="larger(a, b)",
     rule=lambda dtype: dtype,
@@ -232,6 +237,7 @@ _MAX = Reduction(
 )
 _MIN = Reduction(
     "min",
+    native={"fold": "min"},
     kernel=np.minimum.reduce,
     cuda="smaller(a, b)",
     rule=lambda dtype: dtype,
@@ -242,6 +248,7 @@ _ANY = Reduction("any", kernel=np.ndarray.any, cuda="a || b", identity=0, rule=l
 _ALL = Reduction("all", kernel=np.ndarray.all, cuda="a && b", identity=1, rule=lambda dtype: BOOL)
 _ARGMAX = Reduction(
     "argmax",
+    native={"fold": "find", "centre": "max"},
     kernel=_position(np.ndarray.argmax),
     cuda="a > b",
     locates=True,
@@ -250,16 +257,32 @@ _ARGMAX = Reduction(
 )
 _ARGMIN = Reduction(
     "argmin",
+    native={"fold": "find", "centre": "min"},
     kernel=_position(np.ndarray.argmin),
     cuda="a < b",
     locates=True,
     rule=lambda dtype: INT64,
     picks=True,
 )
-_MEAN = Reduction("mean", kernel=_mean_of, rule=inexact_dtype, decompose=_decompose_mean, autocast="black")
-_VAR = Reduction("var", kernel=_variance_of, rule=_spread_dtype, decompose=_decompose_var, autocast="black")
+_MEAN = Reduction(
+    "mean",
+    native={"fold": "sum", "averages": True},
+    kernel=_mean_of,
+    rule=inexact_dtype,
+    decompose=_decompose_mean,
+    autocast="black",
+)
+_VAR = Reduction(
+    "var",
+    native={"fold": "squares", "centre": "sum", "averages": True},
+    kernel=_variance_of,
+    rule=_spread_dtype,
+    decompose=_decompose_var,
+    autocast="black",
+)
 _STD = Reduction(
     "std",
+    native={"fold": "squares", "centre": "sum", "averages": True, "takes_root": True},
     kernel=lambda *arguments, **attrs: np.sqrt(_variance_of(*arguments, **attrs)),
     rule=_spread_dtype,
     decompose=_decompose_std,

@@ -68,7 +68,7 @@ _CLIP = numpy_op(
     "clip",
     np.clip,
     lambda *operands: Spec(common_shape(*operands), common_dtype(*operands)),
-    native=lambda name, fallback: ElementwiseKernel(name, fallback, _clip_dtypes, _CLIP_UFUNC),
+    native=lambda name, fallback: ElementwiseKernel(name, fallback, _clip_dtypes, _CLIP_UFUNC, cheap=True),
     decompose=_decompose_clip,
 )
 

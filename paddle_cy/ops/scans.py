@@ -16,7 +16,7 @@ from paddle_cy.ops.creation import full
 from paddle_cy.ops.derivatives import Linear
 from paddle_cy.ops.host import numpy_op
 from paddle_cy.ops.movement import concat
-from paddle_cy.ops.operands import BOOL, NUMBERS, common_dtype, compute_dtype, deliver, is_half
+from paddle_cy.ops.operands import BOOL, NUMBERS, common_dtype, compute_dtype, deliver, is_narrow
 from paddle_cy.ops.reductions import accumulated_in, total_dtype
 
 __all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff"]
@@ -121,7 +121,7 @@ def cumprod(
 def _edge(value: ArrayLike, x: Tensor, axis: int) -> Tensor:
     """What `diff` joins to an end of x. A scalar stands for a whole slab."""
     if type(value) in NUMBERS:
-        dtype = common_dtype(x, value) if is_half(x.dtype) else as_tensor(value).dtype
+        dtype = common_dtype(x, value) if is_narrow(x.dtype) else as_tensor(value).dtype
         return full(_slab(x, axis), value, dtype, place=x.place)
     edge = as_tensor(value)
     return edge if edge.ndim else edge.broadcast_to(_slab(x, axis))

@@ -6,15 +6,19 @@ from typing import Any, SupportsIndex, cast, overload
 
 import numpy as np
 
-from paddle_cy._array import _dtype, _layout
-from paddle_cy._exchange._convert import adopt, as_tensor
+from paddle_cy._array import _dtype, _layout, _movement, _views
+from paddle_cy._array._strided import alias
+from paddle_cy._cpu._elementwise import ElementwiseKernel
+from paddle_cy._exchange._convert import adopt, as_tensor, convert
+from paddle_cy._exchange._export import host_view
 from paddle_cy._index import _selection
 from paddle_cy._registry import Op, Spec, register
 from paddle_cy._tensor import Tensor, method
 from paddle_cy._typing import ArrayLike
 from paddle_cy.ops.derivatives import Partials
+from paddle_cy.ops.host import host_result
 from paddle_cy.ops.indexing import refuse_to_infer
-from paddle_cy.ops.operands import READY, Operand, as_operands, common_shape, deliver
+from paddle_cy.ops.operands import BOOL, READY, Operand, as_operands, common_dtype, common_shape, deliver
 
 __all__ = ["nonzero", "take", "take_along_axis", "where"]
 
@@ -22,14 +26,37 @@ _WHOLE = slice(None)
 
 
 def _infer_where(condition: Operand, x: Operand, y: Operand) -> Spec:
-    return Spec(common_shape(condition, x, y), _selection.selected_dtype(x, y))
+    return Spec(common_shape(condition, x, y), common_dtype(x, y))
+
+
+def _where_dtypes(condition: Operand, x: Operand, y: Operand) -> tuple[Any, ...]:
+    dtype = common_dtype(x, y)
+    return (BOOL, dtype, dtype), (BOOL, dtype, dtype), dtype
+
+
+def _where_elsewhere(*operands: Operand) -> Tensor:
+    """For pinned and device memory. What the CPU's kernel refuses raises here."""
+    spec, place = _infer_where(*operands), _movement.common_place(operands)
+    flags, x, y = (
+        _views.broadcast_to(convert(each, dtype, place, None), spec.shape)
+        for each, dtype in zip(operands, _where_dtypes(*operands)[0], strict=True)
+    )
+    if not place.is_gpu_place():
+        return host_result(np.where(*map(host_view, (flags, x, y))), spec.dtype, place)
+    from paddle_cy.cuda._elementwise import select
+
+    order = _views.axes_in_memory(flags, x, y)
+    packed = _movement.empty([spec.shape[axis] for axis in order], spec.dtype, place)
+    result = alias(_views.transpose(packed, np.argsort(order)))
+    select(result, flags, x, y)
+    return result
 
 
 _WHERE: Op = Op(
     "where",
     infer=_infer_where,
-    cpu=_selection.select,
-    cuda=_selection.select,
+    cpu=ElementwiseKernel("where", _where_elsewhere, _where_dtypes, None, cheap=True),
+    cuda=_where_elsewhere,
     derivative=Partials(None, lambda t, x1: _WHERE(x1, t, 0), lambda t, x1: _WHERE(x1, 0, t)),
 )
 _NONZERO = Op(

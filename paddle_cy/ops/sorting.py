@@ -15,7 +15,7 @@ from paddle_cy._tensor import Tensor, attach, method
 from paddle_cy._typing import ArrayLike
 from paddle_cy.ops.host import host_array, host_result, numpy_op, quietly
 from paddle_cy.ops.indexing import refuse_to_infer
-from paddle_cy.ops.operands import BOOL, INT64, NUMBERS, as_operands, common_dtype, is_half, is_recorded
+from paddle_cy.ops.operands import BOOL, INT64, NUMBERS, as_operands, common_dtype, is_narrow, is_recorded
 from paddle_cy.ops.selection import take_along_axis
 from paddle_cy.tracer.autocast import uncast
 
@@ -130,7 +130,7 @@ def _compared(x1: ArrayLike, x2: ArrayLike) -> list[Any]:
     operands = as_operands(x1, x2)
     dtype, place = common_dtype(*operands), common_place(operands)
     return [
-        convert(each, dtype, place, None) if type(each) in NUMBERS and is_half(dtype) else each
+        convert(each, dtype, place, None) if type(each) in NUMBERS and is_narrow(dtype) else each
         for each in operands
     ]
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, Protocol, TypeVar, cast
 import numpy as np
 
 from paddle_cy._array import _dtype, _movement
-from paddle_cy._cpu._elementwise import DENSE_OPS, ElementwiseKernel
+from paddle_cy._cpu._elementwise import ElementwiseKernel
 from paddle_cy._exchange import _convert
 from paddle_cy._exchange._export import host_view
 from paddle_cy._place import CPU
-from paddle_cy._registry import Op, Spec, any_traced, register
+from paddle_cy._registry import OPS, Op, Spec, any_traced, register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, DType, DTypeLike
 from paddle_cy.ops.derivatives import Partials, Rule
@@ -20,16 +20,14 @@ from paddle_cy.ops.host import host_array, host_result, quietly
 from paddle_cy.ops.movement import astype
 from paddle_cy.ops.operands import (
     BOOL,
-    FLOAT16,
-    FLOAT32,
     NUMBERS,
     as_operands,
     common_shape,
     compute_dtype,
     deliver,
     destination,
-    is_half,
     is_inexact,
+    is_narrow,
 )
 from paddle_cy.tracer.steps import apply_for_write
 
@@ -42,7 +40,7 @@ class Signature(NamedTuple):
     promoted: tuple[DType, ...]  # what promotion makes of each operand
     compute: tuple[DType, ...]  # the same, with float32 for the 16-bit floats
     result: DType
-    has_half: bool  # whether a 16-bit float takes part, so that the casts must be ours
+    has_narrow: bool  # whether a 16-bit float takes part, so that the casts must be ours
 
 
 class Elementwise(Op):
@@ -54,7 +52,10 @@ class Elementwise(Op):
 
     `cuda` is a C++ expression in `a` and `b`, or one for floats and one for the rest; it can call what is in
     cuda/kernels/arithmetic.cuh. A kernel cannot raise, so `cuda_check(signature, *operands)` may, beforehand.
-    `cuda_shortcuts` has float expressions of their own for some Python numbers as the last operand.
+
+    `shortcuts` names the ops that stand in for it on floats when the last operand is one of some numbers.
+    A `cheap` op takes about as long as moving its operands; threads pay for the others on less data. NumPy
+    2.4's SIMD loop for a `dense` op reads or writes the wrong elements at some steps of the output.
     """
 
     def __init__(
@@ -64,19 +65,21 @@ class Elementwise(Op):
         *,
         cuda: str | tuple[str, str],
         cuda_check: Callable[..., None] | None = None,
-        cuda_shortcuts: dict[float, str] | None = None,
+        shortcuts: dict[float, str] | None = None,
+        cheap: bool = False,
+        dense: bool = False,
         kernel: Callable[..., Any] | None = None,
         widens: bool = True,
         autocast: str | None = None,
         partials: Sequence[Rule | None] = (),
     ) -> None:
-        loops = ufunc if kernel is None or ufunc is np.power else kernel  # pow's kernel only adds a check
+        loops = ufunc if kernel is None or ufunc is np.power else None  # pow's kernel only adds a check
         self.native = ElementwiseKernel(
-            name, self._on_host, self.signature, loops if isinstance(loops, np.ufunc) else None
+            name, self._on_host, self.signature, loops, cheap=cheap, dense=dense, shortcuts=shortcuts
         )
         super().__init__(name, infer=self._infer, cpu=self.native, cuda=self._on_device, autocast=autocast)
         self.expressions, self.cuda_check = (cuda, cuda) if isinstance(cuda, str) else cuda, cuda_check
-        self.cuda_shortcuts = cuda_shortcuts or {}
+        self.shortcuts, self.dense = shortcuts or {}, dense
         self.derivative = Partials(*partials) if partials else None
         self.ufunc, self.kernel, self.widens = ufunc, kernel or ufunc, widens
         self._signatures: dict[tuple[Any, ...], Signature] = {}
@@ -87,18 +90,21 @@ class Elementwise(Op):
         return self._signatures.get(key) or self._signatures.setdefault(key, self._resolve(key))
 
     def _resolve(self, key: tuple[Any, ...]) -> Signature:
-        # NumPy's rule, in which bfloat16 stands in as float16, and the two together as float32.
-        halves = {each for each in key if isinstance(each, np.dtype) and is_half(each)}
-        stand_in = FLOAT32 if len(halves) > 1 else FLOAT16
-        given = [BOOL if each is bool else stand_in if each in halves else each for each in key]
+        given = [BOOL if each is bool else each for each in key]
         try:
-            loop = [_dtype.as_dtype(each) for each in self.ufunc.resolve_dtypes((*given, None))]
+            loop = _dtype.apply_rule(lambda dtypes: self.ufunc.resolve_dtypes((*dtypes, None)), given)
         except TypeError:
             names = " and ".join(getattr(each, "__name__", str(each)) for each in key)
             raise TypeError(f"{self.name} is not defined for {names}") from None
-        *promoted, result = (next(iter(halves), each) if each == FLOAT16 else each for each in loop)
+        *promoted, result = loop
         compute = map(compute_dtype, promoted) if self.widens else promoted
-        return Signature(tuple(promoted), tuple(compute), result, bool(halves) or FLOAT16 in loop)
+        has_narrow = any(is_narrow(each) for each in (*given, *loop) if isinstance(each, np.dtype))
+        return Signature(tuple(promoted), tuple(compute), result, has_narrow)
+
+    def shortcut(self, operands: tuple[Any, ...], signature: Signature) -> Elementwise | None:
+        if is_inexact(signature.compute[0]) and type(operands[-1]) in (int, float):
+            return cast("Elementwise | None", OPS.get(self.shortcuts.get(operands[-1], "")))
+        return None
 
     def round_numbers(self, operands: tuple[Any, ...], signature: Signature) -> tuple[Any, ...]:
         """The operands as a kernel should see them: a comparison first rounds a number to 16 bits."""
@@ -106,7 +112,7 @@ class Elementwise(Op):
             return operands
         return tuple(
             _convert.convert(each, dtype, CPU, None).item()
-            if type(each) in NUMBERS and is_half(dtype)
+            if type(each) in NUMBERS and is_narrow(dtype)
             else each
             for each, dtype in zip(operands, signature.promoted, strict=True)
         )
@@ -115,12 +121,12 @@ class Elementwise(Op):
         return Spec(common_shape(*operands), self.signature(*operands).result)
 
     def _suits_numpy(self, out: Tensor) -> bool:
-        return not is_half(out.dtype) and (self.name not in DENSE_OPS or out.is_contiguous())
+        return not is_narrow(out.dtype) and (not self.dense or out.is_contiguous())
 
     def _on_host(self, *operands: Any, out: Tensor | None = None) -> Tensor:
         """NumPy's answer, for the calls that the native kernel declines."""
         signature, place = self.signature(*operands), _movement.common_place(operands)
-        if signature.has_half or (out is not None and not self._suits_numpy(out)):
+        if signature.has_narrow or (out is not None and not self._suits_numpy(out)):
             result = host_result(self._compute_wide(operands, signature), signature.result, place)
             if out is None:
                 return result
@@ -148,9 +154,9 @@ class Elementwise(Op):
             self.cuda_check(signature, *operands)
         direct = out is not None and out.dtype == signature.result
         result = out if out is not None and direct else _movement.empty(*self._infer(*operands), place)
-        expression = self.expressions[not is_inexact(signature.compute[0])]
-        if is_inexact(signature.compute[0]) and type(operands[-1]) in NUMBERS:
-            expression = self.cuda_shortcuts.get(operands[-1], expression)
+        expression = (self.shortcut(operands, signature) or self).expressions[
+            not is_inexact(signature.compute[0])
+        ]
         compute(self.name, expression, result, self.round_numbers(operands, signature), signature.compute)
         if out is None:
             return result
@@ -161,7 +167,7 @@ class Elementwise(Op):
 
     def _compute_wide(self, operands: tuple[Any, ...], signature: Signature) -> Any:
         arrays = [
-            np.array(each, dtype) if type(each) in NUMBERS and is_half(dtype) else host_array(each, dtype)
+            np.array(each, dtype) if type(each) in NUMBERS and is_narrow(dtype) else host_array(each, dtype)
             for each, dtype in zip(self.round_numbers(operands, signature), signature.compute, strict=True)
         ]
         common_shape(*operands)

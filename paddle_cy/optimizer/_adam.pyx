@@ -5,8 +5,7 @@ from libc.stdint cimport int64_t
 from paddle_cy._array._dtype cimport FLOAT32
 from paddle_cy._array._layout cimport is_contiguous, size_of
 from paddle_cy._registry cimport is_traced
-from paddle_cy._array._storage cimport settle
-from paddle_cy._array._strided cimport Strided
+from paddle_cy._array._strided cimport Strided, settle
 
 
 cdef extern from "<math.h>" nogil:
@@ -52,7 +51,7 @@ def try_update(
             or <size_t>each.layout.data % sizeof(float)
         ):
             return False
-        settle(each.storage)
+        settle(each)
     cdef factors f = factors(beta1, 1 - beta1, beta2, 1 - beta2, epsilon, rate)
     cdef float *v = floats(values)
     cdef float *g = floats(grad)

@@ -16,7 +16,7 @@ from paddle_cy._typing import ArrayLike
 from paddle_cy.nn._modes import bookkeeping
 from paddle_cy.nn._options import refuse
 from paddle_cy.ops.creation import to_tensor
-from paddle_cy.ops.operands import FLOAT32, compute_dtype, is_half
+from paddle_cy.ops.operands import FLOAT32, compute_dtype, is_narrow
 from paddle_cy.ops.selection import where
 
 # One parameter's state: tensors of its shape, and Python floats.
@@ -123,7 +123,7 @@ class Optimizer:
     def _keep_masters(self, before: Mapping[int, Tensor]) -> None:
         """Takes the float32 values, by id, that parameters had before they were cast down."""
         for parameter, slots in zip(self._parameters, self._states, strict=True):
-            if self._multi_precision and id(parameter) in before and is_half(parameter.dtype):
+            if self._multi_precision and id(parameter) in before and is_narrow(parameter.dtype):
                 slots[_MASTER] = _movement.copy(before[id(parameter)])
 
     def step(self) -> None:
@@ -136,7 +136,7 @@ class Optimizer:
                 values, slots = alias(parameter), self._states[position]
                 self._settle(parameter, slots)
                 wide = values
-                if values.itemsize == 2:
+                if is_narrow(values.dtype):
                     wide, grad = (
                         self._widened(values, slots),
                         self._wide_grads.get(position, grad).astype(FLOAT32),
@@ -173,7 +173,7 @@ class Optimizer:
             for position, name in enumerate(self._names()):
                 parameter, slots = self._parameters[position], self._states[position]
                 self._settle(parameter, slots)
-                if is_half(parameter.dtype):
+                if is_narrow(parameter.dtype):
                     self._widened(alias(parameter), slots)
                 for slot, value in slots.items():
                     copy = (

@@ -145,13 +145,9 @@ def _by_primitive(op: Elementwise, name: str, *operands: Any) -> Any:
     ready = all(getattr(each, "dtype", None) is signature.promoted[0] for each in operands)
     dtype = signature.promoted[0] if ready else signature.compute[0]
     operands = op.round_numbers(operands, signature)
-    if name == "pow" and is_inexact(dtype) and type(operands[1]) in (int, float) and operands[1] in _POWERS:
-        return conformed(_POWERS[operands[1]](conformed(operands[0], dtype)), signature.result)
+    if shortcut := op.shortcut(operands, signature):
+        return conformed(shortcut(conformed(operands[0], dtype)), signature.result)
     return conformed(emit(name, *(conformed(each, dtype, shape) for each in operands)), signature.result)
-
-
-# As in the kernel. They differ from a general power at -0 and -inf.
-_POWERS: dict[float, Rule] = {2: lambda x: x * x, 0.5: ew.sqrt, -1: lambda x: 1 / x}
 
 
 def _bitwise(formula: Rule, *operands: Any) -> Any:

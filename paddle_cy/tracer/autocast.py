@@ -46,7 +46,7 @@ class Policy:
     ) -> None:
         self.level, self.dtype = as_level(level), _dtype.as_dtype(dtype)
         self.white, self.black = name_set(white), name_set(black)
-        if self.dtype.itemsize != 2 or _dtype.kind_of(self.dtype) != "f":
+        if _dtype.compute_dtype(self.dtype) == self.dtype:
             raise ValueError(f"autocast's dtype must be float16 or bfloat16, got {self.dtype}")
         if both := self.white & self.black:
             raise ValueError(f"the custom white and black lists overlap in {sorted(both)}")

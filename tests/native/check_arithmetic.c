@@ -6,8 +6,8 @@
 
 #include "check.h"
 #include "runtime/isa.h"
-#include "math/loops.h"
-#include "math/reduce.h"
+#include "math/arithmetic_kernels.h"
+#include "tiles/pass.h"
 
 enum { OF_OUTPUT = PERMUTE | STEP | CROP | FLIP | MISALIGN };
 
@@ -37,10 +37,16 @@ static void random_array(array *a, int dtype, int ndim, const int64_t *shape, in
     array_new(a, dtype, ndim, shape, random_below(2) ? (int)random_bits() & allowed : 0);
 }
 
+static const char *const op_names[] = {
+    "sqrt", "add", "subtract", "multiply", "divide", "maximum", "minimum",
+    "less", "less_equal", "greater", "greater_equal", "equal", "not_equal",
+};
+enum { HALF_OP_COUNT = sizeof op_names / sizeof *op_names };
+
 static float apply(int op, float a, float b)
 {
     float unordered = a != a || b != b ? NAN : 0;
-    const float results[PC_HALF_OP_COUNT] = {
+    const float results[HALF_OP_COUNT] = {
         sqrtf(a), a + b, a - b, a * b, a / b, (a > b ? a : b) + unordered, (a < b ? a : b) + unordered,
         a < b, a <= b, a > b, a >= b, a == b, a != b,
     };
@@ -51,7 +57,7 @@ CHECK(half_loops_round_once, EACH_ISA)
 {
     while (rounds--) {
         int64_t shape[ARRAY_RANK], still[ARRAY_RANK] = {0};
-        int ndim = random_shape(shape, rounds % 50 ? 1500 : 100000), op = (int)random_below(PC_HALF_OP_COUNT);
+        int ndim = random_shape(shape, rounds % 50 ? 1500 : 100000), op = (int)random_below(HALF_OP_COUNT);
         int dtype = (int)RANDOM_OF(PC_FLOAT16, PC_BFLOAT16);
         array arrays[3];
         for (int k = 0; k < 3; k++)
@@ -63,7 +69,7 @@ CHECK(half_loops_round_once, EACH_ISA)
         if (op <= PC_DIVIDE && !random_below(3))
             operands[random_below(2)] = &number;
 
-        pc_loop loop = pc_half_loop(op, operands[0]->dtype, operands[1]->dtype);
+        pc_loop loop = pc_find_loop(op_names[op], dtype, (operands[0] == &number) + 2 * (operands[1] == &number));
         REQUIRE(pc_map(&loop, operands), "no memory");
         for (int64_t i = 0, count = element_count(operands[2]); i < count; i++) {
             double a = value_at(operands[0], i), b = value_at(operands[1], i), got = value_at(operands[2], i);
@@ -122,8 +128,9 @@ CHECK(reductions_meet_each_element_once, EACH_ISA)
         fill_from(&in.layout, values, fold == PC_PRODUCT ? 2 : 10);
         fill_from(&centres.layout, values, 10);
 
-        pc_reduction how = {fold, fold == PC_SQUARES || fold == PC_FIND ? &centres.layout : NULL, 1, 0};
-        REQUIRE(pc_reduce(&how, &out.layout, &in.layout), "out of memory");
+        pc_reduction how = {fold, 1, 0};
+        int centred = fold == PC_SQUARES || fold == PC_FIND;
+        REQUIRE(pc_reduce(&how, &out.layout, &in.layout, centred ? &centres.layout : NULL), "out of memory");
         int64_t count = element_count(&out.layout);
         double *expected = malloc((size_t)count * sizeof *expected);
         fold_slowly(fold, expected, &in.layout, &centres.layout);
@@ -152,7 +159,7 @@ CHECK(rounded_sums_are_the_same_on_every_isa, EACH_ISA)
         for (int k = 0; k < 2; k++) {
             array_new(&out[k], PC_FLOAT64, 2, kept, 0);
             pc_set_isa(k ? isa : PC_ISA_PORTABLE);
-            REQUIRE(pc_reduce(&(pc_reduction){PC_SUM, NULL, 3, 0}, &out[k].layout, &in.layout), "out of memory");
+            REQUIRE(pc_reduce(&(pc_reduction){PC_SUM, 3, 0}, &out[k].layout, &in.layout, NULL), "out of memory");
         }
         REQUIRE(!memcmp(out[0].layout.data, out[1].layout.data, (size_t)out[0].buffer.size), "the bits differ");
         guarded_free(in.buffer), guarded_free(out[0].buffer), guarded_free(out[1].buffer);

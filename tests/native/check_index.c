@@ -6,7 +6,7 @@
 #include "index/gather.h"
 #include "index/mask.h"
 #include "runtime/pool.h"
-#include "index/select.h"
+#include "tiles/pass.h"
 
 static int any_liberties(int allowed)
 {
@@ -221,7 +221,8 @@ CHECK(selects, EACH_ISA)
         array_new(&y, dtype, ndim, shape, any_liberties(0) | BROADCAST);
         for (int64_t at = 0; at < flags.buffer.size; at++)
             flags.buffer.bytes[at] &= (char)0x80;
-        pc_select(&dst.layout, &flags.layout, &x.layout, &y.layout);
+        pc_loop loop = pc_find_loop("where", dtype, 0);
+        pc_map(&loop, (const pc_layout *[]){&flags.layout, &x.layout, &y.layout, &dst.layout});
         for (int64_t i = 0; i < size; i++) {
             const char *chosen = element_at(*element_at(&flags.layout, i) ? &x.layout : &y.layout, i);
             REQUIRE(!memcmp(element_at(&dst.layout, i), chosen, (size_t)pc_itemsize(dtype)),

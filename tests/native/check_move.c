@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "check.h"
+#include "kernels.h"
 #include "move/move.h"
 #include "move/plan.h"
 #include "runtime/pool.h"
@@ -74,7 +75,7 @@ CHECK(copies_match_a_plain_loop, EACH_ISA)
         pc_plan plan;
         if (round % 2) {
             pc_copy(&dst.layout, &src.layout);
-        } else if (pc_plan_copy(&plan, &dst.layout, &src.layout, (pc_distance)random_below(3))) {
+        } else if (pc_plan_copy(&plan, &dst.layout, &src.layout, (pc_distance)random_below(3), RANDOM_OF(1, 50))) {
             pc_run_plan(&plan, RANDOM_OF(1, 2, 7));
             pc_end_stream(PC_IN_MEMORY);
             kinds_seen |= 1 << plan.kind;
@@ -84,7 +85,7 @@ CHECK(copies_match_a_plain_loop, EACH_ISA)
         guarded_free(src.buffer);
     }
     int kinds = 1 << PC_STRIDED | 1 << PC_FILL | 1 << PC_TRANSPOSE | 1 << PC_STEPPED_CAST |
-                !!pc_current_move_kernels()->shuffle << PC_SHUFFLE;
+                !!pc_kernels()->move->shuffle << PC_SHUFFLE;
     REQUIRE(rounds < 500 || kinds_seen == kinds, "the layouts reached only kernels %#x", kinds_seen);
 }
 
@@ -171,7 +172,7 @@ CHECK(buffered_transposes_match_a_plain_loop, EACH_ISA)
         expect(image, dst.buffer.bytes, &dst.layout, &turned);
         pc_set_num_threads((int)RANDOM_OF(1, 2, 5));
         pc_plan plan;
-        pc_plan_copy(&plan, &dst.layout, &turned, (pc_distance)random_below(3));
+        pc_plan_copy(&plan, &dst.layout, &turned, (pc_distance)random_below(3), 1);
         pc_run_plan(&plan, RANDOM_OF(1, 2, 7));
         pc_end_stream(PC_IN_MEMORY);
         buffered += plan.buffered;

@@ -1,22 +1,11 @@
 /* Picks the cast loops for a pair of dtypes, and chains them. */
 #include "cast.h"
 
-#include "runtime/isa.h"
+#include "kernels.h"
 
 static pc_cast_fn find_loop(int to, int from)
 {
-    int isa = pc_get_isa();
-    pc_cast_fn loop = NULL;
-#if defined(__x86_64__)
-    if (isa == PC_ISA_AVX512)
-        loop = pc_casts_avx512[from][to];
-    if (!loop && isa != PC_ISA_PORTABLE)
-        loop = pc_casts_avx2[from][to];
-#elif defined(__aarch64__)
-    if (isa == PC_ISA_NEON)
-        loop = pc_casts_neon[from][to];
-#endif
-    return loop ? loop : pc_casts_portable[from][to];
+    return PC_BEST(cast->loops[from][to]);
 }
 
 pc_cast pc_find_cast(int to, int from)
@@ -24,7 +13,7 @@ pc_cast pc_find_cast(int to, int from)
     pc_cast cast = {find_loop(to, from), NULL, pc_stepped_casts[from][to], pc_itemsize(to), pc_itemsize(from)};
     if (!cast.first) {
         /* An integer that float32 cannot hold exactly is infinite in float16 anyway. */
-        int rounds_twice = to == PC_BFLOAT16 || (to == PC_FLOAT16 && from > PC_UINT64);
+        int rounds_twice = to == PC_BFLOAT16 || (to == PC_FLOAT16 && !pc_is_integer(from));
         cast.first = rounds_twice ? find_loop(PC_ODD_FLOAT32, from) : NULL;
         if (!cast.first)
             cast.first = find_loop(PC_FLOAT32, from);

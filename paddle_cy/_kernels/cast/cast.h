@@ -18,8 +18,7 @@ typedef struct {
 /* Whether the cast is a plain move: the same dtype, or integers of one width. */
 static inline int pc_cast_keeps_bits(int to, int from)
 {
-    return to == from || (to >= PC_INT8 && to <= PC_UINT64 && from >= PC_INT8 && from <= PC_UINT64 &&
-                          pc_itemsize(to) == pc_itemsize(from));
+    return to == from || (pc_is_integer(to) && pc_is_integer(from) && pc_itemsize(to) == pc_itemsize(from));
 }
 
 pc_cast pc_find_cast(int to, int from); /* for the ISA in use; the dtypes differ */
@@ -28,8 +27,10 @@ void pc_run_cast(const pc_cast *cast, char *dst, const char *src, int64_t count)
 /* What each ISA provides, as table[from][to]. A null entry falls back on the next ISA down. The extra
  * column is float32 rounded to odd, from which a 16-bit float is rounded as if directly. */
 enum { PC_ODD_FLOAT32 = PC_DTYPE_COUNT };
-typedef pc_cast_fn pc_cast_table[PC_DTYPE_COUNT][PC_DTYPE_COUNT + 1];
-extern const pc_cast_table pc_casts_portable, pc_casts_avx2, pc_casts_avx512, pc_casts_neon;
+typedef struct pc_cast_kernels {
+    pc_cast_fn loops[PC_DTYPE_COUNT][PC_DTYPE_COUNT + 1];
+} pc_cast_kernels;
+extern const pc_cast_kernels pc_casts_portable, pc_casts_avx2, pc_casts_avx512, pc_casts_neon;
 
 /* Loops over spaced items, for the casts so cheap that gathering first would cost more than vectors save. */
 extern const pc_stepped_cast_fn pc_stepped_casts[PC_DTYPE_COUNT][PC_DTYPE_COUNT];

@@ -186,7 +186,7 @@ INLINE void saturate_wide(char *dst, const char *src, int64_t count, int size, i
     static void fast_##from##_to_##to(char *restrict dst, const char *restrict src, int64_t count)           \
     {                                                                                                        \
         loop(dst, src, count, sizeof(from##_item), sizeof(to##_item), __VA_ARGS__,                           \
-             pc_casts_portable[PC_##from][PC_##to]);                                                         \
+             pc_casts_portable.loops[PC_##from][PC_##to]);                                                   \
     }
 #define LIST_SATURATION(from, to, ...) [PC_##from][PC_##to] = fast_##from##_to_##to,
 EACH_SATURATION(DEFINE_SATURATION, FLOAT32)
@@ -226,7 +226,7 @@ INLINE __m128 floats_from_longs(const char *src, int is_signed, int to_odd)
     static void fast_##from##_to_##to(char *restrict dst, const char *restrict src, int64_t count)           \
     {                                                                                                        \
         if (count < 4) {                                                                                     \
-            pc_casts_portable[PC_##from][PC_##to](dst, src, count);                                          \
+            pc_casts_portable.loops[PC_##from][PC_##to](dst, src, count);                                    \
             return;                                                                                          \
         }                                                                                                    \
         for (int64_t next = 0; next < count; next += 4) {                                                    \
@@ -249,9 +249,9 @@ EACH_FROM_LONGS(DEFINE_FROM_LONGS)
 #else
 #pragma GCC diagnostic ignored "-Woverride-init"
 #endif
-const pc_cast_table pc_casts_avx2 = {
+const pc_cast_kernels pc_casts_avx2 = {{
     ALL_CASTS HALF_CASTS CAST(UINT8, FLOAT16)
     EACH_SATURATION(LIST_SATURATION, FLOAT32) EACH_SATURATION(LIST_SATURATION, FLOAT64)
     LIST_SATURATION(INT64, FLOAT64, ) LIST_SATURATION(UINT64, FLOAT64, ) EACH_FROM_LONGS(LIST_SATURATION)
-};
+}};
 #endif

@@ -5,6 +5,6 @@
 
 #define BOTH_WAYS(integer) CAST(integer, FLOAT32) CAST(integer, FLOAT64) CAST(FLOAT32, integer) CAST(FLOAT64, integer)
 
-const pc_cast_table pc_casts_avx512 = {BOTH_WAYS(INT64) BOTH_WAYS(UINT64) BOTH_WAYS(UINT32)
-                                           CAST(INT64, ODD_FLOAT32) CAST(UINT64, ODD_FLOAT32)};
+const pc_cast_kernels pc_casts_avx512 = {{BOTH_WAYS(INT64) BOTH_WAYS(UINT64) BOTH_WAYS(UINT32)
+                                           CAST(INT64, ODD_FLOAT32) CAST(UINT64, ODD_FLOAT32)}};
 #endif

@@ -28,5 +28,5 @@ static void FLOAT32_to_FLOAT16(char *restrict dst, const char *restrict src, int
         ((FLOAT16_item *)dst)[i] = pc_float_to_float16(((const FLOAT32_item *)src)[i]);
 }
 
-const pc_cast_table pc_casts_neon = {CAST(FLOAT16, FLOAT32) CAST(FLOAT32, FLOAT16)};
+const pc_cast_kernels pc_casts_neon = {{CAST(FLOAT16, FLOAT32) CAST(FLOAT32, FLOAT16)}};
 #endif

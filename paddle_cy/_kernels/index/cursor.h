@@ -10,19 +10,6 @@ typedef struct {
     int64_t at[PC_MAX_RANK];
 } pc_cursor;
 
-static inline int64_t pc_least(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
-static inline int64_t pc_product(int ndim, const int64_t *shape)
-{
-    int64_t size = 1;
-    for (int axis = 0; axis < ndim; axis++)
-        size *= shape[axis];
-    return size;
-}
-
 /* pc_merge_axes, but a single element keeps one axis, which a cursor needs. */
 static inline int pc_merge_to_runs(int ndim, int64_t *shape, int operands, pc_strides *strides)
 {
@@ -47,7 +34,7 @@ static inline void pc_cursor_start(pc_cursor *cursor, int ndim, const int64_t *s
 /* The elements left in this run, up to `limit`. */
 static inline int64_t pc_cursor_run(const pc_cursor *cursor, int64_t limit)
 {
-    return pc_least(limit, cursor->shape[cursor->last] - cursor->at[cursor->last]);
+    return pc_min(limit, cursor->shape[cursor->last] - cursor->at[cursor->last]);
 }
 
 static inline int64_t pc_cursor_offset(const pc_cursor *cursor, const int64_t *strides)

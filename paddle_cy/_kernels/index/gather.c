@@ -8,6 +8,7 @@
 
 #include "cursor.h"
 #include "index_kernels.h"
+#include "kernels.h"
 #include "move/move.h"
 #include "move/plan.h"
 #include "runtime/pool.h"
@@ -115,9 +116,9 @@ static inline char *point_at(const pc_cells *side, int64_t i)
 
 static void stream_cells(const job *j, const pc_cells *dst, const pc_cells *src, int64_t count)
 {
-    void (*stream)(const pc_tile *) = pc_current_move_kernels()->stream;
+    void (*stream)(const pc_tile *) = pc_kernels()->move->stream;
     for (int64_t i = 0, ahead = 1 + 2048 / j->width; i < count; i++) {
-        for (int64_t at = 0; src->offsets && i + ahead < count && at < pc_least(j->width, 1024);
+        for (int64_t at = 0; src->offsets && i + ahead < count && at < pc_min(j->width, 1024);
              at += PC_LINE)
             __builtin_prefetch(point_at(src, i + ahead) + at);
         stream(&(pc_tile){point_at(dst, i), point_at(src, i), .rows = 1, .columns = j->width, .width = 1});
@@ -205,10 +206,10 @@ static void run_chunk(void *context, int64_t chunk)
     _Alignas(64) int64_t offsets[PC_INDEX_BLOCK], dense_offsets[PC_INDEX_BLOCK];
     int64_t across = j->point_chunks * j->owners, part = chunk % across, row = chunk / across * j->chunk_rows;
     int64_t first = j->owners > 1 ? 0 : part * j->chunk_points;
-    int64_t end = pc_least(first + j->chunk_points, j->points);
+    int64_t end = pc_min(first + j->chunk_points, j->points);
     int listed = !j->evenly || j->owners > 1, picks = j->picks && !listed;
     for (; first < end; first += PC_INDEX_BLOCK) {
-        int64_t count = pc_least(PC_INDEX_BLOCK, end - first);
+        int64_t count = pc_min(PC_INDEX_BLOCK, end - first);
         if (picks && (picks = pick(j, first, count)))
             continue;
         if (!locate(j, offsets, listed ? dense_offsets : NULL, first, count))
@@ -221,7 +222,7 @@ static void run_chunk(void *context, int64_t chunk)
         if (j->order == BY_SLABS)
             copy_slabs(j, points, count);
         else
-            run_tile(j, points, count, row, pc_least(j->chunk_rows, j->rows - row));
+            run_tile(j, points, count, row, pc_min(j->chunk_rows, j->rows - row));
     }
 }
 
@@ -231,8 +232,8 @@ static void check_chunk(void *context, int64_t chunk)
 {
     job *j = context;
     _Alignas(64) int64_t offsets[PC_INDEX_BLOCK];
-    int64_t first = chunk * CHECKED_POINTS, end = pc_least(first + CHECKED_POINTS, j->points);
-    while (first < end && locate(j, offsets, NULL, first, pc_least(PC_INDEX_BLOCK, end - first)))
+    int64_t first = chunk * CHECKED_POINTS, end = pc_min(first + CHECKED_POINTS, j->points);
+    while (first < end && locate(j, offsets, NULL, first, pc_min(PC_INDEX_BLOCK, end - first)))
         first += PC_INDEX_BLOCK;
 }
 
@@ -249,7 +250,7 @@ static void plan_points(job *j, const pc_layout *dense, int axis)
     j->points = pc_product(ndim, j->point_shape);
     /* A gather may take its points in any order, so it avoids short runs. */
     if (j->way == GATHER && ndim > 1 &&
-        j->point_shape[ndim - 1] < pc_least(SHORT_LOOP, j->point_shape[ndim - 2]))
+        j->point_shape[ndim - 1] < pc_min(SHORT_LOOP, j->point_shape[ndim - 2]))
         pc_swap_axes(ndim - 2, ndim - 1, j->point_shape, 1 + j->count, j->point_strides);
     j->dense_step = j->point_strides[0][ndim - 1];
     j->evenly = 1;
@@ -294,7 +295,7 @@ static void plan_order(job *j)
     int64_t nearest = INT64_MAX; /* the least that the table's offset changes with an index */
     for (int k = 0; k < j->count; k++)
         if (j->lengths[k] > 1)
-            nearest = pc_least(nearest, pc_magnitude(j->strides[k]));
+            nearest = pc_min(nearest, pc_magnitude(j->strides[k]));
     int last = j->row_ndim - 1;
     int contiguous = j->row_strides[TABLE][last] == j->width && j->row_strides[DENSE][last] == j->width;
     int rows_inside =
@@ -329,7 +330,7 @@ static void plan_order(job *j)
     int64_t wanted = in_table && (in_dense || j->dense_step == 0)
                          ? cells
                          : at_least(SHARED_ROWS, lines * PC_LINE / j->width);
-    j->chunk_rows = pc_least(j->rows, at_least(wanted, cells / j->points));
+    j->chunk_rows = pc_min(j->rows, at_least(wanted, cells / j->points));
 }
 
 /* Turns on the loops that serve special cases. */
@@ -344,8 +345,8 @@ static void plan_shortcuts(job *j, const pc_layout *written)
     int64_t table_bytes = pc_product(j->count, j->lengths) * j->rows * j->width;
     j->distance = PC_IN_CORE;
     if (j->way != ADD && j->order != BY_SLABS && j->width >= STREAMED_CELL && bytes > CHUNK_COST &&
-        pc_current_move_kernels()->stream)
-        j->distance = pc_distance_of(written, j->way == GATHER ? bytes : pc_least(2 * bytes, table_bytes));
+        pc_kernels()->move->stream)
+        j->distance = pc_distance_of(written, j->way == GATHER ? bytes : pc_min(2 * bytes, table_bytes));
 }
 
 /* Cuts the points up if threads would pay, and returns whether they would. */
@@ -356,7 +357,7 @@ static int plan_chunks(job *j, int64_t row_chunks)
     j->owners = 1;
     j->chunk_points = j->points;
     if ((j->order == BY_SLABS && point_cost >= SLAB_BYTES) ||
-        pc_chunks_for(2 * pc_least(cells, INT32_MAX) * cell_cost) == 1)
+        pc_chunks_for(2 * pc_min(cells, INT32_MAX) * cell_cost) == 1)
         return 0;
     if (j->way == GATHER) {
         int shares_offsets = j->rows > 1 && j->order != BY_SLABS;
@@ -364,7 +365,7 @@ static int plan_chunks(job *j, int64_t row_chunks)
         if (row_chunks < 4 * pc_get_num_threads())
             j->chunk_points = at_least(shares_offsets ? PC_INDEX_BLOCK : 1, CHUNK_COST / point_cost);
     } else if (row_chunks < pc_get_num_threads() && point_cost >= OWNED_COST) {
-        j->owners = (int)pc_least(pc_get_num_threads(), MAX_OWNERS);
+        j->owners = (int)pc_min(pc_get_num_threads(), MAX_OWNERS);
     }
     return 1;
 }
@@ -373,7 +374,7 @@ static int run(job *j, const pc_layout *table, const pc_layout *dense, const pc_
                int axis)
 {
     _Alignas(64) char pattern[PATTERN_BYTES];
-    j->kernels = pc_find_index_kernels();
+    j->kernels = pc_kernels()->index;
     j->data[TABLE] = table->data, j->data[DENSE] = dense->data, j->dtype = table->dtype;
     j->indices = indices, j->count = count;
     j->lengths = table->shape + axis, j->strides = table->strides + axis;
@@ -387,7 +388,7 @@ static int run(job *j, const pc_layout *table, const pc_layout *dense, const pc_
 
     /* A single block is checked as it is located, before its first write. */
     if (j->way != GATHER && j->points > PC_INDEX_BLOCK) {
-        int shared = pc_chunks_for(16 * pc_least(j->points, INT32_MAX) * count) > 1;
+        int shared = pc_chunks_for(16 * pc_min(j->points, INT32_MAX) * count) > 1;
         for_each(chunks_of(j->points, CHECKED_POINTS), check_chunk, j, shared);
         if (atomic_load(&j->failed))
             return 0;

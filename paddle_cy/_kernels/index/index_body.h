@@ -340,49 +340,5 @@ static void fill(char *dst, const char *value, const uint64_t *bits, int width)
         BY_WIDTH(width, compress_block, dst, src, bits);                                                     \
     }
 
-/* Select */
-
-#define SELECT_LOOP(flag, first, second)                                                                     \
-    for (int64_t i = 0; i < count; i++) {                                                                    \
-        item chosen = (item) - (item)(flags[flag] != 0);                                                     \
-        ((item *)dst)[i] =                                                                                   \
-            (*(const item *)(x + (first)) & chosen) | (*(const item *)(y + (second)) & ~chosen);             \
-    }
-
-#define SELECT(type)                                                                                         \
-    case sizeof(type): {                                                                                     \
-        typedef UNALIGNED(type) item;                                                                        \
-        int64_t size = sizeof(type);                                                                         \
-        if (flag_step == 1 && x_step == size && y_step == size)                                              \
-            SELECT_LOOP(i, i * size, i * size)                                                               \
-        else if (flag_step == 1 && x_step == size && y_step == 0)                                            \
-            SELECT_LOOP(i, i * size, 0)                                                                      \
-        else if (flag_step == 1 && x_step == 0 && y_step == size)                                            \
-            SELECT_LOOP(i, 0, i * size)                                                                      \
-        else if (flag_step == 1 && x_step == 0 && y_step == 0)                                               \
-            SELECT_LOOP(i, 0, 0)                                                                             \
-        else                                                                                                 \
-            for (int64_t i = 0; i < count; i++) {                                                            \
-                const char *either[2] = {y + i * y_step, x + i * x_step};                                    \
-                ((volatile item *)dst)[i] = *(const item *)either[flags[i * flag_step] != 0];                \
-            }                                                                                                \
-        break;                                                                                               \
-    }
-
-static void select_cells(char *restrict dst, const pc_cells *from, int64_t count, int width)
-{
-    const char *flags = from[0].data, *x = from[1].data, *y = from[2].data;
-    int64_t flag_step = from[0].step, x_step = from[1].step, y_step = from[2].step;
-    if (flag_step == 0 && count >= 8) {
-        const pc_cells *chosen = &from[*flags ? 1 : 2];
-        if (chosen->step == width)
-            memcpy(dst, chosen->data, (size_t)(count * width));
-        else
-            move(&(pc_cells){dst, NULL, width}, chosen, count, width);
-        return;
-    }
-    switch (width) { SELECT(uint8_t) SELECT(uint16_t) SELECT(uint32_t) SELECT(uint64_t) SELECT(__uint128_t) }
-}
-
 #define INDEX_KERNELS(compress)                                                                              \
-    {locate, move, add, pick, put, pick_rows, pack_bits, find_bits, compress, fill, select_cells}
+    {locate, move, add, pick, put, pick_rows, pack_bits, find_bits, compress, fill}

@@ -1,8 +1,7 @@
-/* The inner loops of gather, scatter, masks and select: what each ISA provides. */
+/* The inner loops of gather, scatter and masks: what each ISA provides. */
 #ifndef PC_INDEX_KERNELS_H
 #define PC_INDEX_KERNELS_H
 
-#include "runtime/isa.h"
 #include "layout.h"
 
 enum {
@@ -32,7 +31,7 @@ typedef struct {
     int dtype;
 } pc_index_run;
 
-typedef struct {
+typedef struct pc_index_kernels {
     /* offsets[i] = before[i] + the offset of index i. Returns 0 if one is out of range. Each index is read
      * once, so what is checked is what is used, whatever other threads write meanwhile. */
     int (*locate)(int64_t *offsets, const int64_t *before, const pc_index_run *run, int64_t count);
@@ -61,29 +60,9 @@ typedef struct {
      * the ISA has no shuffle), and stores `value` in those whose bit is set, touching no other. */
     void (*compress)(char *dst, const char *src, const uint64_t *bits, int width);
     void (*fill)(char *dst, const char *value, const uint64_t *bits, int width);
-
-    /* dst[i] = from[0][i] ? from[1][i] : from[2][i], with `dst` contiguous and no offsets. */
-    void (*select)(char *dst, const pc_cells *from, int64_t count, int width);
 } pc_index_kernels;
 
 extern const pc_index_kernels pc_index_portable, pc_index_avx2, pc_index_avx512, pc_index_neon;
-
-static inline const pc_index_kernels *pc_find_index_kernels(void)
-{
-    switch (pc_get_isa()) {
-#if defined(__x86_64__)
-    case PC_ISA_AVX2:
-        return &pc_index_avx2;
-    case PC_ISA_AVX512:
-        return &pc_index_avx512;
-#elif defined(__aarch64__)
-    case PC_ISA_NEON:
-        return &pc_index_neon;
-#endif
-    default:
-        return &pc_index_portable;
-    }
-}
 
 /* For each byte, the positions of its set bits, lowest first, as the bytes of a word. */
 extern uint64_t pc_bit_positions[256];

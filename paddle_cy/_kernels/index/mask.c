@@ -5,6 +5,7 @@
 
 #include "cursor.h"
 #include "index_kernels.h"
+#include "kernels.h"
 #include "move/move.h"
 #include "move/plan.h"
 #include "runtime/pool.h"
@@ -57,14 +58,14 @@ static inline uint64_t *bits_of(const job *j, int64_t block)
 static void run_chunk(void *context, int64_t chunk)
 {
     const job *j = context;
-    j->body(j, chunk * j->chunk_blocks, pc_least((chunk + 1) * j->chunk_blocks, j->blocks));
+    j->body(j, chunk * j->chunk_blocks, pc_min((chunk + 1) * j->chunk_blocks, j->blocks));
 }
 
 /* `cost` is the work for an element of the mask, as bytes of a plain copy's traffic. */
 static void run(job *j, const pc_scan *scan, void (*body)(const job *, int64_t, int64_t), int64_t cost)
 {
     j->body = body;
-    j->kernels = pc_find_index_kernels();
+    j->kernels = pc_kernels()->index;
     j->scan = (pc_scan *)scan;
     j->blocks = blocks_of(scan->size);
     int64_t chunks = pc_chunks_for(scan->size * cost);
@@ -83,7 +84,7 @@ static void scan_blocks(const job *j, int64_t first, int64_t end)
         uint64_t *bits = bits_of(j, at);
         const char *flags = j->table + at * BLOCK;
         int64_t left = j->scan->size - at * BLOCK;
-        int words = (int)pc_least(left / 64, PC_BLOCK_WORDS);
+        int words = (int)pc_min(left / 64, PC_BLOCK_WORDS);
         int64_t count = j->kernels->pack_bits(bits, flags, words);
         if (words < PC_BLOCK_WORDS) {
             char tail[64] = {0};

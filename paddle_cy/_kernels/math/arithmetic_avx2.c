@@ -38,8 +38,8 @@ SPECIALISED words extreme(int format, int greater, words a, words b)
     return (words)(greater ? _mm256_max_ps(x, y) : _mm256_min_ps(x, y)) | (words)_mm256_cmp_ps(x, y, _CMP_UNORD_Q);
 }
 
+#include "folds_body.h"
 #include "loops_body.h"
-#include "reduce_body.h"
 
 const pc_arithmetic_kernels pc_arithmetic_avx2 = {ALL_LOOPS, ALL_FOLDS};
 #endif

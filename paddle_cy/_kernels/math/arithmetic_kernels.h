@@ -2,8 +2,19 @@
 #ifndef PC_ARITHMETIC_KERNELS_H
 #define PC_ARITHMETIC_KERNELS_H
 
+#include "folds.h"
 #include "loops.h"
-#include "reduce.h"
+
+enum {
+    PC_SQRT, /* of the left input */
+    PC_ADD, PC_SUBTRACT, PC_MULTIPLY, PC_DIVIDE,
+    PC_MAXIMUM, PC_MINIMUM,
+    PC_LESS, PC_LESS_EQUAL, PC_GREATER, PC_GREATER_EQUAL, PC_EQUAL, PC_NOT_EQUAL,
+    PC_NEGATIVE, PC_ABS, PC_WHERE,
+    PC_OP_COUNT
+};
+
+#define PC_PLAIN(op, itemsize) (17 * (op) + (itemsize))
 
 enum {
     PC_BLOCK = 32,      /* elements */
@@ -34,13 +45,13 @@ typedef struct {
 
 typedef void (*pc_fold_fn)(const pc_fold_tile *tile, pc_total *results);
 
-typedef struct {
-    pc_half_fn half[PC_HALF_OP_COUNT][2];              /* float16, bfloat16; "greater" is "less", swapped */
+typedef struct pc_arithmetic_kernels {
+    pc_loop_fn plain[PC_PLAIN(PC_OP_COUNT, 0)];        /* on float32 and float64, and `where` on any bits */
+    pc_half_fn half[PC_OP_COUNT][2];                   /* float16, bfloat16; "greater" is "less", swapped */
     pc_fold_fn fold[PC_DTYPE_COUNT][PC_FOLD_COUNT][2]; /* a result per column, a result per row */
 } pc_arithmetic_kernels;
 
-extern const pc_arithmetic_kernels pc_arithmetic_portable, pc_arithmetic_avx2, pc_arithmetic_neon;
-const pc_arithmetic_kernels *pc_current_arithmetic_kernels(void);
+extern const pc_arithmetic_kernels pc_arithmetic_portable, pc_arithmetic_avx2, pc_arithmetic_avx512, pc_arithmetic_neon;
 
 /* Joins two partial results of a fold. */
 static inline double pc_combine(int fold, double a, double b)

@@ -25,8 +25,8 @@ SPECIALISED void store_flags(char *address, shorts first, shorts second)
     store(address, (words)vuzp1q_u8((uint8x16_t)first, (uint8x16_t)second) & 0x01010101);
 }
 
+#include "folds_body.h"
 #include "loops_body.h"
-#include "reduce_body.h"
 
 const pc_arithmetic_kernels pc_arithmetic_neon = {ALL_LOOPS, ALL_FOLDS};
 #endif

@@ -32,7 +32,7 @@ SPECIALISED void store_flags(char *address, shorts first, shorts second)
     ((eight_flags *)address)[1] = __builtin_convertvector(second & 1, eight_flags);
 }
 
+#include "folds_body.h"
 #include "loops_body.h"
-#include "reduce_body.h"
 
 const pc_arithmetic_kernels pc_arithmetic_portable = {ALL_LOOPS, ALL_FOLDS};

@@ -3,19 +3,7 @@
 
 #include "arithmetic_kernels.h"
 #include "half.h"
-#include "runtime/isa.h"
-
-const pc_arithmetic_kernels *pc_current_arithmetic_kernels(void)
-{
-#if defined(__x86_64__)
-    if (pc_get_isa() != PC_ISA_PORTABLE)
-        return &pc_arithmetic_avx2;
-#elif defined(__aarch64__)
-    if (pc_get_isa() != PC_ISA_PORTABLE)
-        return &pc_arithmetic_neon;
-#endif
-    return &pc_arithmetic_portable;
-}
+#include "kernels.h"
 
 /* A loop's `data` is no pointer, but these fields packed. */
 enum { OP_MASK = 0xff, IS_BFLOAT16 = 0x100, IS_FLOAT32 = 0x200 /* shifted by the input's position */ };
@@ -24,7 +12,7 @@ static void run_half(char **operands, const intptr_t *count, const intptr_t *ste
 {
     int flags = (int)(intptr_t)data, op = flags & OP_MASK, bfloat16 = (flags & IS_BFLOAT16) != 0;
     int swaps = op == PC_GREATER || op == PC_GREATER_EQUAL;
-    pc_half_fn kernel = pc_current_arithmetic_kernels()->half[swaps ? op - PC_GREATER + PC_LESS : op][bfloat16];
+    pc_half_fn kernel = PC_BEST(arithmetic->half[swaps ? op - PC_GREATER + PC_LESS : op][bfloat16]);
     int64_t blocks = *count / PC_BLOCK, whole = blocks * PC_BLOCK, rest = *count - whole;
 
     _Alignas(64) uint16_t spare[3][PC_BLOCK];
@@ -58,14 +46,6 @@ static void run_half(char **operands, const intptr_t *count, const intptr_t *ste
     memcpy(operands[2] + whole * steps[2], spare[2], (size_t)(rest * steps[2]));
 }
 
-pc_loop pc_half_loop(int op, int left, int right)
-{
-    int dtype = left == PC_FLOAT32 ? right : left;
-    intptr_t flags = op | (dtype == PC_BFLOAT16 ? IS_BFLOAT16 : 0) | (left == PC_FLOAT32 ? IS_FLOAT32 : 0) |
-                     (right == PC_FLOAT32 ? IS_FLOAT32 << 1 : 0);
-    return (pc_loop){run_half, (void *)flags, 2, {left, right, op >= PC_LESS ? PC_BOOL : dtype}, 1, 2};
-}
-
 static void run_sign(char **operands, const intptr_t *count, const intptr_t *steps, void *negates)
 {
     const uint16_t *in = (const uint16_t *)operands[0];
@@ -78,9 +58,36 @@ static void run_sign(char **operands, const intptr_t *count, const intptr_t *ste
         out[i] = (*in & kept) ^ flipped;
 }
 
-pc_loop pc_sign_loop(int dtype, int negates)
+static void run_plain(char **operands, const intptr_t *count, const intptr_t *steps, void *index)
 {
-    return (pc_loop){run_sign, (void *)(intptr_t)negates, 1, {dtype, dtype}, 1, 1};
+    PC_BEST(arithmetic->plain[(intptr_t)index])(operands, count, steps, NULL);
+}
+
+pc_loop pc_find_loop(const char *name, int dtype, int numbers)
+{
+    static const char *const names[PC_OP_COUNT] = {
+        [PC_SQRT] = "sqrt", [PC_ADD] = "add", [PC_SUBTRACT] = "subtract", [PC_MULTIPLY] = "multiply",
+        [PC_DIVIDE] = "divide", [PC_MAXIMUM] = "maximum", [PC_MINIMUM] = "minimum", [PC_LESS] = "less",
+        [PC_LESS_EQUAL] = "less_equal", [PC_GREATER] = "greater", [PC_GREATER_EQUAL] = "greater_equal",
+        [PC_EQUAL] = "equal", [PC_NOT_EQUAL] = "not_equal", [PC_NEGATIVE] = "negative", [PC_ABS] = "abs",
+        [PC_WHERE] = "where",
+    };
+    intptr_t op = strcmp(name, "square") ? 0 : PC_MULTIPLY;
+    while (strcmp(name, "square") && op < PC_OP_COUNT && strcmp(name, names[op]))
+        op++;
+    void *plain = (void *)PC_PLAIN(op, (intptr_t)pc_itemsize(dtype));
+    if (op == PC_WHERE)
+        return (pc_loop){run_plain, plain, 3, {PC_BOOL, dtype, dtype, dtype}, .takes_rows = 1, .cost = 1};
+    if (op <= PC_DIVIDE && pc_is_real_float(dtype) && !pc_is_narrow(dtype))
+        return (pc_loop){run_plain, plain, 2, {dtype, dtype, dtype}, .takes_rows = 1, .cost = 1};
+    if (op == PC_OP_COUNT || !pc_is_narrow(dtype))
+        return (pc_loop){0};
+    if (op == PC_NEGATIVE || op == PC_ABS)
+        return (pc_loop){run_sign, (void *)(intptr_t)(op == PC_NEGATIVE), 1, {dtype, dtype}, 1, .cost = 1};
+    numbers = op <= PC_DIVIDE ? numbers : 0;
+    intptr_t flags = op | (dtype == PC_BFLOAT16 ? IS_BFLOAT16 : 0) | numbers * IS_FLOAT32;
+    int left = numbers & 1 ? PC_FLOAT32 : dtype, right = numbers & 2 ? PC_FLOAT32 : dtype;
+    return (pc_loop){run_half, (void *)flags, 2, {left, right, op >= PC_LESS ? PC_BOOL : dtype}, 1, .cost = 2};
 }
 
 static void run_lookup(char **operands, const intptr_t *count, const intptr_t *steps, void *data)
@@ -96,5 +103,5 @@ static void run_lookup(char **operands, const intptr_t *count, const intptr_t *s
 
 pc_loop pc_lookup_loop(int dtype, const uint16_t *table)
 {
-    return (pc_loop){run_lookup, (void *)table, 1, {dtype, dtype}, 0, 8};
+    return (pc_loop){run_lookup, (void *)table, 1, {dtype, dtype}, .cost = 8};
 }

@@ -1,23 +1,28 @@
-/* Our own inner loops for pc_map: the ones that NumPy lacks, or runs one element at a time. */
+/* Inner loops: NumPy's, and our own for what it lacks, runs one element at a time, or is slow to start. */
 #ifndef PC_LOOPS_H
 #define PC_LOOPS_H
 
-#include "map.h"
+#include "layout.h"
 
-typedef enum {
-    PC_SQRT, /* of the left input */
-    PC_ADD, PC_SUBTRACT, PC_MULTIPLY, PC_DIVIDE,
-    PC_MAXIMUM, PC_MINIMUM,
-    PC_LESS, PC_LESS_EQUAL, PC_GREATER, PC_GREATER_EQUAL, PC_EQUAL, PC_NOT_EQUAL,
-    PC_HALF_OP_COUNT
-} pc_half_op;
+enum { PC_MAX_INPUTS = 3, PC_MAX_OPERANDS = PC_MAX_INPUTS + 1 };
 
-/* A binary op on one 16-bit format, computed as in float32 and rounded once. Up to PC_DIVIDE, one of the
- * two dtypes may be float32 instead, for an input that is the same number throughout. */
-pc_loop pc_half_loop(int op, int left, int right);
+/* The signature of NumPy's inner loops. The inputs come first, and the output last. */
+typedef void (*pc_loop_fn)(char **operands, const intptr_t *count, const intptr_t *steps, void *data);
 
-/* -x or abs(x) of a 16-bit format. */
-pc_loop pc_sign_loop(int dtype, int negates);
+typedef struct {
+    pc_loop_fn run;
+    void *data;
+    int inputs;
+    int dtypes[PC_MAX_OPERANDS]; /* what it reads and writes; it is given aligned elements */
+    int needs_dense;             /* it takes no steps but the item size and, for an input, 0 */
+    int takes_rows;              /* it runs over count[1] rows, whose pitches are from steps[PC_MAX_OPERANDS] on */
+    int cost;                    /* of an element, as a multiple of the time to move its bytes */
+} pc_loop;
+
+/* Our loop for the op of this name on `dtype`, if there is one; otherwise its `run` is null. Each computes as
+ * in the dtype's compute dtype, and rounds once. Bit k of `numbers` says that input k is one number throughout,
+ * which narrow arithmetic then takes as a float32. A square or a root takes its operand twice. */
+pc_loop pc_find_loop(const char *name, int dtype, int numbers);
 
 /* Looks each 16-bit element up among 65,536 results of the same dtype. */
 pc_loop pc_lookup_loop(int dtype, const uint16_t *table);

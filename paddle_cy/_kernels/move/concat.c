@@ -3,8 +3,9 @@
 
 #include <string.h>
 
-#include "index/cursor.h"
+#include "kernels.h"
 #include "plan.h"
+#include "runtime/grid.h"
 #include "runtime/pool.h"
 
 enum {
@@ -36,30 +37,25 @@ static int is_outer(const concat *c, int axis)
 /* Narrow pieces of the result's dtype, each adding a few items to every pixel of dense rows. */
 typedef struct {
     const concat *c;
-    int ndim; /* the last axis runs along the pixels */
-    int64_t shape[PC_MAX_RANK];
+    pc_grid grid;                           /* the last axis runs along the pixels */
     pc_strides strides[PC_MAX_SOURCES + 1]; /* the result's, then each piece's */
-    int64_t pixel_bytes, block, blocks, tiles, per_chunk;
+    int64_t pixel_bytes;
     pc_shuffle shuffle;
 } weave;
 
-static void weave_chunk(void *context, int64_t chunk)
+static void weave_range(const void *context, int64_t first, int64_t end)
 {
     const weave *w = context;
-    const pc_move_kernels *kernels = pc_current_move_kernels();
-    int inner = w->ndim - 1;
-    for (int64_t tile = chunk * w->per_chunk; tile < pc_min(w->tiles, (chunk + 1) * w->per_chunk); tile++) {
-        int64_t column = pc_min(tile % w->blocks * w->block, w->shape[inner] - w->shuffle.period);
+    int64_t corner[PC_MAX_RANK], inner = w->grid.ndim - 1;
+    for (pc_seek_block(&w->grid, corner, first); first++ < end; pc_next_block(&w->grid, corner)) {
+        /* A last block too short to shuffle starts early. */
+        int64_t columns = pc_block_extent(&w->grid, corner, (int)inner), early = pc_max(0, w->shuffle.period - columns);
         char *starts[PC_MAX_SOURCES + 1];
         for (int k = 0; k <= w->c->count; k++)
-            starts[k] = (k ? w->c->pieces[k - 1].data : w->c->dst->data) + column * w->strides[k][inner];
-        int64_t rest = tile / w->blocks;
-        for (int axis = inner - 1; axis >= 0; rest /= w->shape[axis--])
-            for (int64_t k = 0, index = rest % w->shape[axis]; k <= w->c->count; k++)
-                starts[k] += index * w->strides[k][axis];
-        pc_tile part = {.dst = starts[0], .rows = 1, .columns = pc_min(w->block, w->shape[inner] - column),
-                        .dst_step = w->pixel_bytes};
-        kernels->shuffle(&w->shuffle, &part, (const char *const *)starts + 1);
+            starts[k] = (k ? w->c->pieces[k - 1].data : w->c->dst->data) +
+                        (pc_block_offset(&w->grid, corner, w->strides[k]) - early * w->strides[k][inner]);
+        pc_tile part = {.dst = starts[0], .rows = 1, .columns = columns + early, .dst_step = w->pixel_bytes};
+        pc_kernels()->move->shuffle(&w->shuffle, &part, (const char *const *)starts + 1);
     }
 }
 
@@ -83,10 +79,10 @@ static __attribute__((noinline)) int try_weave(const concat *c)
     pixel.sources = (int)c->count;
     pixel.items = 0;
     pixel.rows = 0;
-    if (!pc_current_move_kernels()->shuffle || c->count > PC_MAX_SOURCES || w.pixel_bytes > PC_LINE ||
+    if (!pc_kernels()->move->shuffle || c->count > PC_MAX_SOURCES || w.pixel_bytes > PC_LINE ||
         pixel.item_size > 8 || c->rows < 128 || !has_dense_rows(c))
         return 0;
-    memcpy(w.shape, c->dst->shape, (size_t)c->axis * sizeof(int64_t));
+    memcpy(w.grid.shape, c->dst->shape, (size_t)c->axis * sizeof(int64_t));
     memcpy(w.strides[0], c->dst->strides, (size_t)c->axis * sizeof(int64_t));
     for (int k = 0; k < c->count; k++) {
         const pc_layout *piece = &c->pieces[k];
@@ -100,42 +96,38 @@ static __attribute__((noinline)) int try_weave(const concat *c)
                 pixel.offsets[pixel.items] = pixel.offsets[pixel.items - inner] + piece->strides[axis];
         memset(pixel.source_of + first, k, (size_t)(pixel.items - first));
     }
-    w.ndim = pc_merge_axes(c->axis, w.shape, pixel.sources + 1, w.strides);
-    int64_t columns = w.shape[w.ndim - 1];
-    if (w.strides[0][w.ndim - 1] != w.pixel_bytes || columns < 32)
+    int inner = (w.grid.ndim = pc_merge_axes(c->axis, w.grid.shape, pixel.sources + 1, w.strides)) - 1;
+    int64_t columns = w.grid.shape[inner];
+    if (w.strides[0][inner] != w.pixel_bytes || columns < 32)
         return 0;
     for (int k = 0; k < c->count; k++) {
-        pixel.steps[k] = w.strides[k + 1][w.ndim - 1];
+        pixel.steps[k] = w.strides[k + 1][inner];
         if (pc_magnitude(pixel.steps[k]) > PC_LINE)
             return 0;
     }
     if (!pc_compile_shuffle(&w.shuffle, &pixel, columns, c->rows, 2.0 * (double)c->count))
         return 0;
-    w.block = (w.shuffle.mix_size            ? 4 * PC_ROW_STAGE
-               : c->distance == PC_IN_MEMORY ? PC_STREAM_TILE
-                                             : PC_ROW_STAGE) /
-              w.pixel_bytes / 32 * 32;
-    w.blocks = pc_divide_up(columns, w.block);
-    w.tiles = c->rows / columns * w.blocks;
-    w.per_chunk = pc_divide_up(w.tiles, pc_chunks_for(2 * c->bytes));
-    pc_parallel_for(pc_divide_up(w.tiles, w.per_chunk), weave_chunk, &w);
+    int64_t bytes = w.shuffle.mix_size ? 4 * PC_ROW_STAGE : c->distance == PC_IN_MEMORY ? PC_STREAM_TILE : PC_ROW_STAGE;
+    for (int axis = 0; axis <= inner; axis++)
+        w.grid.block[axis] = axis < inner ? 1 : bytes / w.pixel_bytes / 32 * 32;
+    pc_share_out(pc_count_blocks(&w.grid, 0), pc_chunks_for(2 * c->bytes), weave_range, &w);
     return 1;
 }
 
 /* Many narrow pieces, all contiguous and alike: the columns of a transpose, each in its own buffer. */
 typedef struct {
     const concat *c;
-    int64_t width, pitch, row_block, column_block, across, tiles, per_chunk;
+    int64_t width, pitch, row_block, column_block, across;
 } columns_job;
 
-static void columns_chunk(void *context, int64_t chunk)
+static void columns_range(const void *context, int64_t first, int64_t end)
 {
     const columns_job *job = context;
     const concat *c = job->c;
     int64_t dst_rows[PC_MAX_SIDE], src_columns[PC_MAX_SIDE];
     for (int64_t row = 0; row < job->row_block; row++)
         dst_rows[row] = row * job->pitch;
-    for (int64_t at = chunk * job->per_chunk; at < pc_min(job->tiles, (chunk + 1) * job->per_chunk); at++) {
+    for (int64_t at = first; at < end; at++) {
         int64_t row = at / job->across * job->row_block, column = at % job->across * job->column_block;
         pc_crossed_tile tile = {c->dst->data + row * job->pitch + column * job->width,
                                 c->pieces[column].data + row * job->width, dst_rows, src_columns,
@@ -143,7 +135,7 @@ static void columns_chunk(void *context, int64_t chunk)
                                 job->width, job->width, c->distance != PC_IN_CORE, NULL};
         for (int64_t k = 0; k < tile.columns; k++)
             src_columns[k] = (intptr_t)c->pieces[column + k].data - (intptr_t)c->pieces[column].data;
-        pc_current_move_kernels()->transpose(&tile);
+        pc_kernels()->move->transpose(&tile);
     }
 }
 
@@ -169,9 +161,7 @@ static int try_columns(const concat *c)
     job.column_block = pc_min(c->count, pc_max(16, 256 / width / 16 * 16));
     job.row_block = pc_min(PC_MAX_SIDE, pc_divide_up((16 << 10) / (job.column_block * width), 16) * 16);
     job.across = pc_divide_up(c->count, job.column_block);
-    job.tiles = job.across * pc_divide_up(c->rows, job.row_block);
-    job.per_chunk = pc_divide_up(job.tiles, pc_chunks_for(2 * c->bytes));
-    pc_parallel_for(pc_divide_up(job.tiles, job.per_chunk), columns_chunk, &job);
+    pc_share_out(job.across * pc_divide_up(c->rows, job.row_block), pc_chunks_for(2 * c->bytes), columns_range, &job);
     return 1;
 }
 
@@ -204,7 +194,7 @@ static void chain_chunk(void *context, int64_t chunk)
 {
     const chain *job = context;
     const concat c = *job->c;
-    const pc_move_kernels *kernels = pc_current_move_kernels();
+    const pc_move_kernels *kernels = pc_kernels()->move;
     const pc_layout *piece = c.pieces + job->starts[chunk].piece;
     int streams = c.distance == PC_IN_MEMORY && kernels->stream;
     char *to = c.dst->data + chunk * job->span, *end = to + pc_min(job->span, c.bytes - chunk * job->span);
@@ -235,17 +225,16 @@ static __attribute__((noinline)) void run_chain(const concat *c)
 /* A few packed pieces with short rows, written in the result's order. */
 typedef struct {
     char *dst;
-    int64_t rows, pitch, per_chunk;
+    int64_t pitch;
     int64_t margin; /* the rows at a chunk's end that leave no room for the kernel's excess */
     int count, streams;
     pc_run runs[MAX_RUNS];
 } braid;
 
-static void braid_chunk(void *context, int64_t chunk)
+static void braid_range(const void *context, int64_t row, int64_t end)
 {
     const braid *job = context;
-    const pc_move_kernels *kernels = pc_current_move_kernels();
-    int64_t row = chunk * job->per_chunk, end = pc_min(job->rows, row + job->per_chunk);
+    const pc_move_kernels *kernels = pc_kernels()->move;
     int64_t last = pc_max(row, end - job->margin);
     if (job->streams) {
         _Alignas(PC_LINE) char stage[PC_ROW_STAGE + PC_LINE];
@@ -267,11 +256,11 @@ static void braid_chunk(void *context, int64_t chunk)
 static __attribute__((noinline)) int try_braid(const concat *c)
 {
     braid job;
-    job.dst = c->dst->data, job.rows = c->rows, job.pitch = c->bytes / c->rows;
+    job.dst = c->dst->data, job.pitch = c->bytes / c->rows;
     if (c->count > MAX_RUNS || job.pitch > pc_min(PC_ROW_STAGE, c->count * WIDE_ROW / 2) || !is_packed(c))
         return 0;
     job.count = 0, job.margin = 0;
-    job.streams = c->distance == PC_IN_MEMORY && pc_current_move_kernels()->stream;
+    job.streams = c->distance == PC_IN_MEMORY && pc_kernels()->move->stream;
     for (const pc_layout *piece = c->pieces; piece < c->pieces + c->count; piece++) {
         int64_t bytes = piece->shape[c->axis] * c->slice_bytes / c->rows;
         if (bytes) {
@@ -279,16 +268,15 @@ static __attribute__((noinline)) int try_braid(const concat *c)
             job.margin = pc_max(job.margin, pc_divide_up(PC_LINE, bytes));
         }
     }
-    job.per_chunk = pc_divide_up(c->rows, pc_chunks_for(2 * c->bytes + c->rows * c->count * RUN_TRAFFIC));
-    pc_parallel_for(pc_divide_up(c->rows, job.per_chunk), braid_chunk, &job);
+    pc_share_out(c->rows, pc_chunks_for(2 * c->bytes + c->rows * c->count * RUN_TRAFFIC), braid_range, &job);
     return 1;
 }
 
 /* Any pieces: a grid of blocks of rows by groups of neighbouring pieces. */
 typedef struct {
     const concat *c;
-    int64_t block[PC_MAX_RANK], blocks; /* a block's sides */
-    int64_t groups, per_chunk;
+    pc_grid blocks;
+    int64_t groups;
     struct {
         int64_t piece, position;
     } starts[MAX_GROUPS + 2];
@@ -305,31 +293,26 @@ static void grid_cell(const grid *g, int64_t block, int64_t group)
     const concat *c = g->c;
     int64_t shape[PC_MAX_RANK], corner[PC_MAX_RANK];
     pc_layout dst = *c->dst;
-    for (int axis = dst.ndim - 1; axis >= 0; axis--) {
-        int64_t blocks = pc_divide_up(dst.shape[axis], g->block[axis]);
-        corner[axis] = block % blocks * g->block[axis];
-        block /= blocks;
-        shape[axis] = pc_min(g->block[axis], dst.shape[axis] - corner[axis]);
-        dst.data += corner[axis] * dst.strides[axis];
-    }
+    pc_seek_block(&g->blocks, corner, block);
+    for (int axis = 0; axis < dst.ndim; axis++)
+        shape[axis] = pc_block_extent(&g->blocks, corner, axis);
     dst.shape = shape;
-    dst.data += g->starts[group].position * dst.strides[c->axis];
+    dst.data += pc_block_offset(&g->blocks, corner, dst.strides) + g->starts[group].position * dst.strides[c->axis];
     for (int64_t k = g->starts[group].piece; k < g->starts[group + 1].piece; k++) {
         pc_layout src = c->pieces[k];
         shape[c->axis] = src.shape[c->axis];
         if (shape[c->axis] && !goes_alone(c, &src)) {
-            for (int axis = 0; axis < dst.ndim; axis++)
-                src.data += corner[axis] * src.strides[axis];
+            src.data += pc_block_offset(&g->blocks, corner, src.strides);
             pc_copy_part(&dst, &src, c->distance, 0);
         }
         dst.data += shape[c->axis] * dst.strides[c->axis];
     }
 }
 
-static void grid_chunk(void *context, int64_t chunk)
+static void grid_range(const void *context, int64_t first, int64_t end)
 {
     const grid *g = context;
-    for (int64_t cell = chunk * g->per_chunk; cell < pc_min(g->blocks * g->groups, (chunk + 1) * g->per_chunk); cell++)
+    for (int64_t cell = first; cell < end; cell++)
         grid_cell(g, cell / g->groups, cell % g->groups);
     pc_end_stream(g->c->distance);
 }
@@ -338,9 +321,9 @@ static void grid_chunk(void *context, int64_t chunk)
 static void cut_blocks(grid *g, int64_t rows)
 {
     const pc_layout *dst = g->c->dst;
-    g->blocks = 1;
+    g->blocks.ndim = dst->ndim;
     for (int axis = 0; axis < dst->ndim; axis++) {
-        g->block[axis] = dst->shape[axis];
+        g->blocks.block[axis] = g->blocks.shape[axis] = dst->shape[axis];
         if (!is_outer(g->c, axis))
             continue;
         int64_t inside = 1;
@@ -348,8 +331,7 @@ static void cut_blocks(grid *g, int64_t rows)
             if (is_outer(g->c, other) && pc_magnitude(dst->strides[other]) < pc_magnitude(dst->strides[axis]))
                 inside *= dst->shape[other];
         int64_t blocks = pc_divide_up(dst->shape[axis], pc_divide_up(rows, inside));
-        g->block[axis] = pc_divide_up(dst->shape[axis], blocks);
-        g->blocks *= pc_divide_up(dst->shape[axis], g->block[axis]);
+        g->blocks.block[axis] = pc_divide_up(dst->shape[axis], blocks);
     }
 }
 
@@ -368,7 +350,8 @@ static __attribute__((noinline)) void run_grid(const concat *c)
     cut_blocks(&g, rows);
 
     int64_t total = 2 * c->bytes + c->count * PIECE_TRAFFIC, chunks = pc_chunks_for(total);
-    int64_t share = total / pc_min(MAX_GROUPS, pc_divide_up(chunks, g.blocks)) + 1;
+    int64_t blocks = pc_count_blocks(&g.blocks, 0);
+    int64_t share = total / pc_min(MAX_GROUPS, pc_divide_up(chunks, blocks)) + 1;
     int64_t position = 0, traffic = 0, left_to_grid = 0;
     g.groups = 0;
     for (int64_t k = 0; k < c->count; k++) {
@@ -389,9 +372,8 @@ static __attribute__((noinline)) void run_grid(const concat *c)
         position += piece->shape[c->axis];
     }
     g.starts[g.groups].piece = c->count;
-    g.per_chunk = pc_divide_up(g.blocks * g.groups, chunks);
     if (left_to_grid)
-        pc_parallel_for(pc_divide_up(g.blocks * g.groups, g.per_chunk), grid_chunk, &g);
+        pc_share_out(blocks * g.groups, chunks, grid_range, &g);
 }
 
 void pc_concat_at(const pc_layout *dst, const pc_layout *pieces, int64_t count, int axis, pc_distance distance)

@@ -1,6 +1,7 @@
 /* Runs a plan: walks its tiles, and takes each through gather, cast and write. */
 #include "move.h"
 
+#include "kernels.h"
 #include "plan.h"
 #include "runtime/pool.h"
 #include "runtime/workspace.h"
@@ -179,7 +180,8 @@ static void prefetch_rows(const pc_plan *plan, const pc_crossed_tile *tile)
 static __attribute__((noinline)) void buffer_crossed(const pc_plan *plan, const pc_crossed_tile *tile, int64_t first_row)
 {
     const pc_crossed_tile t = *tile;
-    char *buffer = pc_get_workspace()->transpose;
+    pc_workspace *workspace = pc_get_workspace();
+    char *buffer = pc_borrow(workspace, PC_TRANSPOSE_ROOM);
     int64_t offsets[PC_MAX_SIDE], pitch = pc_buffer_pitch(t.rows * t.width);
     for (int64_t column = 0; column < t.columns; column++)
         offsets[column] = column * pitch;
@@ -198,6 +200,7 @@ static __attribute__((noinline)) void buffer_crossed(const pc_plan *plan, const 
         else
             plan->kernels->transpose(&part);
     }
+    pc_give_back(workspace, buffer);
 }
 
 /* Where a walk over the tiles stands: columns turn fastest, then rows, then the outer axes. */
@@ -209,8 +212,6 @@ typedef struct {
 
 static inline void seek(cursor *at, const pc_plan *plan, int64_t tile)
 {
-    at->dst = plan->dst;
-    at->src = plan->src;
     int64_t across = pc_divide_up(plan->columns.count, plan->columns.block);
     int64_t down = pc_divide_up(plan->rows.count, plan->rows.block);
     at->column = tile % across * plan->columns.block;
@@ -267,45 +268,51 @@ static __attribute__((noinline)) void run_crossed_tiles(const pc_plan *plan, cur
     }
 }
 
-static void run_chunk(void *context, int64_t chunk)
+static void run_tiles(const pc_plan *plan, char *dst, const char *src, int64_t first, int64_t count)
+{
+    cursor at;
+    at.dst = dst, at.src = src;
+    seek(&at, plan, first);
+    if (plan->kind == PC_TRANSPOSE)
+        run_crossed_tiles(plan, &at, count);
+    else
+        for (; count--; advance(&at, plan))
+            for (int layer = 0; layer < plan->layers; layer++)
+                run_row_tile(plan, at.dst + plan->layer_offsets[layer][PC_DST],
+                             at.src + plan->layer_offsets[layer][PC_SRC], at.row, at.column);
+}
+
+static void run_range(const void *context, int64_t first, int64_t end)
 {
     const pc_plan *plan = context;
     /* A worker would otherwise wait for these lines one after the other. */
     for (size_t at = 0; at <= offsetof(pc_plan, layer_offsets[1]); at += PC_LINE)
         __builtin_prefetch((const char *)plan + at);
-    int64_t first = chunk * plan->per_chunk, count = pc_min(plan->per_chunk, plan->tiles - first);
-    cursor at;
-    seek(&at, plan, first);
-    if (plan->kind == PC_TRANSPOSE)
-        run_crossed_tiles(plan, &at, count);
-    else
-        for (int64_t left = count; left--; advance(&at, plan))
-            for (int layer = 0; layer < plan->layers; layer++)
-                run_row_tile(plan, at.dst + plan->layer_offsets[layer][PC_DST],
-                             at.src + plan->layer_offsets[layer][PC_SRC], at.row, at.column);
-    if (plan->streams && count < plan->tiles)
+    run_tiles(plan, plan->dst, plan->src, first, end - first);
+    if (plan->streams)
         plan->kernels->end_stream();
 }
 
-void pc_run_plan(pc_plan *plan, int64_t chunks)
+void pc_repeat_plan(const pc_plan *plan, int64_t dst_shift, int64_t src_shift)
 {
-    int64_t tiles =
-        pc_divide_up(plan->rows.count, plan->rows.block) * pc_divide_up(plan->columns.count, plan->columns.block);
-    for (int axis = 0; axis < plan->ndim; axis++)
-        tiles *= plan->shape[axis];
-    if (tiles == 1 && plan->layers == 1 && plan->kind != PC_TRANSPOSE) {
-        run_row_tile(plan, plan->dst, plan->src, 0, 0);
-        return;
-    }
-    plan->tiles = tiles;
-    plan->per_chunk = pc_divide_up(tiles, chunks);
-    pc_parallel_for(pc_divide_up(tiles, plan->per_chunk), run_chunk, plan);
+    if (plan->tiles == 1 && plan->layers == 1 && plan->kind != PC_TRANSPOSE)
+        run_row_tile(plan, plan->dst + dst_shift, plan->src + src_shift, 0, 0);
+    else
+        run_tiles(plan, plan->dst + dst_shift, plan->src + src_shift, 0, plan->tiles);
+}
+
+void pc_run_plan(const pc_plan *plan, int64_t chunks)
+{
+    if (chunks == 1)
+        pc_repeat_plan(plan, 0, 0);
+    else
+        pc_share_out(plan->tiles, chunks, run_range, plan);
 }
 
 void pc_end_stream(pc_distance distance)
 {
-    if (distance == PC_IN_MEMORY && pc_current_move_kernels()->end_stream)
-        pc_current_move_kernels()->end_stream();
+    if (distance == PC_IN_MEMORY && pc_kernels()->move->end_stream)
+        pc_kernels()->move->end_stream();
 }
 
 /* Small copies without a cast whose axes, as they stand, merge into two: no plan would repay its making. */
@@ -334,7 +341,7 @@ static inline int try_direct(const pc_layout *dst, const pc_layout *src, int64_t
     int64_t elements = tile.rows * tile.columns;
     if (elements > PC_FEW_ELEMENTS || elements * tile.width > max_bytes)
         return 0;
-    pc_current_move_kernels()->strided(&tile);
+    pc_kernels()->move->strided(&tile);
     return 1;
 }
 
@@ -343,16 +350,13 @@ void pc_copy_part(const pc_layout *dst, const pc_layout *src, pc_distance distan
     pc_plan plan;
     if (try_direct(dst, src, distance == PC_IN_MEMORY ? PC_STREAMED_RUN : PC_SHARED_FROM / 8))
         return;
-    if (pc_plan_copy(&plan, dst, src, distance))
+    if (pc_plan_copy(&plan, dst, src, distance, 1))
         pc_run_plan(&plan, may_share ? pc_chunks_for(plan.traffic) : 1);
 }
 
 void pc_copy(const pc_layout *dst, const pc_layout *src)
 {
-    int64_t bytes = pc_itemsize(dst->dtype);
-    for (int axis = 0; axis < dst->ndim; axis++)
-        bytes *= dst->shape[axis];
-    pc_distance distance = pc_distance_of(dst, bytes);
+    pc_distance distance = pc_distance_of(dst, pc_product(dst->ndim, dst->shape) * pc_itemsize(dst->dtype));
     pc_copy_part(dst, src, distance, 1);
     pc_end_stream(distance);
 }

@@ -30,7 +30,7 @@ typedef struct {
     int64_t bytes;
 } pc_run;
 
-typedef struct {
+typedef struct pc_move_kernels {
     void (*strided)(const pc_tile *tile); /* any steps */
     void (*fill)(const pc_tile *tile);    /* dense destination rows, src_step 0, width at most 16 */
     void (*transpose)(const pc_crossed_tile *tile);

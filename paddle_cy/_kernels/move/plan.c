@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "runtime/isa.h"
+#include "kernels.h"
 #include "runtime/pool.h"
 #include "runtime/workspace.h"
 
@@ -21,17 +21,21 @@ enum {
     CROWDED_PITCH = 2048,   /* lines a multiple of this apart compete for a few cache sets */
 };
 
-const pc_move_kernels *pc_current_move_kernels(void)
-{
-#if defined(__x86_64__)
-    if (pc_get_isa() != PC_ISA_PORTABLE)
-        return &pc_move_avx2;
-#elif defined(__aarch64__)
-    if (pc_get_isa() != PC_ISA_PORTABLE)
-        return &pc_move_neon;
-#endif
-    return &pc_move_portable;
-}
+/* Where one kernel overtakes another, in elements unless bytes are named. */
+enum {
+    BUFFERED_ROWS = 48,     /* from these sides on, a far transpose repays its extra pass through a buffer */
+    BUFFERED_COLUMNS = 32,
+    FAR_RUN = 2048,         /* bytes of a source run that memory serves at full speed; half that into a buffer */
+    NEAR_RUN = 256,         /* bytes of a source run that leave a tile in L1 enough columns */
+    FEW_ROWS = 8,           /* fewer do not repay starting a row tile or a stepped cast */
+    SHORT_ROW = 64,         /* a shorter row finds its source lines in the cache, whatever the order */
+    SHORT_SHUFFLE = 16,     /* the same for a shuffled row, whose loads are wider */
+    PLAIN_ROW = 24,         /* from here rows in L1 move as fast as a transpose's tables would move them */
+    TABLE_COLUMNS = 16,     /* fewer do not repay loading a table of offsets */
+    SHORT_CAST = 32,        /* a shorter run does not repay starting a vector cast */
+    SHUFFLE_REPEATS = 32,   /* pixels that repay looking for a shuffle */
+    SPLINTER = 64,          /* a smaller strided tile costs more to start than to move; a shuffled one, 3 times this */
+};
 
 int64_t pc_chunks_for(int64_t traffic)
 {
@@ -179,7 +183,8 @@ static void tile_rows(pc_plan *plan, int row_axis, int all_rows, int64_t bytes)
         cost = pc_max(cost, plan->rows.count * width);
     if (plan->rows.count * plan->columns.count * cost <= bytes)
         return;
-    int64_t most = pc_max(bytes / cost, 64), unit = most >= 256 ? 64 : 16; /* never below a shuffle's period */
+    /* Whole lines where the block is long, and never less than a shuffle's period. */
+    int64_t most = pc_max(bytes / cost, PC_LINE), unit = most >= 4 * PC_LINE ? PC_LINE : PC_LANE;
     cut_side(&plan->columns, most / unit * unit, unit);
     cut_side(&plan->rows, pc_max(1, bytes / (plan->columns.block * (all_rows ? width : cost))), 1);
 }
@@ -201,7 +206,7 @@ static int try_shuffle(pc_plan *plan, int item_size, int64_t elements)
     int odd = (width & (width - 1)) != 0;
     for (int axis = plan->ndim - 1; axis >= 0; axis--) {
         int64_t side = plan->shape[axis], step = plan->strides[PC_SRC][axis];
-        if (plan->strides[PC_DST][axis] != group * plan->widths[PC_DST] || elements < 32 * group)
+        if (plan->strides[PC_DST][axis] != group * plan->widths[PC_DST] || elements * plan->repeats < SHUFFLE_REPEATS * group)
             return 0;
         int could_grow = axis > 0 && side * group * pc_max(width, plan->widths[PC_DST]) <= PC_MAX_PIXEL &&
                          plan->strides[PC_DST][axis - 1] == side * group * plan->widths[PC_DST];
@@ -216,7 +221,7 @@ static int try_shuffle(pc_plan *plan, int item_size, int64_t elements)
         int too_far = !shares && pc_magnitude(step) + width > (odd ? 3 : 1) * PC_LANE;
         if ((group > 1 || (width < PC_LANE && !too_far)) && side * group * width >= (could_grow ? 4 : 1) * PC_LANE) {
             /* Each of a period's vectors takes a pass of its own over the row, which a short row does not repay. */
-            if (pc_compile_shuffle(&plan->shuffle, &pixel, side, elements / group, max_loads) &&
+            if (pc_compile_shuffle(&plan->shuffle, &pixel, side, elements / group * plan->repeats, max_loads) &&
                 (plan->shuffle.vectors == 1 || plan->shuffle.mix_size || side >= 4 * plan->shuffle.period)) {
                 widen_elements(plan, group);
                 plan->ndim = axis + 1;
@@ -314,7 +319,7 @@ static int gains_by_buffer(const pc_plan *plan, pc_distance distance)
     if (plan->rows.strides[PC_SRC] > PC_LINE) /* the columns are no runs, as when a table walks short axes */
         return 0;
     if (distance != PC_IN_CORE)
-        return plan->rows.count >= 48 && plan->columns.count >= 32 &&
+        return plan->rows.count >= BUFFERED_ROWS && plan->columns.count >= BUFFERED_COLUMNS &&
                (gap > CROWDED_PITCH / 2 || plan->rows.strides[PC_DST] % CROWDED_PITCH == 0);
     /* A band of bytes comes back to each of 64 source lines four times, and a crowded set has lost it by then. */
     return plan->widths[PC_SRC] == 1 && gap % (CROWDED_PITCH / 2) == 0 &&
@@ -323,9 +328,9 @@ static int gains_by_buffer(const pc_plan *plan, pc_distance distance)
 
 static void cut_buffered(pc_plan *plan, int64_t unit)
 {
-    int64_t width = plan->widths[PC_SRC], run = plan->staged ? 512 : 1024;
+    int64_t width = plan->widths[PC_SRC], run = FAR_RUN / (plan->staged ? 4 : 2);
     cut_side(&plan->rows, pc_min(PC_MAX_SIDE, pc_divide_up(run / width, unit) * unit), unit);
-    int64_t most = (int64_t)sizeof((pc_workspace *)0)->transpose / pc_buffer_pitch(plan->rows.block * width);
+    int64_t most = PC_TRANSPOSE_ROOM / pc_buffer_pitch(plan->rows.block * width);
     if (plan->staged)
         most = pc_min(most, PC_CROSSED_STAGE / (pc_buffer_band(width) * width));
     cut_side(&plan->columns, pc_min(PC_MAX_SIDE, most / unit * unit), unit);
@@ -351,7 +356,7 @@ static void plan_transpose(pc_plan *plan, const axis_group *rows, const axis_gro
     int far = distance != PC_IN_CORE && !plan->staged;
     int64_t room = (far ? MAX_CHUNK / 2 : PC_CROSSED_STAGE) / width;
     int64_t spacing = pc_max(width, pc_min(plan->rows.strides[PC_SRC], PC_LINE));
-    int64_t run = !far ? 256 / width : spacing > width ? 1024 / spacing : 2048 / width;
+    int64_t run = !far ? NEAR_RUN / width : spacing > width ? FAR_RUN / 2 / spacing : FAR_RUN / width;
     cut_side(&plan->rows, pc_min(PC_MAX_SIDE, pc_divide_up(run, unit) * unit), unit);
     cut_side(&plan->columns, pc_min(PC_MAX_SIDE, pc_max(unit, room / plan->rows.block / unit * unit)), unit);
     cut_side(&plan->rows, pc_min(PC_MAX_SIDE, pc_max(unit, room / plan->columns.block / unit * unit)), unit);
@@ -362,7 +367,7 @@ static void take_layers(pc_plan *plan)
 {
     int inner = plan->ndim - 1, best = inner - 1;
     int64_t layers = 1;
-    for (int axis = inner - 2; axis >= 0 && plan->shape[best] < 8; axis--) {
+    for (int axis = inner - 2; axis >= 0 && plan->shape[best] < FEW_ROWS; axis--) {
         if ((layers *= plan->shape[axis + 1]) > PC_MAX_LAYERS)
             break;
         if (plan->shape[axis] > plan->shape[best])
@@ -397,8 +402,8 @@ static void plan_rows(pc_plan *plan, pc_distance distance)
     int revisits = shuffles ? !plan->shuffle.mix_size && (crossing >= 0 || plan->shuffle.vectors > 1) : crossing >= 0;
     if (revisits || plan->staged || (casts && plan->streams))
         bytes = distance == PC_IN_MEMORY ? PC_STREAM_TILE : PC_ROW_STAGE;
-    /* Short rows that share the source's lines find them in the cache whatever the order. */
-    int64_t short_row = !shuffles ? 64 : plan->shuffle.mix_size ? 0 : 16; /* a mix is compiled for its rows */
+    /* A mix is compiled for its rows, however short. */
+    int64_t short_row = !shuffles ? SHORT_ROW : plan->shuffle.mix_size ? 0 : SHORT_SHUFFLE;
     if (crossing >= 0 && plan->shape[crossing] < 4 + shuffles && plan->shape[inner] < short_row)
         crossing = -1;
     if (crossing < 0 && plan->shape[inner] * width <= 8 * PC_LINE)
@@ -414,7 +419,7 @@ static int groups_short_axes(const pc_plan *plan, axis_group *rows, axis_group *
     if (plan->ndim < 3)
         return 0;
     group_axes(plan, rows, columns, min_columns);
-    return columns->count >= 16;
+    return columns->count >= TABLE_COLUMNS;
 }
 
 /* Sets the kind, and for a transpose the groups. Returns what an element costs the CPU, as traffic.
@@ -422,7 +427,7 @@ static int groups_short_axes(const pc_plan *plan, axis_group *rows, axis_group *
 static int choose_kernel(pc_plan *plan, axis_group *rows, axis_group *columns, int item_size, int64_t elements,
                          pc_distance distance, int by_table)
 {
-    enum { IN_VECTORS = 5, ONE_BY_ONE = 24 };
+    enum { IN_VECTORS = 5, ONE_BY_ONE = 24 }; /* bytes that could be copied in an element's time */
     int inner = plan->ndim - 1, dense = is_dense(plan, PC_DST, inner), crossing = crossing_axis(plan);
     int64_t width = plan->widths[PC_SRC], side = plan->shape[inner];
     if (dense && is_dense(plan, PC_SRC, inner)) {
@@ -438,13 +443,13 @@ static int choose_kernel(pc_plan *plan, axis_group *rows, axis_group *columns, i
     int tiny = 0; /* tiles too small to repay starting a cast */
     if (crossing >= 0) {
         group_axes(plan, rows, columns, 0);
-        tiny = plan->cast.first && inner >= 2 && side < 32 && rows->count * columns->count < PC_FEW_ELEMENTS;
+        tiny = plan->cast.first && inner >= 2 && side < SHORT_CAST && rows->count * columns->count < PC_FEW_ELEMENTS;
         if (!tiny && pc_magnitude(plan->strides[PC_SRC][crossing]) == width && PC_LANE % width == 0 &&
             pc_min(rows->count, columns->count) >= PC_LANE / width + width / 4 && /* below, shuffles win */
             rows->count * columns->count * width >= 4 * PC_LINE)
             return IN_VECTORS;
     }
-    if (by_table && side < 64 && groups_short_axes(plan, rows, columns, 64))
+    if (by_table && side < SPLINTER && groups_short_axes(plan, rows, columns, SPLINTER))
         return ONE_BY_ONE;
     if (try_shuffle(plan, item_size, elements)) {
         plan->kind = PC_SHUFFLE;
@@ -452,13 +457,14 @@ static int choose_kernel(pc_plan *plan, axis_group *rows, axis_group *columns, i
     }
     /* Plain rows in small tiles need no tables, and do as well while the source's lines stay in L1. */
     int64_t step = pc_magnitude(plan->strides[PC_SRC][inner]);
-    int rows_do = side >= 24 && PC_LANE % width == 0 && (step < PC_LINE || (distance == PC_IN_CORE && step % 512));
-    if (crossing >= 0 && !rows_do && rows->count >= 4 && columns->count >= 8 &&
+    int rows_do = side >= PLAIN_ROW && PC_LANE % width == 0 &&
+                  (step < PC_LINE || (distance == PC_IN_CORE && step % (CROWDED_PITCH / 4)));
+    if (crossing >= 0 && !rows_do && rows->count >= FEW_ROWS / 2 && columns->count >= TABLE_COLUMNS / 2 &&
         rows->count * columns->count >= PC_FEW_ELEMENTS)
         return ONE_BY_ONE;
-    if ((side < 8 || tiny) && groups_short_axes(plan, rows, columns, 32))
+    if ((side < FEW_ROWS || tiny) && groups_short_axes(plan, rows, columns, SHORT_CAST))
         return ONE_BY_ONE;
-    int steps_cast = plan->cast.first && plan->cast.stepped && plan->items == 1 && side >= 8;
+    int steps_cast = plan->cast.first && plan->cast.stepped && plan->items == 1 && side >= FEW_ROWS;
     plan->kind = steps_cast ? PC_STEPPED_CAST : PC_STRIDED;
     return ONE_BY_ONE;
 }
@@ -469,7 +475,7 @@ static int make_plan(pc_plan *plan, const pc_layout *dst, const pc_layout *src, 
     if (!elements)
         return 0;
     int item_size = pc_itemsize(src->dtype);
-    plan->kernels = pc_current_move_kernels();
+    plan->kernels = pc_kernels()->move;
     plan->kind = PC_STRIDED;
     plan->streams = plan->staged = plan->prefetches = plan->buffered = 0;
     plan->items = plan->layers = 1;
@@ -490,7 +496,7 @@ static int make_plan(pc_plan *plan, const pc_layout *dst, const pc_layout *src, 
         plan->traffic = 0;
         take_side(plan, &plan->columns, plan->ndim - 1);
         take_side(plan, &plan->rows, plan->ndim - 1);
-        if (plan->cast.first && plan->cast.stepped && plan->items == 1 && plan->columns.count < 16)
+        if (plan->cast.first && plan->cast.stepped && plan->items == 1 && plan->columns.count < SHORT_CAST / 2)
             plan->kind = PC_STEPPED_CAST;
         else
             plan->staged = plan->cast.first && plan->columns.strides[PC_SRC] != plan->widths[PC_SRC];
@@ -514,11 +520,18 @@ static int is_splintered(const pc_plan *plan)
         return 0;
     int64_t elements = plan->rows.block * plan->columns.block;
     if (plan->kind == PC_SHUFFLE)
-        return elements * plan->items < 192;
-    return elements < 64 && plan->columns.strides[PC_SRC] != plan->widths[PC_SRC];
+        return elements * plan->items < 3 * SPLINTER;
+    return elements < SPLINTER && plan->columns.strides[PC_SRC] != plan->widths[PC_SRC];
 }
 
-int pc_plan_copy(pc_plan *plan, const pc_layout *dst, const pc_layout *src, pc_distance distance)
+int pc_plan_copy(pc_plan *plan, const pc_layout *dst, const pc_layout *src, pc_distance distance, int64_t repeats)
 {
-    return make_plan(plan, dst, src, distance, 0) && (!is_splintered(plan) || make_plan(plan, dst, src, distance, 1));
+    plan->repeats = repeats;
+    if (!make_plan(plan, dst, src, distance, 0))
+        return 0;
+    if (is_splintered(plan))
+        make_plan(plan, dst, src, distance, 1);
+    plan->tiles = pc_product(plan->ndim, plan->shape) * pc_divide_up(plan->rows.count, plan->rows.block) *
+                  pc_divide_up(plan->columns.count, plan->columns.block);
+    return 1;
 }

@@ -35,7 +35,7 @@ typedef struct {
 
 typedef struct {
     _Alignas(PC_LINE) const pc_move_kernels *kernels;
-    int64_t tiles, per_chunk; /* set by pc_run_plan */
+    int64_t tiles, repeats;
     char *dst;
     const char *src;
     pc_kind kind;
@@ -57,13 +57,15 @@ typedef struct {
     pc_shuffle shuffle;
 } pc_plan;
 
-const pc_move_kernels *pc_current_move_kernels(void);
-
 pc_distance pc_distance_of(const pc_layout *dst, int64_t bytes);
 
-/* `distance` is that of the whole result, of which `dst` may be a part. Returns 0 if nothing is to move. */
-int pc_plan_copy(pc_plan *plan, const pc_layout *dst, const pc_layout *src, pc_distance distance);
-void pc_run_plan(pc_plan *plan, int64_t chunks);
+/* `distance` is that of the whole result, of which `dst` may be a part. A plan that is to run many times,
+ * its `repeats`, can afford more preparation. Returns 0 if nothing is to move. */
+int pc_plan_copy(pc_plan *plan, const pc_layout *dst, const pc_layout *src, pc_distance distance, int64_t repeats);
+void pc_run_plan(const pc_plan *plan, int64_t chunks);
+
+/* Runs the plan on this thread, for layouts that lie so many bytes from those that it was made for. */
+void pc_repeat_plan(const pc_plan *plan, int64_t dst_shift, int64_t src_shift);
 
 /* pc_copy for a part of a result. After its last part, a thread calls pc_end_stream. */
 void pc_copy_part(const pc_layout *dst, const pc_layout *src, pc_distance distance, int may_share);

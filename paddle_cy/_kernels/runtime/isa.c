@@ -1,8 +1,6 @@
 /* Finds out which instruction sets this CPU has, and remembers the one in use. */
 #include "isa.h"
 
-#include <stdatomic.h>
-
 #if defined(__x86_64__)
 #include <cpuid.h>
 
@@ -14,7 +12,7 @@ static int has_f16c(void)
 }
 #endif
 
-static atomic_int current = -1;
+atomic_int pc_isa_in_use;
 static int streams_slowly;
 
 /* Skylake, Cascade Lake and Cooper Lake servers share a model number. On the first, a core copies 3.7 GB/s past
@@ -25,7 +23,11 @@ __attribute__((constructor)) static void identify(void)
     unsigned eax, ebx, ecx, edx;
     streams_slowly = __get_cpuid(0, &eax, &ebx, &ecx, &edx) && ebx == signature_INTEL_ebx &&
                      __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (eax & 0xfff0ff0) == 0x50650;
+    __builtin_cpu_init();
 #endif
+    for (int isa = 0; isa < PC_ISA_COUNT; isa++)
+        if (pc_isa_supported(isa))
+            pc_set_isa(isa);
 }
 
 int pc_streaming_pays(void)
@@ -63,19 +65,4 @@ int pc_isa_supported(int isa)
     default:
         return 0;
     }
-}
-
-int pc_get_isa(void)
-{
-    int isa = atomic_load_explicit(&current, memory_order_relaxed);
-    if (isa < 0) {
-        for (isa = PC_ISA_COUNT - 1; !pc_isa_supported(isa); isa--) {}
-        pc_set_isa(isa);
-    }
-    return isa;
-}
-
-void pc_set_isa(int isa)
-{
-    atomic_store_explicit(&current, isa, memory_order_relaxed);
 }

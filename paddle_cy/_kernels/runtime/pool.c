@@ -19,6 +19,7 @@
 #include <unistd.h>
 #endif
 
+#include "axes.h"
 #include "cpus.h"
 #include "workspace.h"
 
@@ -285,6 +286,28 @@ void pc_parallel_for(int64_t count, pc_chunk_fn body, void *context)
     }
     for (int64_t chunk = 0; chunk < count; chunk++)
         body(context, chunk);
+}
+
+typedef struct {
+    int64_t count, per_chunk;
+    pc_range_fn body;
+    const void *context;
+} ranges;
+
+static void run_range(void *context, int64_t chunk)
+{
+    const ranges *all = context;
+    all->body(all->context, chunk * all->per_chunk, pc_min((chunk + 1) * all->per_chunk, all->count));
+}
+
+void pc_share_out(int64_t count, int64_t chunks, pc_range_fn body, const void *context)
+{
+    if (chunks == 1) {
+        body(context, 0, count);
+        return;
+    }
+    ranges all = {count, pc_divide_up(count, chunks), body, context};
+    pc_parallel_for(pc_divide_up(count, all.per_chunk), run_range, &all);
 }
 
 int pc_pool_is_warm(void)

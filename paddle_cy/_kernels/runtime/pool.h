@@ -12,6 +12,10 @@ typedef void (*pc_chunk_fn)(void *context, int64_t chunk);
  * also from inside `body`: whoever finds the pool taken does the work alone. */
 void pc_parallel_for(int64_t count, pc_chunk_fn body, void *context);
 
+/* The same for `count` items in about `chunks` even ranges. */
+typedef void (*pc_range_fn)(const void *context, int64_t first, int64_t end);
+void pc_share_out(int64_t count, int64_t chunks, pc_range_fn body, const void *context);
+
 /* Whether work of some microseconds is worth sharing: such calls are coming in a burst, so the workers
  * are awake or will repay their waking. Asking counts as a call. */
 int pc_pool_is_warm(void);

@@ -59,7 +59,7 @@ template <class T> INLINE T log_add_exp(T a, T b) {
 
 // A 16-bit float arrives as a float, but steps in its own format.
 template <class T> INLINE T next_after(T a, T b, int dtype) {
-    if (dtype > BFLOAT16 || a != a || b != b || a == b)
+    if (!is_narrow(dtype) || a != a || b != b || a == b)
         return nextafter(a, b);
     unsigned short bits;
     store(&bits, dtype == FLOAT16 ? FLOAT16 : BFLOAT16, a);

@@ -1,14 +1,16 @@
 // Reads, writes and casts elements by the CPU's rules. With a constant dtype, each switch folds to one case.
 #include <cuda_fp16.h>
 #include "loop.cuh"
+#include "../../_kernels/dtypes.h"
 
-// The rows of the dtype table.
-enum {
-    BOOL, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64,
-    FLOAT16, BFLOAT16, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128
-};
-
-INLINE constexpr int itemsize_of(int dtype) { return 1 << (0x433211321032100 >> 4 * dtype & 15); }
+#define CODE(code, ...) code,
+#define BYTES(code, name, bytes, ...) dtype == code ? bytes :
+#define KIND(code, name, bytes, kind, ...) dtype == code ? kind :
+#define COMPUTE(code, name, bytes, kind, compute, ...) dtype == code ? compute :
+enum { PC_EACH_DTYPE(CODE) };
+INLINE constexpr int itemsize_of(int dtype) { return PC_EACH_DTYPE(BYTES) 0; }
+INLINE constexpr char kind_of(int dtype) { return PC_EACH_DTYPE(KIND) 0; }
+INLINE constexpr bool is_narrow(int dtype) { return (PC_EACH_DTYPE(COMPUTE) BOOL) != dtype; }
 
 template <class T> constexpr bool is_float = T(0.5) != T(0) && T(0.5) != T(1);
 
@@ -56,7 +58,7 @@ INLINE unsigned short bfloat16_bits(float value) {
 // The bits of a value in an integer dtype. Integers wrap; floats saturate, and NaN gives 0.
 template <class T> INLINE u64 integer_bits(T value, int dtype) {
     if constexpr (is_float<T>) {
-        bool is_signed = dtype < UINT8;
+        bool is_signed = kind_of(dtype) == 'i';
         u64 highest = ~0ULL >> (64 - 8 * itemsize_of(dtype) + is_signed);
         T beyond = T(highest / 2 + 1) * 2;  // a power of two, so exact
         if (value >= beyond)
@@ -73,7 +75,7 @@ template <class T> INLINE u64 integer_bits(T value, int dtype) {
 template <class T> INLINE void store(void *target, int dtype, T value) {
     if (dtype == BOOL) {
         at<unsigned char>(target) = value != T(0);
-    } else if (dtype <= UINT64) {
+    } else if (kind_of(dtype) == 'i' || kind_of(dtype) == 'u') {
         u64 bits = integer_bits(value, dtype);
         switch (itemsize_of(dtype)) {
         case 1: at<unsigned char>(target) = bits; break;
@@ -81,7 +83,7 @@ template <class T> INLINE void store(void *target, int dtype, T value) {
         case 4: at<unsigned>(target) = bits; break;
         default: at<u64>(target) = bits;
         }
-    } else if (dtype <= BFLOAT16) {
+    } else if (is_narrow(dtype)) {
         float odd = round_to_odd(value);
         if (dtype == FLOAT16)
             at<__half>(target) = __float2half_rn(odd);
@@ -95,12 +97,12 @@ template <class T> INLINE void store(void *target, int dtype, T value) {
 }
 
 INLINE void cast(char *target, int to, const char *source, int from) {
-    double imaginary = from >= COMPLEX64 ? load<double>(source + itemsize_of(from) / 2, from) : 0;
+    double imaginary = kind_of(from) == 'c' ? load<double>(source + itemsize_of(from) / 2, from) : 0;
     if (to == BOOL && imaginary != 0)
         at<unsigned char>(target) = 1;
     else if (from == UINT64)
         store(target, to, at<u64>(source));
-    else if (from < UINT64)
+    else if (kind_of(from) != 'f' && kind_of(from) != 'c')
         store(target, to, load<i64>(source, from));
     else if (from == FLOAT64 || from == COMPLEX128)
         store(target, to, at<double>(source));

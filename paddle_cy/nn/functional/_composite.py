@@ -10,7 +10,7 @@ from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._registry import Op, Spec
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, DType
-from paddle_cy.ops.operands import FLOAT32, NUMBERS, is_half, is_inexact
+from paddle_cy.ops.operands import FLOAT32, NUMBERS, is_inexact, is_narrow
 from paddle_cy.ops.selection import where
 
 Shape = tuple[int, ...]
@@ -71,7 +71,7 @@ class Composite(Op):
 
 
 def widened(x: Any) -> Any:
-    return x.astype(FLOAT32) if is_given(x) and is_half(x.dtype) else x
+    return x.astype(FLOAT32) if is_given(x) and is_narrow(x.dtype) else x
 
 
 def any_real(dtype: DType, other: DType) -> bool:

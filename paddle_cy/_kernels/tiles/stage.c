@@ -1,0 +1,298 @@
+/* Decides where each value of a pass lies during a tile, in its operand or in a stage, and prepares its calls. */
+#include "job.h"
+#include "kernels.h"
+
+enum {
+    SLACK = PC_BLOCK * 8 + PC_LINE, /* a fold reads a whole block of a short row; and stages are not 4 KiB apart */
+    PLANS_PAY = 4,                  /* tiles from which a copy's plan is kept */
+    MAX_PLANS = 256,
+};
+
+/* Adds a value that varies as its inputs do. */
+static int add_value(pc_job *job, int action, int dtype, const pc_step *step, int arity, const int *inputs)
+{
+    int position = job->count++;
+    pc_value *value = &job->values[position];
+    value->action = action, value->dtype = dtype, value->step = step, value->arity = arity;
+    value->spans = value->in_place = value->is_held = value->feeds_loop = 0;
+    value->last_use = position;
+    value->data = NULL;
+    for (int k = 0; k < arity; k++) {
+        pc_value *input = &job->values[value->inputs[k] = inputs[k]];
+        value->spans |= input->spans;
+        input->last_use = position;
+        input->feeds_loop |= action == PC_LOOP;
+    }
+    job->traffic += action == PC_LOAD ? 0 : 2 * pc_itemsize(dtype);
+    return position;
+}
+
+/* A value in another dtype. `from` is its step's, which it need not have itself where the two share their bits. */
+static int as_dtype(pc_job *job, int position, int from, int to)
+{
+    if (pc_cast_keeps_bits(to, from))
+        return position;
+    position = add_value(job, PC_CAST, to, NULL, 1, &position);
+    job->values[position].cast = pc_find_cast(to, from);
+    return position;
+}
+
+static int spread(pc_job *job, int position, int spans)
+{
+    position = add_value(job, PC_SPREAD, job->values[position].dtype, NULL, 1, &position);
+    job->values[position].spans = spans;
+    return position;
+}
+
+static int spans_of(const pc_job *job, const int64_t *strides)
+{
+    int spans = 0;
+    for (int k = 0; k < job->rank; k++)
+        if (job->grid.block[job->axes[k]] > 1 && strides[job->axes[k]])
+            spans |= k == 0 && !job->is_flat ? PC_ROWS : PC_COLUMNS;
+    return spans;
+}
+
+static int add_fold(pc_job *job, const pc_step *step, int *inputs)
+{
+    const pc_step *steps = job->pass->steps;
+    const pc_reduction *how = step->reduction;
+    int dtype = steps[step->inputs[0]].dtype, kept = job->along_rows ? PC_ROWS : PC_COLUMNS;
+    int format = pc_fold_format(step, dtype, job->grid.shape[job->axes[1]]);
+    inputs[0] = as_dtype(job, inputs[0], dtype, format);
+    if (!(job->values[inputs[0]].spans & PC_COLUMNS))
+        inputs[0] = spread(job, inputs[0], job->values[inputs[0]].spans | PC_COLUMNS);
+    if (pc_arity(step) == 2)
+        inputs[1] = spread(job, as_dtype(job, inputs[1], steps[step->inputs[1]].dtype, pc_dtypes[format].compute), kept);
+    int position = add_value(job, PC_FOLD, step->dtype, step, pc_arity(step), inputs);
+    pc_value *value = &job->values[position];
+    value->spans = job->grid.block[job->kept_axis] > 1 ? kept : 0;
+    value->fold.format = format;
+    value->fold.kernel = PC_BEST(arithmetic->fold[format][how->fold][job->along_rows]);
+    value->fold.is_final = !job->along_rows && pc_is_real_float(format) && !pc_is_narrow(format) && job->depth == 1 &&
+                           how->divisor == 1 && !how->takes_root;
+    return position;
+}
+
+/* Lists the values. `made` gets the position of each step's. */
+static void list_values(pc_job *job, int *made)
+{
+    const pc_step *steps = job->pass->steps;
+    for (int at = 0, operand = PC_FIRST_STEP; at < job->pass->count; at++) {
+        const pc_step *step = &steps[at];
+        int inputs[PC_MAX_INPUTS], arity = pc_arity(step), loops = step->action == PC_LOOP;
+        for (int k = 0; k < arity; k++) {
+            inputs[k] = made[step->inputs[k]];
+            if (step->action != PC_FOLD)
+                inputs[k] = as_dtype(job, inputs[k], steps[step->inputs[k]].dtype, loops ? step->loop->dtypes[k] : step->dtype);
+        }
+        int dtype = loops ? step->loop->dtypes[arity] : step->dtype;
+        made[at] = step->action == PC_CAST   ? inputs[0]
+                   : step->action == PC_FOLD ? add_fold(job, step, inputs)
+                                             : add_value(job, step->action, dtype, step, arity, inputs);
+        if (loops) {
+            job->traffic += (step->loop->cost - 1) * (arity + 1) * pc_itemsize(dtype) + pc_itemsize(step->loop->dtypes[0]);
+            made[at] = as_dtype(job, made[at], dtype, step->dtype);
+        }
+        if (step->data) {
+            pc_value *value = &job->values[made[at]];
+            value->data = job->data[operand], value->strides = job->strides[operand++];
+            if (step->action != PC_FOLD)
+                value->spans = spans_of(job, value->strides);
+        }
+    }
+}
+
+/* Whether the kernels can work on an operand where it lies. */
+static int is_usable(const pc_job *job, const pc_value *value, int needs_alignment)
+{
+    int64_t size = pc_itemsize(value->dtype), expected = size;
+    uintptr_t bits = (uintptr_t)value->data;
+    for (int axis = 0; axis < job->grid.ndim; axis++)
+        bits |= (uintptr_t)value->strides[axis];
+    if (needs_alignment && bits & (uintptr_t)(size - 1))
+        return 0;
+    if (!value->spans || job->takes_any_step)
+        return 1;
+    if (!job->is_flat)
+        return value->strides[job->axes[value->spans == PC_ROWS ? 0 : 1]] == size;
+    for (int k = job->rank - 1; k >= 0; expected *= job->grid.shape[job->axes[k--]])
+        if (job->grid.block[job->axes[k]] > 1 && value->strides[job->axes[k]] != expected)
+            return 0;
+    return 1;
+}
+
+/* A load is read where it lies if it can be, and what is to be stored is made where it will lie. */
+static void place_values(pc_job *job)
+{
+    pc_value *values = job->values, *end = values + job->count;
+    int turning = job->grid.ndim - 1; /* the axis that changes from one tile to the next */
+    while (turning > 0 && job->grid.block[turning] >= job->grid.shape[turning])
+        turning--;
+    for (pc_value *value = values; value < end; value++) {
+        if (value->action == PC_LOAD) {
+            value->in_place = is_usable(job, value, value->feeds_loop);
+            value->is_held = !value->strides[turning];
+            job->traffic += value->in_place ? 0 : 2 * pc_itemsize(value->dtype);
+        }
+        if (value->action != PC_STORE)
+            continue;
+        pc_value *maker = &values[value->inputs[0]];
+        int fits = (maker->action == PC_LOOP || maker->action == PC_CAST) && !maker->in_place &&
+                   maker->spans == value->spans && is_usable(job, value, 1);
+        for (pc_value *load = values; load < value; load++) {
+            if (load->action == PC_LOAD && load->data == value->data) {
+                /* Its old elements must outlast their readers. A cast may read an element twice. */
+                fits &= load->last_use + (maker->action == PC_CAST) <= maker - values;
+                load->in_place &= values[load->last_use].action != PC_STORE;
+            }
+        }
+        if (fits) {
+            maker->in_place = value->in_place = 1;
+            maker->data = value->data, maker->strides = value->strides;
+            job->traffic -= 2 * pc_itemsize(value->dtype);
+        }
+    }
+}
+
+static int64_t in_lines(int64_t bytes)
+{
+    return (bytes + PC_LINE - 1) & -PC_LINE;
+}
+
+/* Values that fill a tile share their stages with those that are not needed at the same time. `spares` is room for
+ * a list. What is smaller is cheap to keep. */
+static void assign_stages(pc_job *job, int *spares)
+{
+    int64_t rows = job->is_flat ? 1 : job->grid.block[job->axes[0]], columns = 1;
+    int64_t start = in_lines(2 * job->count * (int64_t)sizeof(char *));
+    for (int k = !job->is_flat; k < job->rank; k++)
+        columns *= job->grid.block[job->axes[k]];
+    for (int at = 0, spare_count = 0; at < job->count; at++) {
+        pc_value *value = &job->values[at];
+        int64_t count = (value->spans & PC_ROWS ? rows : 1) * (value->spans & PC_COLUMNS ? columns : 1);
+        int is_staged = !value->in_place && value->action != PC_STORE;
+        int shares = is_staged && count == rows * columns && !value->is_held && value->action != PC_FOLD;
+        value->stage = -1;
+        /* A loop can write over its input, which keeps the stages few. */
+        for (int k = 0; shares && value->action == PC_LOOP && k < value->arity && value->stage < 0; k++) {
+            pc_value *input = &job->values[value->inputs[k]];
+            if (input->last_use == at && input->shares_stage && pc_itemsize(input->dtype) == pc_itemsize(value->dtype))
+                value->stage = input->stage, input->shares_stage = 0;
+        }
+        if (value->stage < 0 && shares && spare_count) {
+            value->stage = spares[--spare_count];
+        } else if (value->stage < 0 && is_staged) {
+            value->stage = start;
+            start += in_lines(count * (shares ? job->widest : pc_itemsize(value->dtype))) + (job->folds ? SLACK : PC_LINE);
+        }
+        value->shares_stage = shares;
+        for (int k = 0; k < value->arity; k++) {
+            pc_value *input = &job->values[value->inputs[k]];
+            if (input->last_use == at && input->shares_stage)
+                spares[spare_count++] = (int)input->stage, input->shares_stage = 0;
+        }
+        if (value->action == PC_FOLD) {
+            value->fold.totals = start;
+            start += in_lines(count * (int64_t)sizeof(pc_total));
+        }
+    }
+    job->spare = start;
+    if (job->folds)
+        start += (PC_MAX_KEPT + (rows + 1) * PC_BLOCK) * (int64_t)sizeof(pc_total);
+    job->thread_bytes = start;
+}
+
+static int64_t extent_of(const pc_job *job, int k, int size)
+{
+    int axis = job->axes[k], is_short = (k == 0 && size & PC_ROWS) || (k == job->rank - 1 && size & PC_COLUMNS);
+    return is_short ? job->grid.shape[axis] % job->grid.block[axis] : job->grid.block[axis];
+}
+
+void pc_lay_out(const pc_job *job, const pc_value *value, int size, pc_layout *stage, pc_layout *actual, int64_t *room)
+{
+    const pc_value *staged = value->action == PC_STORE ? &job->values[value->inputs[0]] : value;
+    int64_t *shape = room, *dense = room + job->rank, *strides = dense + job->rank, stride = pc_itemsize(value->dtype);
+    for (int k = job->rank - 1; k >= 0; k--) {
+        int side = k == 0 && !job->is_flat ? PC_ROWS : PC_COLUMNS;
+        shape[k] = value->spans & side ? extent_of(job, k, size) : 1;
+        strides[k] = value->strides[job->axes[k]];
+        dense[k] = staged->in_place ? staged->strides[job->axes[k]] : staged->spans & side ? stride : 0;
+        stride *= staged->spans & side ? extent_of(job, k, size) : 1;
+    }
+    *stage = (pc_layout){value->data, shape, dense, job->rank, value->dtype};
+    *actual = (pc_layout){value->data, shape, strides, job->rank, value->dtype};
+}
+
+static void prepare_call(const pc_job *job, const pc_value *value, pc_call *call, int64_t rows, int64_t columns)
+{
+    intptr_t *steps = call->steps, *pitches = steps + PC_MAX_OPERANDS;
+    int joins = 1;
+    for (int k = 0; k <= value->arity; k++) {
+        const pc_value *each = k < value->arity ? &job->values[value->inputs[k]] : value;
+        int64_t size = pc_itemsize(each->dtype), lies = each->in_place && !job->is_flat;
+        steps[k] = !(each->spans & PC_COLUMNS) ? 0 : lies ? each->strides[job->axes[1]] : size;
+        pitches[k] = !(each->spans & PC_ROWS) ? 0 : lies ? each->strides[job->axes[0]] : steps[k] ? columns * size : size;
+        joins &= pitches[k] == columns * steps[k];
+    }
+    call->count[0] = columns, call->count[1] = rows;
+    if (value->action == PC_FOLD)
+        return;
+    call->count[1] = value->spans & PC_ROWS ? rows : 1;
+    if (!(value->spans & PC_COLUMNS)) {
+        call->count[0] = call->count[1], call->count[1] = 1;
+        for (int k = 0; k <= value->arity; k++)
+            steps[k] = k == value->arity && !value->spans ? pc_itemsize(value->dtype) : pitches[k];
+    } else if (joins) {
+        call->count[0] *= call->count[1], call->count[1] = 1;
+    }
+}
+
+static int prepare_calls(pc_job *job)
+{
+    int sizes = (extent_of(job, job->rank - 1, PC_COLUMNS) ? PC_COLUMNS : 0) | (extent_of(job, 0, PC_ROWS) ? PC_ROWS : 0);
+    pc_call *calls = pc_take(job, job->count * (sizes + 1) * (int64_t)sizeof(pc_call));
+    for (int size = 0, plans = 0; calls && size <= sizes; size++) {
+        int64_t rows = job->is_flat ? 1 : extent_of(job, 0, size), columns = 1, room[3 * PC_MAX_RANK];
+        for (int k = !job->is_flat; k < job->rank; k++)
+            columns *= extent_of(job, k, size);
+        for (int at = 0; at < job->count && !(size & ~sizes); at++) {
+            pc_value *value = &job->values[at];
+            pc_call *call = (value->calls = calls + at * (sizes + 1)) + size;
+            call->plan = NULL;
+            if (value->action != PC_LOAD && value->action != PC_STORE) {
+                prepare_call(job, value, call, rows, columns);
+            } else if (!value->in_place && job->tiles >= PLANS_PAY && plans++ < MAX_PLANS) {
+                pc_layout sides[2];
+                pc_plan *plan = pc_take(job, sizeof(pc_plan));
+                int stores = value->action == PC_STORE;
+                pc_lay_out(job, value, size, &sides[stores], &sides[!stores], room);
+                if (plan && pc_plan_copy(plan, &sides[0], &sides[1], PC_IN_CORE, job->tiles))
+                    call->plan = plan;
+            }
+        }
+    }
+    return calls != NULL;
+}
+
+pc_outcome pc_stage_values(pc_job *job)
+{
+    int most = 0; /* each input may need a cast, and a result one too, or a fold's inputs a spread */
+    for (const pc_step *step = job->pass->steps; step < job->pass->steps + job->pass->count; step++)
+        most += 1 + pc_arity(step) + (step->action == PC_FOLD ? 2 : step->action == PC_LOOP);
+    if (!(job->values = pc_take(job, most * (int64_t)(sizeof(pc_value) + sizeof(int)))))
+        return PC_NO_MEMORY;
+    job->count = 0, job->traffic = 0;
+    list_values(job, (int *)(job->values + most));
+    place_values(job);
+    assign_stages(job, (int *)(job->values + most));
+    if (job->thread_bytes > PC_STAGE_ROOM)
+        return PC_TOO_LARGE;
+    job->traffic *= pc_min(pc_product(job->grid.ndim, job->grid.shape), (int64_t)1 << 40);
+    for (pc_value *value = job->values; job->parts > 1 && value < job->values + job->count; value++) {
+        int64_t totals = job->tiles / job->depth * job->parts * job->grid.block[job->kept_axis];
+        if (value->action == PC_FOLD && !(value->fold.partials = pc_take(job, totals * (int64_t)sizeof(pc_total))))
+            return PC_NO_MEMORY;
+    }
+    return prepare_calls(job) ? PC_DONE : PC_NO_MEMORY;
+}
