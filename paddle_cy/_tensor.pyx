@@ -8,26 +8,26 @@ from cpython.number cimport PyNumber_AsSsize_t
 from cpython.object cimport PyObject, PyTypeObject
 from cpython.type cimport PyType_Modified
 
-from paddle_cy._exchange cimport _dlpack, _export
-from paddle_cy._index cimport _indexing
 from paddle_cy._array cimport _views
-from paddle_cy._cpu._kernel cimport try_operator, try_unary
-from paddle_cy._exchange._convert cimport holds_tensors
 from paddle_cy._array._dtype cimport code_of, find_code, is_integer
 from paddle_cy._array._element cimport is_python_number
 from paddle_cy._array._layout cimport Layout, is_contiguous, locate, size_of
 from paddle_cy._array._movement cimport copy_as
-from paddle_cy._cpu._reduction cimport try_reduction
-from paddle_cy._registry cimport functions, is_traced
 from paddle_cy._array._strided cimport Strided, bind, has_grad_state, set_result_type
+from paddle_cy._cpu._kernel cimport try_operator, try_unary
+from paddle_cy._cpu._reduction cimport try_reduction
+from paddle_cy._exchange cimport _dlpack, _export
+from paddle_cy._exchange._convert cimport holds_tensors
+from paddle_cy._index cimport _indexing
+from paddle_cy._registry cimport functions, is_traced
 
 import math
 
 import numpy as np
 
+from paddle_cy._array._flags import Flags
 from paddle_cy._exchange import _format
 from paddle_cy._exchange._convert import convert
-from paddle_cy._array._flags import Flags
 from paddle_cy._place import as_place
 
 

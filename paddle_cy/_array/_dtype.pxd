@@ -34,7 +34,7 @@ cdef inline bint is_complex(int code) noexcept nogil:
 
 
 cdef inline int number_code(object value) noexcept:
-    """One of four codes after the dtypes' for a Python number, or -1. np.float64 is a float, but has a dtype."""
+    """One of four codes after the dtypes' for a Python number, or -1. np.float64 has a dtype."""
     cdef type cls = type(value)
     cdef int position = 0 if cls is float else 1 if cls is int else 2 if cls is bool else 3
     return DTYPE_COUNT + position if position < 3 or cls is complex else -1

@@ -12,7 +12,7 @@ cdef extern from *:
 
 
 NAMES = tuple([rows[code].name.decode() for code in range(<int>DTYPE_COUNT)])
-SAFETENSORS_NAMES = {rows[code].name.decode(): rows[code].safetensors.decode() for code in range(<int>DTYPE_COUNT)}
+SAFETENSORS_NAMES = {name: rows[code].safetensors.decode() for code, name in enumerate(NAMES)}
 
 # An add-on's entry stays None until it is needed, to keep ml_dtypes out of `import paddle_cy`.
 cdef list dtypes = [None] * <int>DTYPE_COUNT
@@ -113,7 +113,9 @@ def promote(*operands):
     cdef int code
     for each in operands:
         code = number_code(each)
-        codes |= 1u << (code_of(each if isinstance(each, type) else getattr(each, "dtype", each)) if code < 0 else code)
+        if code < 0:
+            code = code_of(each if isinstance(each, type) else getattr(each, "dtype", each))
+        codes |= 1u << code
     if len(operands) == 1 and codes >> DTYPE_COUNT:
         return as_dtype(np.result_type(operands[0]))  # alone, a large int is uint64
     return dtype_of(promote_codes(codes))

@@ -6,7 +6,7 @@ from cpython.pystate cimport PyThreadState
 from libc.stdint cimport int64_t
 
 from paddle_cy._array._backend cimport MaskScan
-from paddle_cy._array._layout cimport Layout, Scratch, copy_layout, is_contiguous, nbytes_of, pack_strides, size_of
+from paddle_cy._array._layout cimport Scratch, copy_layout, is_contiguous, nbytes_of, pack_strides, size_of
 from paddle_cy._array._storage cimport Storage, allocate_cpu
 from paddle_cy._array._strided cimport make, settle
 

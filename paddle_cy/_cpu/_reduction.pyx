@@ -3,15 +3,15 @@
 cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
-from paddle_cy._cpu cimport _backend as _cpu
 from paddle_cy._array cimport _dtype as dt
-from paddle_cy._cpu._backend cimport Reduction
 from paddle_cy._array._layout cimport (
     Layout, Scratch, append_axis, copy_layout, is_contiguous, pack_strides, size_of, start_layout,
 )
 from paddle_cy._array._movement cimport allocate, copy_as
 from paddle_cy._array._storage cimport CPU
 from paddle_cy._array._strided cimport hold, is_on_cpu, make, make_on_cpu, settle
+from paddle_cy._cpu cimport _backend as _cpu
+from paddle_cy._cpu._backend cimport Reduction
 from paddle_cy._cpu._kernel cimport Kernel, kernel_of
 from paddle_cy._registry cimport is_traced
 
@@ -61,7 +61,7 @@ cdef int64_t count_true(const uint8_t *flags, int64_t count) noexcept nogil:
 
 @cython.final
 cdef class ReductionKernel(Kernel):
-    """A `fold` of _kernels/math/folds.h, around a `centre` that is another fold's result, or else around 0."""
+    """A `fold` of _kernels/math/folds.h, around a `centre` that is another fold's result, or else 0."""
 
     cdef int fold, centre
     cdef bint averages, takes_root
@@ -86,7 +86,7 @@ cdef class ReductionKernel(Kernel):
             result = source
         elif self.fold == _cpu.SUM and not dt.is_complex(source):
             result = dt.FLOAT64 if self.averages else dt.UINT64 if dt.rows[source].kind == b"u" else dt.INT64
-        if dtype is None or dt.code_of(dtype) == result:
+        if result < 0 or dtype is None or dt.code_of(dtype) == result:
             return result
         return dt.FLOAT32 if dt.is_narrow(result) and dt.code_of(dtype) == dt.FLOAT32 else -1
 

@@ -5,7 +5,6 @@ from cpython.buffer cimport PyObject_CheckBuffer
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t
 
-from paddle_cy._exchange._dlpack cimport consume
 from paddle_cy._array._dtype cimport (
     BFLOAT16, BOOL, COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, INT64, UINT64, code_of, dtype_of, find_code,
     is_narrow,
@@ -13,10 +12,11 @@ from paddle_cy._array._dtype cimport (
 from paddle_cy._array._element cimport is_python_number, write_element
 from paddle_cy._array._layout cimport MAX_RANK, Layout, Scratch, start_layout
 from paddle_cy._array._movement cimport allocate, copy_as
-from paddle_cy._registry cimport any_traced, functions, is_traced
-from paddle_cy._array._strided cimport make, make_view
 from paddle_cy._array._storage cimport borrow
+from paddle_cy._array._strided cimport make, make_view
 from paddle_cy._array._views cimport expand_dims
+from paddle_cy._exchange._dlpack cimport consume
+from paddle_cy._registry cimport any_traced, functions, is_traced
 
 from collections.abc import Sequence
 

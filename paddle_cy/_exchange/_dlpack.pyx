@@ -14,7 +14,6 @@ from libc.stdlib cimport free, malloc
 
 from paddle_cy._array._backend cimport backend_for
 from paddle_cy._array._dtype cimport DTYPE_COUNT, itemsize_of, rows
-from paddle_cy._exchange._export cimport Export, begin_export
 from paddle_cy._array._layout cimport (
     MAX_RANK, Layout, Scratch, append_axis, as_tuple, multiply_overflows, pack_strides,
     shape_of, size_of, start_layout,
@@ -22,9 +21,10 @@ from paddle_cy._array._layout cimport (
 from paddle_cy._array._movement cimport allocate, copy_as
 from paddle_cy._array._storage cimport borrow
 from paddle_cy._array._strided cimport has_grad_state, make
+from paddle_cy._exchange._export cimport Export, begin_export
 
-from paddle_cy._place import CPU, CUDAPinnedPlace, CUDAPlace, PlaceUnavailableError, either_place
 from paddle_cy._array._strided import alias
+from paddle_cy._place import CPU, CUDAPinnedPlace, CUDAPlace, PlaceUnavailableError, either_place
 
 
 cdef extern from "Python.h":

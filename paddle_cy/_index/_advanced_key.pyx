@@ -6,11 +6,11 @@ from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.number cimport PyIndex_Check, PyNumber_AsSsize_t
 from libc.stdint cimport int64_t, uint64_t
 
-from paddle_cy._exchange._convert cimport ANY_DTYPE, to_strided
 from paddle_cy._array._dtype cimport BOOL, INT64, is_integer
 from paddle_cy._array._layout cimport MAX_RANK, Scratch, append_axis, size_of, start_layout
 from paddle_cy._array._movement cimport allocate, copy_as
 from paddle_cy._array._strided cimport Strided
+from paddle_cy._exchange._convert cimport ANY_DTYPE, to_strided
 
 import reprlib
 

@@ -7,18 +7,18 @@ from cpython.object cimport PyObject
 from cpython.slice cimport PySlice_Unpack
 from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t
 
-from paddle_cy._index._advanced_key cimport AdvancedKey, read_items, read_key
-from paddle_cy._exchange._convert cimport to_strided
 from paddle_cy._array._dtype cimport code_of, is_integer, itemsize_of, rows
 from paddle_cy._array._element cimport is_python_number, move_element, write_element
 from paddle_cy._array._layout cimport (
     MAX_RANK, Layout, Scratch, append_axis, locate, multiply_overflows, start_layout,
 )
 from paddle_cy._array._movement cimport assign, copy_as
-from paddle_cy._registry cimport functions
-from paddle_cy._index._selection cimport gather, gather_leading, scatter, scatter_leading, selected_shape
 from paddle_cy._array._storage cimport Storage
 from paddle_cy._array._strided cimport check_writable, hold, make, make_view, settle
+from paddle_cy._exchange._convert cimport to_strided
+from paddle_cy._index._advanced_key cimport AdvancedKey, read_items, read_key
+from paddle_cy._index._selection cimport gather, gather_leading, scatter, scatter_leading, selected_shape
+from paddle_cy._registry cimport functions
 
 from paddle_cy._place import CPU as _CPU
 

@@ -1,6 +1,6 @@
-from paddle_cy._index._advanced_key cimport AdvancedKey
 from paddle_cy._array._layout cimport Layout
 from paddle_cy._array._strided cimport Strided
+from paddle_cy._index._advanced_key cimport AdvancedKey
 
 
 cdef tuple selected_shape(Strided x, const Layout *view, AdvancedKey key)

@@ -3,9 +3,7 @@
 from libc.stdint cimport int64_t
 
 from paddle_cy._array._backend cimport Backend, MaskScan, backend_for
-from paddle_cy._exchange._convert cimport from_number
 from paddle_cy._array._dtype cimport BOOL, INT64
-from paddle_cy._exchange._export cimport host_view
 from paddle_cy._array._layout cimport (
     MAX_RANK, Scratch, append_axis, broadcast_strides, copy_layout, may_overlap, pack_strides, same_shape,
     shape_of, size_of, start_layout, widen_shape,
@@ -13,6 +11,8 @@ from paddle_cy._array._layout cimport (
 from paddle_cy._array._movement cimport allocate, copy_as, on_host
 from paddle_cy._array._strided cimport make
 from paddle_cy._array._views cimport expand_dims, squeeze
+from paddle_cy._exchange._convert cimport from_number
+from paddle_cy._exchange._export cimport host_view
 
 
 cdef Strided spread(Strided tensor, const Layout *shape):

@@ -68,7 +68,7 @@ def total_dtype(dtype: DType) -> DType:
 class Reduction(Op):
     """An op that reduces axes. `rule` maps the operand's dtype to the result's, unless `dtype` names that.
 
-    `kernel` is NumPy's, on arrays, and `native` has the arguments of a ReductionKernel to stand in front of it.
+    `kernel` is NumPy's, on arrays, and `native` has the arguments of a ReductionKernel in front of it.
     An op that `picks` an element has no result for an empty axis.
     `cuda` is a C++ expression that combines `a` and `b`, starting from `identity`. For an op that `locates`
     an element, it says whether `a` beats `b`.

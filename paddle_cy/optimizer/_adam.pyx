@@ -4,8 +4,8 @@ from libc.stdint cimport int64_t
 
 from paddle_cy._array._dtype cimport FLOAT32
 from paddle_cy._array._layout cimport is_contiguous, size_of
-from paddle_cy._registry cimport is_traced
 from paddle_cy._array._strided cimport Strided, settle
+from paddle_cy._registry cimport is_traced
 
 
 cdef extern from "<math.h>" nogil:

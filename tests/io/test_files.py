@@ -130,7 +130,7 @@ def test_a_mapped_file_is_private_and_can_be_saved_over(path):
 @contextlib.contextmanager
 def allocating_at_most(limit):
     """Counts Python's and NumPy's memory and new blocks of ours."""
-    before, peaks, empty = pc.memory_stats()["allocated_bytes"], [0], pc._movement.empty
+    before, peaks, empty = pc.memory_stats()["allocated_bytes"], [0], _movement.empty
 
     def counting_empty(*arguments):
         tensor = empty(*arguments)
@@ -138,7 +138,7 @@ def allocating_at_most(limit):
         return tensor
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pc._movement, "empty", counting_empty)
+        patch.setattr(_movement, "empty", counting_empty)
         tracemalloc.start()
         try:
             yield
