@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given, settings
 
 import paddle_cy as pc
+from paddle_cy._array import _movement
 from paddle_cy.io import _entries
 from tests.optional import torch
 from tests.strategies import BFLOAT16, DTYPES, arrays, assert_same, sample
