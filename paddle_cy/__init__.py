@@ -3,12 +3,10 @@
 import sys as _sys
 from functools import partial as _partial
 from importlib import import_module as _import_module
-from types import ModuleType as _Module
-from typing import TYPE_CHECKING as _TYPE_CHECKING
-from typing import Any as _Any
+from typing import TYPE_CHECKING as _TYPE_CHECKING, Any as _Any
 
 try:
-    from paddle_cy._tensor import Tensor
+    from paddle_cy._tensor import Tensor as Tensor
 except ModuleNotFoundError as _error:
     if _error.name != "paddle_cy._tensor":
         raise
@@ -17,27 +15,42 @@ except ModuleNotFoundError as _error:
         "or run `pip install .` there and import it from another folder."
     ) from None
 
-from math import e, inf, nan, pi
+from math import e as e, inf as inf, nan as nan, pi as pi
 
-from paddle_cy import _numpy, _pickling, autograd, cuda
+from paddle_cy import _numpy, _pickling, _public, autograd as autograd, cuda as cuda
 from paddle_cy._array import _dtype
-from paddle_cy._array._storage import empty_cache, memory_stats, set_cache_limit
-from paddle_cy._config import __version__, show_config
-from paddle_cy._cpu._backend import get_num_threads, set_num_threads
-from paddle_cy._exchange._convert import from_numpy
-from paddle_cy._exchange._dlpack import from_dlpack
-from paddle_cy._place import CPUPlace, CUDAPinnedPlace, CUDAPlace, Place, PlaceUnavailableError, XPUPlace
-from paddle_cy.autograd import enable_grad, grad, is_grad_enabled, no_grad
-from paddle_cy.ops import inspection as _inspection
-from paddle_cy.ops import placement as _placement
+from paddle_cy._array._storage import (
+    empty_cache as empty_cache,
+    memory_stats as memory_stats,
+    set_cache_limit as set_cache_limit,
+)
+from paddle_cy._config import __version__ as __version__, show_config as show_config
+from paddle_cy._cpu._backend import get_num_threads as get_num_threads, set_num_threads as set_num_threads
+from paddle_cy._exchange._convert import from_numpy as from_numpy
+from paddle_cy._exchange._dlpack import from_dlpack as from_dlpack
+from paddle_cy._place import (
+    CPUPlace as CPUPlace,
+    CUDAPinnedPlace as CUDAPinnedPlace,
+    CUDAPlace as CUDAPlace,
+    Place as Place,
+    PlaceUnavailableError as PlaceUnavailableError,
+    XPUPlace as XPUPlace,
+)
+from paddle_cy.autograd import (
+    enable_grad as enable_grad,
+    grad as grad,
+    is_grad_enabled as is_grad_enabled,
+    no_grad as no_grad,
+)
+from paddle_cy.ops import inspection as _inspection, placement as _placement
 from paddle_cy.ops.creation import *
 from paddle_cy.ops.einsum import *
 from paddle_cy.ops.elementwise import *
 from paddle_cy.ops.inspection import *
-from paddle_cy.ops.inspection import __array_namespace_info__
+from paddle_cy.ops.inspection import __array_namespace_info__ as __array_namespace_info__
 from paddle_cy.ops.matrices import *
 from paddle_cy.ops.movement import *
-from paddle_cy.ops.operands import broadcast_shapes
+from paddle_cy.ops.operands import broadcast_shapes as broadcast_shapes
 from paddle_cy.ops.products import *
 from paddle_cy.ops.random import *
 from paddle_cy.ops.rearrange import *
@@ -74,10 +87,23 @@ _LAZY_MODULES = (
     "static",
 )
 _LAZY_FUNCTIONS = {"load": "io", "save": "io"}
+_PUBLIC_DUNDERS = ("__array_api_version__", "__array_namespace_info__", "__version__")
 
 if _TYPE_CHECKING:
-    from paddle_cy import amp, core, fft, imperative, io, jit, linalg, nn, optimizer, prim, static
-    from paddle_cy.io import load, save
+    from paddle_cy import (
+        amp as amp,
+        core as core,
+        fft as fft,
+        imperative as imperative,
+        io as io,
+        jit as jit,
+        linalg as linalg,
+        nn as nn,
+        optimizer as optimizer,
+        prim as prim,
+        static as static,
+    )
+    from paddle_cy.io import load as load, save as save
 
     bfloat16 = _dtype.as_dtype("bfloat16")
 else:
@@ -93,55 +119,7 @@ else:
         raise AttributeError(f"module 'paddle_cy' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
+        return sorted({*globals(), *globals()["__all__"]})
 
 
-__all__ = [
-    "CPUPlace",
-    "CUDAPinnedPlace",
-    "CUDAPlace",
-    "Place",
-    "PlaceUnavailableError",
-    "Tensor",
-    "XPUPlace",
-    "__array_api_version__",
-    "__array_namespace_info__",
-    "__version__",
-    "amp",
-    "autograd",
-    "bfloat16",
-    "broadcast_shapes",
-    "core",
-    "cuda",
-    "e",
-    "empty_cache",
-    "enable_grad",
-    "fft",
-    "from_numpy",
-    "get_num_threads",
-    "grad",
-    "imperative",
-    "inf",
-    "io",
-    "is_grad_enabled",
-    "jit",
-    "linalg",
-    "load",
-    "memory_stats",
-    "nan",
-    "newaxis",
-    "nn",
-    "no_grad",
-    "optimizer",
-    "pi",
-    "prim",
-    "save",
-    "set_cache_limit",
-    "set_num_threads",
-    "show_config",
-    "static",
-]
-# The dtypes above, and the names that each family of ops lists for itself.
-__all__ += sorted(
-    {name for name, value in vars().items() if name[0] != "_" and not isinstance(value, _Module)} - {*__all__}
-)
+_public.declare(globals(), *_LAZY_MODULES, *_LAZY_FUNCTIONS, "autograd", "bfloat16", "cuda", *_PUBLIC_DUNDERS)

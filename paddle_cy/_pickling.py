@@ -1,4 +1,4 @@
-"""Pickling and copying of tensors, always by value.
+"""Pickling and copying of tensors, always by value, and the old module names that stored pickles use.
 
 Stored pickles name `paddle_cy._pickling.rebuild`, so it keeps that name and reads every past version.
 """
@@ -6,6 +6,10 @@ Stored pickles name `paddle_cy._pickling.rebuild`, so it keeps that name and rea
 from __future__ import annotations
 
 import math
+import sys
+from functools import partial
+from importlib import import_module
+from importlib.machinery import ModuleSpec
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -16,6 +20,39 @@ from paddle_cy._place import CPU, Place, as_place
 from paddle_cy._tensor import Tensor, method
 
 VERSION = 1
+
+# Version 0.1 pickled functions and classes by their source files. These have moved since.
+_MOVED = {
+    "_convert": "_exchange._convert",
+    "_dispatch": "_numpy",
+    "_dispatch.methods": "_numpy.methods",
+    "_dlpack": "_exchange._dlpack",
+    "_flags": "_array._flags",
+    "_storage": "_array._storage",
+    "_strided": "_array._strided",
+    "static._plan": "_program.plan",
+    "tracer.capture": "_program.capture",
+    "tracer.program": "_program.program",
+}
+
+
+class _MovedModules:
+    """The last finder that an import asks. Under an old name, it gives a module that reads the new one."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        package, _, old = name.partition(".")
+        if package != __package__ or old not in _MOVED:
+            return None
+        return ModuleSpec(name, self, loader_state=_MOVED[old], is_package=True)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: Any) -> None:
+        module.__getattr__ = partial(getattr, import_module(f".{module.__spec__.loader_state}", __package__))
+
+
+sys.meta_path.append(_MovedModules())
 
 
 def rebuild(version: int, *fields: Any) -> Tensor:

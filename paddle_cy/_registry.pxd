@@ -18,7 +18,7 @@ cdef class Op:
     cdef readonly bint random
     cdef readonly bint reshapes
     cdef readonly bint invertible
-    cdef public bint identity
+    cdef public bint transparent
 
     cpdef object apply(self, tuple inputs, dict attrs)
     cpdef object run(self, tuple inputs, dict attrs)

@@ -32,7 +32,7 @@ class Op:
     random: bool
     reshapes: bool
     invertible: bool
-    identity: bool
+    transparent: bool
     def __init__(
         self,
         name: str,
@@ -48,7 +48,7 @@ class Op:
         random: bool = False,
         reshapes: bool = False,
         invertible: bool = False,
-        identity: bool = False,
+        transparent: bool = False,
     ) -> None: ...
     def __call__(self, *inputs: Any, **attrs: Any) -> Tensor: ...
     def apply(self, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Tensor: ...

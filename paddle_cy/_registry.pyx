@@ -34,20 +34,20 @@ cdef class Op:
     A composite op has `decompose`, the same result in other ops, which stands in for a missing kernel.
     With `views`, the result may share memory with the first operand; with `writes`, the op changes it.
     A write through an `invertible` view can be put back into its operand, as it can through one that only
-    `reshapes`. An `identity` changes nothing when its result has its operand's shape and dtype. A `random` op
+    `reshapes`. A `transparent` op changes nothing when it keeps its operand's shape and dtype. A `random` op
     gives another result each time. `autocast` is "white", "black", None, or "exempt" from every cast.
     """
 
     def __init__(
         self, str name not None, *, infer, cpu, cuda=None, decompose=None, autocast=None, derivative=None,
         bint views=False, bint writes=False, bint random=False, bint reshapes=False, bint invertible=False,
-        bint identity=False,
+        bint transparent=False,
     ):
         if name in OPS:
             raise ValueError(f"an op named {name!r} is already registered")
         self.name, self.infer, self.cpu, self.cuda, self.decompose = name, infer, cpu, cuda, decompose
         self.autocast, self.derivative, self.views, self.writes = autocast, derivative, views, writes
-        self.random, self.identity = random, identity
+        self.random, self.transparent = random, transparent
         self.reshapes, self.invertible = reshapes, invertible or reshapes
         OPS[name] = self
 

@@ -526,3 +526,4 @@ def method(function):
 set_result_type(Tensor)
 make_unhashable(<PyTypeObject *>Tensor)
 attach("__hash__", None)
+(<PyTypeObject *>Tensor).tp_name = b"paddle_cy.Tensor"  # the path by which the class pickles

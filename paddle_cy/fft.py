@@ -8,6 +8,7 @@ from typing import Any, Protocol, SupportsIndex
 
 import numpy as np
 
+from paddle_cy import _public
 from paddle_cy._array import _dtype, _layout
 from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._place import PlaceLike, as_place, either_place
@@ -18,23 +19,6 @@ from paddle_cy.ops.host import host_result, numpy_op
 from paddle_cy.ops.operands import common_dtype, deliver, inexact_dtype, real_dtype, sorted_axes
 from paddle_cy.ops.rearrange import roll
 from paddle_cy.ops.ufunc import publish
-
-__all__ = [
-    "fft",
-    "fftfreq",
-    "fftn",
-    "fftshift",
-    "hfft",
-    "ifft",
-    "ifftn",
-    "ifftshift",
-    "ihfft",
-    "irfft",
-    "irfftn",
-    "rfft",
-    "rfftfreq",
-    "rfftn",
-]
 
 # A real signal of n points has a Hermitian spectrum, of which n // 2 + 1 points are kept.
 _FROM_REAL = ("rfft", "rfftn", "ihfft")
@@ -201,3 +185,6 @@ def fftshift(x: ArrayLike, /, axes: Axes | None = None) -> Tensor:
 def ifftshift(x: ArrayLike, /, axes: Axes | None = None) -> Tensor:
     """The inverse of `fftshift`."""
     return _shifted(as_tensor(x), axes, -1)
+
+
+_public.list_registered(globals())

@@ -8,8 +8,9 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, SupportsIndex, overload
 
 import numpy as np
-from numpy.linalg import LinAlgError
+from numpy.linalg import LinAlgError as LinAlgError
 
+from paddle_cy import _public
 from paddle_cy._array import _dtype, _layout
 from paddle_cy._cpu._reduction import ReductionKernel
 from paddle_cy._exchange._convert import as_tensor, as_tensors
@@ -30,39 +31,9 @@ from paddle_cy.ops.operands import (
     real_dtype,
     sorted_axes,
 )
-from paddle_cy.ops.products import matmul, tensordot, vecdot
+from paddle_cy.ops.products import matmul as matmul, tensordot as tensordot, vecdot as vecdot
 from paddle_cy.ops.reductions import count_nonzero, norm_root, reduced_shape
-from paddle_cy.ops.views import matrix_transpose, moveaxis, unstack
-
-__all__ = [
-    "LinAlgError",
-    "cholesky",
-    "cross",
-    "det",
-    "diagonal",
-    "eig",
-    "eigh",
-    "eigvals",
-    "eigvalsh",
-    "inv",
-    "matmul",
-    "matrix_norm",
-    "matrix_power",
-    "matrix_rank",
-    "matrix_transpose",
-    "norm",
-    "outer",
-    "pinv",
-    "qr",
-    "slogdet",
-    "solve",
-    "svd",
-    "svdvals",
-    "tensordot",
-    "trace",
-    "vecdot",
-    "vector_norm",
-]
+from paddle_cy.ops.views import matrix_transpose as matrix_transpose, moveaxis, unstack
 
 
 class EigResult(NamedTuple):
@@ -392,3 +363,7 @@ def outer(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     if x1.ndim != 1 or x2.ndim != 1:
         raise ValueError(f"an outer product needs two vectors, got shapes {x1.shape} and {x2.shape}")
     return products.outer(x1, x2)
+
+
+_SHARED = ("matmul", "matrix_transpose", "tensordot", "vecdot")
+_public.list_registered(globals(), "LinAlgError", *_SHARED, "diagonal", "outer", "trace")

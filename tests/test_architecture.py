@@ -11,7 +11,7 @@ import paddle_cy as pc
 # Lowest first. A module is on the floor that names it, or else on its package's. Among the modules of one
 # floor, any order will do, as long as there is one.
 FLOORS = """
-    _publishing _moved _typing _place _array _registry _cpu _config _exchange _index cuda _fusion
+    _typing _place _array _registry _public _cpu _config _exchange _index _exchange._format cuda _fusion
     _tensor _pickling core tracer _program ops linalg fft _numpy
     autograd io nn optimizer amp static prim jit imperative __init__
 """.split()  # noqa: SIM905
@@ -50,8 +50,9 @@ def modules_used(text):
     for home, names in re.findall(r"^\s*from (paddle_cy[\w.]*) c?import (\([^)]*\)|.*)", text, re.M):
         names = re.sub(r"#.*|[()]", "", names).split(",")
         paths += [f"{home}.{name.split()[0]}" for name in names if name.strip()]
+    text = re.sub(r"^FORMAT\b.*", "", text, flags=re.M)  # a file format's name is no import
     # A submodule's name counts wherever it stands, as it may reach `import_module` through a table.
-    paths += re.findall(r"""["'](paddle_cy\.[\w.]*)""", text)
+    paths += re.findall(r"""(?<!b)["'](paddle_cy\.[\w.]*)""", text)
     paths += re.findall(r"""(?:import_module|__import__|modules)(?:\.get)?[(\[]["'](paddle_cy)["']""", text)
     return set(map(module_at, paths))
 

@@ -1,7 +1,7 @@
 """The examples in docstrings, the README and the manual run, and print what they show."""
 
+import ast
 import doctest
-import importlib
 import inspect
 import re
 from pathlib import Path
@@ -40,10 +40,7 @@ def test_a_page(page):
 
 @pytest.mark.parametrize("source", with_examples([*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.pyx")]), ids=str)
 def test_docstrings(source):
-    name = ".".join(source.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
-    module = importlib.import_module(name)
-    owners = [value for value in vars(module).values() if getattr(value, "__module__", None) == name]
-    members = [member for owner in owners if inspect.isclass(owner) for member in vars(owner).values()]
-    documented = [module, *owners, *filter(lambda m: callable(m) or isinstance(m, property), members)]
-    texts = {inspect.cleandoc(owner.__doc__ or "") for owner in documented}
-    assert sum(run(text, name) for text in texts if ">>> " in text)
+    """They are read from the source, since `__module__` tells a public name's path and not its file."""
+    texts = map(ast.literal_eval, re.findall(r'r?""".*?"""', source.read_text(), re.S))
+    attempted = sum(run(inspect.cleandoc(text), source.name) for text in texts if ">>> " in text)
+    assert attempted == source.read_text().count(">>> ")

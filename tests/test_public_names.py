@@ -31,7 +31,7 @@ def is_ours(cls):
 
 def describe(path, value, seen):
     if inspect.ismodule(value):
-        for name in value.__all__:
+        for name in sorted(value.__all__, key=lambda name: (not name.isupper(), name)):
             yield from describe(f"{path}.{name}", getattr(value, name), seen)
     elif inspect.isclass(value):
         yield f"{path}: class"

@@ -25,7 +25,7 @@ _Table = dict[Any, Callable[..., Any]]
 
 _ELEMENTWISE: _Table = {
     getattr(np, name): FUNCTIONS[name]
-    for name in elementwise.__all__
+    for name in vars(elementwise)["__all__"]
     if isinstance(getattr(np, name, None), np.ufunc)
 }
 _CALLS: _Table = {

@@ -1,6 +1,7 @@
 """Mixed precision in float16 or bfloat16, on every place."""
 
-from paddle_cy.amp._casting import auto_cast, decorate
-from paddle_cy.amp._scaler import GradScaler
+from paddle_cy import _public
+from paddle_cy.amp._casting import auto_cast as auto_cast, decorate as decorate
+from paddle_cy.amp._scaler import GradScaler as GradScaler
 
-__all__ = ["GradScaler", "auto_cast", "decorate"]
+_public.declare(globals())

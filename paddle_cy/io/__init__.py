@@ -1,5 +1,6 @@
 """Saving and loading: safetensors, NumPy's formats and Paddle's."""
 
-from paddle_cy.io._files import load, load_metadata, save
+from paddle_cy import _public
+from paddle_cy.io._files import load as load, load_metadata as load_metadata, save as save
 
-__all__ = ["load", "load_metadata", "save"]
+_public.declare(globals())

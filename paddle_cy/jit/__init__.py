@@ -1,6 +1,7 @@
 """Capturing a layer's forward pass as a program, replaying it, and keeping it in files."""
 
-from paddle_cy.jit._files import load, save
-from paddle_cy.jit._traced import TracedLayer
+from paddle_cy import _public
+from paddle_cy.jit._files import load as load, save as save
+from paddle_cy.jit._traced import TracedLayer as TracedLayer
 
-__all__ = ["TracedLayer", "load", "save"]
+_public.declare(globals())

@@ -1,70 +1,11 @@
 """Layers, with Paddle's names, arguments and parameter layouts."""
 
-from paddle_cy.nn import functional, initializer
-from paddle_cy.nn._containers import LayerList, Sequential
-from paddle_cy.nn._layer import Layer
-from paddle_cy.nn._learned import (
-    BatchNorm1D,
-    BatchNorm2D,
-    Conv2D,
-    Embedding,
-    GroupNorm,
-    InstanceNorm2D,
-    LayerNorm,
-    Linear,
-)
-from paddle_cy.nn._parameter import ParamAttr, Parameter
-from paddle_cy.nn._stateless import (
-    GELU,
-    AvgPool2D,
-    BCEWithLogitsLoss,
-    CrossEntropyLoss,
-    Dropout,
-    Flatten,
-    Hardswish,
-    LeakyReLU,
-    LogSoftmax,
-    MaxPool2D,
-    MSELoss,
-    ReLU,
-    Sigmoid,
-    Silu,
-    Softmax,
-    Softplus,
-    Tanh,
-)
+from paddle_cy import _public
+from paddle_cy.nn import functional as functional, initializer as initializer
+from paddle_cy.nn._containers import LayerList as LayerList, Sequential as Sequential
+from paddle_cy.nn._layer import Layer as Layer
+from paddle_cy.nn._learned import *
+from paddle_cy.nn._parameter import ParamAttr as ParamAttr, Parameter as Parameter
+from paddle_cy.nn._stateless import *
 
-__all__ = [
-    "GELU",
-    "AvgPool2D",
-    "BCEWithLogitsLoss",
-    "BatchNorm1D",
-    "BatchNorm2D",
-    "Conv2D",
-    "CrossEntropyLoss",
-    "Dropout",
-    "Embedding",
-    "Flatten",
-    "GroupNorm",
-    "Hardswish",
-    "InstanceNorm2D",
-    "Layer",
-    "LayerList",
-    "LayerNorm",
-    "LeakyReLU",
-    "Linear",
-    "LogSoftmax",
-    "MSELoss",
-    "MaxPool2D",
-    "ParamAttr",
-    "Parameter",
-    "ReLU",
-    "Sequential",
-    "Sigmoid",
-    "Silu",
-    "Softmax",
-    "Softplus",
-    "Tanh",
-    "functional",
-    "initializer",
-]
+_public.declare(globals(), "functional", "initializer")

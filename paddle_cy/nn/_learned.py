@@ -6,6 +6,7 @@ import math
 import operator
 from typing import Any, ClassVar
 
+from paddle_cy import _public
 from paddle_cy._array import _layout
 from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._tensor import Tensor
@@ -283,3 +284,6 @@ class BatchNorm2D(_BatchNorm):
     """Normalises each channel over a batch of images, and keeps `_mean` and `_variance` for inference."""
 
     _ranks, _formats = (4,), ("NCHW", "NHWC")
+
+
+_public.list_classes(globals(), but=["Normalization"])

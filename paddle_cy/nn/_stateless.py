@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from paddle_cy import _public
 from paddle_cy._array import _layout
 from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._tensor import Tensor
@@ -232,3 +233,6 @@ class CrossEntropyLoss(_Loss, function=functional.cross_entropy):
             use_softmax=use_softmax,
             label_smoothing=label_smoothing,
         )
+
+
+_public.list_classes(globals())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from paddle_cy import _public
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, DType
 from paddle_cy.nn._modes import bookkeeping
@@ -11,18 +12,6 @@ from paddle_cy.ops.creation import array, full
 from paddle_cy.ops.operands import compute_dtype
 from paddle_cy.ops.random import rand, randn
 from paddle_cy.tracer.observers import unobserved
-
-__all__ = [
-    "Assign",
-    "Constant",
-    "Initializer",
-    "KaimingNormal",
-    "KaimingUniform",
-    "Normal",
-    "Uniform",
-    "XavierNormal",
-    "XavierUniform",
-]
 
 
 class Initializer:
@@ -136,3 +125,6 @@ class KaimingNormal(_Kaiming):
     """Normal values of variance 2 / fan_in, which suits a ReLU."""
 
     _uniform = False
+
+
+_public.list_classes(globals())

@@ -7,6 +7,7 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
+from paddle_cy import _public
 from paddle_cy._array import _dtype, _layout, _movement
 from paddle_cy._array._strided import alias
 from paddle_cy._exchange import _convert
@@ -27,23 +28,6 @@ from paddle_cy.ops.operands import (
     is_recorded,
 )
 from paddle_cy.ops.views import broadcast_arrays
-
-__all__ = [
-    "arange",
-    "array",
-    "asarray",
-    "empty",
-    "empty_like",
-    "full",
-    "full_like",
-    "linspace",
-    "meshgrid",
-    "ones",
-    "ones_like",
-    "to_tensor",
-    "zeros",
-    "zeros_like",
-]
 
 
 @register
@@ -339,3 +323,6 @@ def meshgrid(
     )
     grids = lines if sparse else broadcast_arrays(*lines)
     return tuple(grid.copy() for grid in grids) if copy else grids
+
+
+_public.list_registered(globals())

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from paddle_cy import _public
 from paddle_cy._cpu import _erf
 from paddle_cy._registry import FUNCTIONS, OPS
 from paddle_cy._tensor import Tensor, attach
@@ -22,90 +23,6 @@ from paddle_cy.ops.operands import (
     compute_dtype,
 )
 from paddle_cy.ops.ufunc import Binary, Signature, Unary, binary, unary
-
-__all__ = [
-    "abs",
-    "absolute",
-    "acos",
-    "acosh",
-    "add",
-    "arccos",
-    "arccosh",
-    "arcsin",
-    "arcsinh",
-    "arctan",
-    "arctan2",
-    "arctanh",
-    "asin",
-    "asinh",
-    "atan",
-    "atan2",
-    "atanh",
-    "bitwise_and",
-    "bitwise_invert",
-    "bitwise_left_shift",
-    "bitwise_or",
-    "bitwise_right_shift",
-    "bitwise_xor",
-    "ceil",
-    "conj",
-    "conjugate",
-    "copysign",
-    "cos",
-    "cosh",
-    "divide",
-    "equal",
-    "erf",
-    "exp",
-    "expm1",
-    "floor",
-    "floor_divide",
-    "greater",
-    "greater_equal",
-    "hypot",
-    "invert",
-    "isfinite",
-    "isinf",
-    "isnan",
-    "left_shift",
-    "less",
-    "less_equal",
-    "log",
-    "log1p",
-    "log2",
-    "log10",
-    "logaddexp",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "logical_xor",
-    "maximum",
-    "minimum",
-    "mod",
-    "multiply",
-    "negative",
-    "nextafter",
-    "not_equal",
-    "positive",
-    "pow",
-    "power",
-    "reciprocal",
-    "remainder",
-    "right_shift",
-    "rint",
-    "rsqrt",
-    "sign",
-    "signbit",
-    "sin",
-    "sinh",
-    "sqrt",
-    "square",
-    "subtract",
-    "tan",
-    "tanh",
-    "true_divide",
-    "trunc",
-]
 
 
 def _power(base: Any, exponent: Any, out: Any = None) -> Any:
@@ -243,7 +160,7 @@ minimum = _cheap_binary(
 )
 negative = _cheap_unary("negative", "-x.", ufunc=np.negative, dense=True, cuda="-a", partials=[lambda t: -t])
 positive = _cheap_unary("positive", "+x, a copy.", ufunc=np.positive, cuda="a", partials=[lambda t: t])
-OPS["positive"].identity = True
+OPS["positive"].transparent = True
 abs = _cheap_unary(
     "abs",
     "The magnitude.",
@@ -518,3 +435,6 @@ power = FUNCTIONS["power"] = pow
 
 attach("conj", conj)
 attach("conjugate", conj)
+
+
+_public.list_registered(globals())

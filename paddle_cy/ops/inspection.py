@@ -150,4 +150,4 @@ def __array_namespace__(x: Tensor, /, *, api_version: str | None = None) -> Modu
     """The `paddle_cy` module."""
     if api_version is not None and api_version not in API_VERSIONS:
         raise ValueError(f"version {api_version!r} of the Array API is not among {', '.join(API_VERSIONS)}")
-    return namespace
+    return namespace  # noqa: F821

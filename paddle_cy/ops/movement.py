@@ -53,7 +53,7 @@ def _transpose_concat(grad: Tensor, *pieces: Any, axis: int, **_: Any) -> list[T
 # Every gradient is taken to its operand's dtype and place, which is all that a cast's transpose does.
 _IDENTITY = Linear(lambda grad, x, **_: grad)
 # These compute nothing, so autocast would change what the caller asked for by name.
-_COPYING: dict[str, Any] = {"derivative": _IDENTITY, "autocast": "exempt", "identity": True}
+_COPYING: dict[str, Any] = {"derivative": _IDENTITY, "autocast": "exempt", "transparent": True}
 _COPY = Op("copy", infer=_infer_copy, cpu=_movement.copy, cuda=_movement.copy, **_COPYING)
 _ASTYPE = Op("astype", infer=_infer_copy, cpu=_movement.copy, cuda=_movement.copy, **_COPYING)
 _CONCAT = Op(

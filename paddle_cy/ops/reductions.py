@@ -9,6 +9,7 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
+from paddle_cy import _public
 from paddle_cy._array import _dtype, _layout, _movement
 from paddle_cy._cpu._reduction import ReductionKernel
 from paddle_cy._exchange._convert import as_tensor, convert
@@ -31,21 +32,6 @@ from paddle_cy.ops.operands import (
     real_dtype,
     sorted_axes,
 )
-
-__all__ = [
-    "all",
-    "any",
-    "argmax",
-    "argmin",
-    "count_nonzero",
-    "max",
-    "mean",
-    "min",
-    "prod",
-    "std",
-    "sum",
-    "var",
-]
 
 _Axis = tuple[int, ...] | None
 
@@ -578,3 +564,6 @@ def std(
 def count_nonzero(x: ArrayLike, /, axis: Axes | None = None, *, keepdims: bool = False) -> Tensor:
     """How many elements are nonzero."""
     return sum(astype(x, BOOL, copy=False), axis, keepdims=keepdims)
+
+
+_public.list_registered(globals())

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
+from paddle_cy import _public
 from paddle_cy._array import _layout
 from paddle_cy._array._movement import common_place
 from paddle_cy._exchange._convert import as_tensor, convert
@@ -18,17 +19,6 @@ from paddle_cy.ops.indexing import refuse_to_infer
 from paddle_cy.ops.operands import BOOL, INT64, NUMBERS, as_operands, common_dtype, is_narrow, is_recorded
 from paddle_cy.ops.selection import take_along_axis
 from paddle_cy.tracer.autocast import uncast
-
-__all__ = [
-    "argsort",
-    "isin",
-    "searchsorted",
-    "sort",
-    "unique_all",
-    "unique_counts",
-    "unique_inverse",
-    "unique_values",
-]
 
 
 def _sorted(array: Any, axis: int = -1, descending: bool = False, stable: bool = True) -> Any:
@@ -227,3 +217,6 @@ def unique_values(x: ArrayLike, /) -> Tensor:
     """The distinct values in ascending order. Every NaN is distinct."""
     values: Tensor = _unique(_UNIQUE_VALUES, x)
     return values
+
+
+_public.list_registered(globals())

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 
+from paddle_cy import _public
 from paddle_cy._array import _dtype, _layout, _movement, _views
 from paddle_cy._array._strided import alias
 from paddle_cy._exchange._convert import as_tensor
@@ -21,25 +22,6 @@ from paddle_cy.tracer.tape import grad_enabled
 
 if TYPE_CHECKING:
     from paddle_cy.core import LoDTensor
-
-__all__ = [
-    "broadcast_arrays",
-    "broadcast_to",
-    "expand_dims",
-    "flip",
-    "imag",
-    "matrix_transpose",
-    "moveaxis",
-    "permute_dims",
-    "real",
-    "reshape",
-    "split",
-    "squeeze",
-    "swapaxes",
-    "transpose",
-    "unsqueeze",
-    "unstack",
-]
 
 
 def phantom(x: Tensor) -> Tensor:
@@ -75,13 +57,13 @@ def _plain(axes: Axes | None) -> Any:
     return axes if axes is None or type(axes) is int else _layout.as_shape(axes)
 
 
-_RESHAPE = view_op("reshape", _views.reshape, _reshape_back, reshapes=True, identity=True)
+_RESHAPE = view_op("reshape", _views.reshape, _reshape_back, reshapes=True, transparent=True)
 _TRANSPOSE = view_op("transpose", _views.transpose, _transpose_back, invertible=True)
-_SQUEEZE = view_op("squeeze", _views.squeeze, _reshape_back, reshapes=True, identity=True)
+_SQUEEZE = view_op("squeeze", _views.squeeze, _reshape_back, reshapes=True, transparent=True)
 _EXPAND_DIMS = view_op("expand_dims", _views.expand_dims, _reshape_back, reshapes=True)
 _FLIP = view_op("flip", _views.flip, lambda grad, x, axis: grad.flip(axis), invertible=True)
 _BROADCAST_TO = view_op(
-    "broadcast_to", _views.broadcast_to, lambda grad, x, shape: reduce_like(grad, x), identity=True
+    "broadcast_to", _views.broadcast_to, lambda grad, x, shape: reduce_like(grad, x), transparent=True
 )
 _DETACH = Op(
     "detach",
@@ -273,3 +255,6 @@ def imag(x: ArrayLike, /) -> Tensor:
 
 attach("real", property(real, lambda x, value: real(x).__setitem__(..., value)))
 attach("imag", property(imag, lambda x, value: imag(x).__setitem__(..., value)))
+
+
+_public.list_registered(globals(), but=("detach", "view"))

@@ -1,6 +1,7 @@
 """Optimisers, with Paddle's names, arguments and state keys."""
 
-from paddle_cy.optimizer._base import Optimizer
-from paddle_cy.optimizer._rules import SGD, Adam, AdamW, Momentum
+from paddle_cy import _public
+from paddle_cy.optimizer._base import Optimizer as Optimizer
+from paddle_cy.optimizer._rules import SGD as SGD, Adam as Adam, AdamW as AdamW, Momentum as Momentum
 
-__all__ = ["SGD", "Adam", "AdamW", "Momentum", "Optimizer"]
+_public.declare(globals())

@@ -78,7 +78,7 @@ class _Simplifier:
         """The operand that the op returns as it is, if there is one."""
         original, operands, result = STANDS_FOR.get(op.type, op._record), op._operands, op._results[0]
         name, found = original.name, None
-        if original.identity and op.attrs.get("place") is None:
+        if original.transparent and op.attrs.get("place") is None:
             found = operands[0]
         elif name == "where" and (condition := self._number(operands[0])) is not None:
             found = operands[1 if condition else 2]

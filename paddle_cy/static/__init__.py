@@ -1,16 +1,17 @@
 """Programs: ops on Variables are written down, and an Executor runs them."""
 
-from paddle_cy._program.program import Block, Operator, Program, Variable
-from paddle_cy.static._building import data, default_main_program, program_guard
-from paddle_cy.static._executor import Executor
+from paddle_cy import _public
+from paddle_cy._program.program import (
+    Block as Block,
+    Operator as Operator,
+    Program as Program,
+    Variable as Variable,
+)
+from paddle_cy.static._building import (
+    data as data,
+    default_main_program as default_main_program,
+    program_guard as program_guard,
+)
+from paddle_cy.static._executor import Executor as Executor
 
-__all__ = [
-    "Block",
-    "Executor",
-    "Operator",
-    "Program",
-    "Variable",
-    "data",
-    "default_main_program",
-    "program_guard",
-]
+_public.declare(globals())

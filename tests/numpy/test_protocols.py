@@ -1,4 +1,4 @@
-"""What dispatch promises beyond values: rounding, sharing, writes, other array types and the fallback check."""
+"""What dispatch promises beyond values: rounding, sharing, writes, other array types and refusals."""
 
 import collections
 import io

@@ -1,5 +1,6 @@
 """What every row of the op table must do."""
 
+import inspect
 import pickle
 from contextlib import contextmanager
 
@@ -70,7 +71,9 @@ def test_every_registered_op_has_a_row():
 def test_only_the_promised_families_are_missing_on_a_gpu():
     families = ("ops.sorting", "ops.scans", "linalg", "fft")
     for row in ROWS:
-        assert row.device or row.function.__module__.removeprefix("paddle_cy.").startswith(families), row
+        if not row.device:
+            source = inspect.unwrap(row.function).__globals__["__name__"]  # `__module__` is the public path
+            assert source.removeprefix("paddle_cy.").startswith(families), row
 
 
 @over(ROWS)

@@ -1,0 +1,58 @@
+"""Which names a module offers, and the public paths by which they pickle.
+
+Each function takes a module's `globals()` and sets its `__all__`. Type checkers read only a literal
+`__all__`. Where there is none they offer what is defined, and what is imported by `*` or as `name as name`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from types import FunctionType, ModuleType
+from typing import Any
+
+from paddle_cy._registry import FUNCTIONS
+
+_packages = {"paddle_cy"}  # those that have declared their names
+
+
+def list_registered(namespace: dict[str, Any], *more: str, but: Container[str] = ()) -> None:
+    """Offers the registered functions that the module has defined, or has had a table make."""
+    names = [
+        name
+        for name, function in FUNCTIONS.items()
+        if namespace.get(name) is function
+        and (function.__globals__ is namespace or "<locals>" in function.__code__.co_qualname)
+    ]
+    namespace["__all__"] = sorted(name for name in {*names, *more} if name not in but)
+
+
+def list_classes(namespace: dict[str, Any], but: Container[str] = ()) -> None:
+    """Offers the classes that the module has defined."""
+    own = (each for each in namespace.values() if isinstance(each, type))
+    names = (each.__name__ for each in own if each.__module__ == namespace["__name__"])
+    namespace["__all__"] = sorted(name for name in names if name[0] != "_" and name not in but)
+
+
+def declare(namespace: dict[str, Any], *more: str) -> None:
+    """Offers all but modules and private names, and makes the package their path unless they have one."""
+    names = {name for name, value in namespace.items() if name[0] != "_" and type(value) is not ModuleType}
+    namespace["__all__"] = sorted(names.union(more))
+    # Classes come last, so that a function which is also a method keeps its own name.
+    values = [namespace[name] for name in namespace["__all__"] if callable(namespace.get(name))]
+    for value in sorted(values, key=lambda value: isinstance(value, type)):
+        set_path(value, namespace["__name__"])
+
+
+def set_path(value: Any, package: str) -> None:
+    """Pickle stores `__module__` and `__qualname__`. Were they the source file's, it could never move."""
+    _packages.add(package)
+    if _lacks_path(value):
+        value.__module__ = package
+    for name, member in vars(value).items() if isinstance(value, type) else ():
+        function = member.__func__ if isinstance(member, staticmethod) else member
+        if type(function) is FunctionType and _lacks_path(function):
+            function.__module__, function.__qualname__ = value.__module__, f"{value.__qualname__}.{name}"
+
+
+def _lacks_path(value: Any) -> bool:
+    return value.__module__.startswith("paddle_cy") and value.__module__ not in _packages

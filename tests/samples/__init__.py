@@ -1,0 +1,1 @@
+"""Stored samples, and what they were made of."""
