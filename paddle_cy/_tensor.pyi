@@ -1,5 +1,4 @@
 from collections.abc import Callable, Iterator
-from types import ModuleType
 from typing import Any, ClassVar, Self, SupportsIndex, TypeVar
 
 from numpy.typing import NDArray
@@ -11,6 +10,20 @@ from paddle_cy._place import Place, PlaceLike
 from paddle_cy._typing import ArrayLike, Axes, DTypeLike, ShapeLike
 from paddle_cy.autograd.members import HookHandle
 from paddle_cy.core import LoDTensor
+from paddle_cy.ops import (
+    inspection,
+    matrices,
+    movement,
+    placement,
+    products,
+    rearrange,
+    reductions,
+    rounding,
+    scans,
+    selection,
+    sorting,
+    views,
+)
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -30,7 +43,7 @@ class Tensor(Strided):
     def clear_gradient(self, set_to_zero: bool = True) -> None: ...
     def clear_grad(self, set_to_zero: bool = True) -> None: ...
     def _clear_gradient(self, set_to_zero: bool = True) -> None: ...
-    def detach(self, /) -> Tensor: ...
+    detach = views.detach
     def retain_grads(self) -> None: ...
     def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> HookHandle: ...
 
@@ -54,7 +67,7 @@ class Tensor(Strided):
     def flip(self, axis: Axes | None = None) -> Tensor: ...
     def broadcast_to(self, shape: ShapeLike) -> Tensor: ...
     def view(self, dtype: DTypeLike = None) -> Tensor: ...
-    def split(self, /, indices_or_sections: ShapeLike, axis: SupportsIndex = 0) -> list[Tensor]: ...
+    split = views.split
 
     # Copies
     def copy(self, order: str | None = "C") -> Tensor: ...
@@ -120,17 +133,8 @@ class Tensor(Strided):
     # Functions of the namespace that are methods too
     def conj(self, /, out: ArrayLike | None = None, *, dtype: DTypeLike = None) -> Tensor: ...
     def conjugate(self, /, out: ArrayLike | None = None, *, dtype: DTypeLike = None) -> Tensor: ...
-    def round(self, /, decimals: SupportsIndex = 0, out: ArrayLike | None = None) -> Tensor: ...
-    def clip(
-        self,
-        /,
-        min: ArrayLike | None = None,
-        max: ArrayLike | None = None,
-        out: ArrayLike | None = None,
-        *,
-        a_min: ArrayLike | None = None,
-        a_max: ArrayLike | None = None,
-    ) -> Tensor: ...
+    round = rounding.round
+    clip = rounding.clip
     @property
     def real(self) -> Tensor: ...
     @real.setter
@@ -139,162 +143,44 @@ class Tensor(Strided):
     def imag(self) -> Tensor: ...
     @imag.setter
     def imag(self, value: ArrayLike) -> None: ...
-    def dot(self, /, b: ArrayLike, out: ArrayLike | None = None) -> Tensor: ...
-    def take(
-        self,
-        /,
-        indices: ArrayLike,
-        axis: SupportsIndex | None = None,
-        out: ArrayLike | None = None,
-        mode: str = "raise",
-    ) -> Tensor: ...
-    def nonzero(self, /) -> tuple[Tensor, ...]: ...
-    def repeat(self, /, repeats: ArrayLike, axis: SupportsIndex | None = None) -> Tensor: ...
-    def sum(
-        self,
-        /,
-        axis: Axes | None = None,
-        dtype: DTypeLike = None,
-        out: ArrayLike | None = None,
-        keepdims: bool = False,
-        initial: ArrayLike | None = None,
-        where: ArrayLike = True,
-    ) -> Tensor: ...
-    def prod(
-        self,
-        /,
-        axis: Axes | None = None,
-        dtype: DTypeLike = None,
-        out: ArrayLike | None = None,
-        keepdims: bool = False,
-        initial: ArrayLike | None = None,
-        where: ArrayLike = True,
-    ) -> Tensor: ...
-    def max(
-        self,
-        /,
-        axis: Axes | None = None,
-        out: ArrayLike | None = None,
-        keepdims: bool = False,
-        initial: ArrayLike | None = None,
-        where: ArrayLike = True,
-    ) -> Tensor: ...
-    def min(
-        self,
-        /,
-        axis: Axes | None = None,
-        out: ArrayLike | None = None,
-        keepdims: bool = False,
-        initial: ArrayLike | None = None,
-        where: ArrayLike = True,
-    ) -> Tensor: ...
-    def any(
-        self,
-        /,
-        axis: Axes | None = None,
-        out: ArrayLike | None = None,
-        keepdims: bool = False,
-        *,
-        where: ArrayLike = True,
-    ) -> Tensor: ...
-    def all(
-        self,
-        /,
-        axis: Axes | None = None,
-        out: ArrayLike | None = None,
-        keepdims: bool = False,
-        *,
-        where: ArrayLike = True,
-    ) -> Tensor: ...
-    def argmax(
-        self, /, axis: SupportsIndex | None = None, out: ArrayLike | None = None, *, keepdims: bool = False
-    ) -> Tensor: ...
-    def argmin(
-        self, /, axis: SupportsIndex | None = None, out: ArrayLike | None = None, *, keepdims: bool = False
-    ) -> Tensor: ...
-    def mean(
-        self,
-        /,
-        axis: Axes | None = None,
-        dtype: DTypeLike = None,
-        out: ArrayLike | None = None,
-        keepdims: bool = False,
-        *,
-        where: ArrayLike = True,
-    ) -> Tensor: ...
-    def var(
-        self,
-        /,
-        axis: Axes | None = None,
-        dtype: DTypeLike = None,
-        out: ArrayLike | None = None,
-        ddof: float = 0,
-        keepdims: bool = False,
-        *,
-        correction: float = 0.0,
-        where: ArrayLike = True,
-        mean: ArrayLike | None = None,
-    ) -> Tensor: ...
-    def std(
-        self,
-        /,
-        axis: Axes | None = None,
-        dtype: DTypeLike = None,
-        out: ArrayLike | None = None,
-        ddof: float = 0,
-        keepdims: bool = False,
-        *,
-        correction: float = 0.0,
-        where: ArrayLike = True,
-        mean: ArrayLike | None = None,
-    ) -> Tensor: ...
-    def swapaxes(self, /, axis1: SupportsIndex, axis2: SupportsIndex) -> Tensor: ...
+    dot = products.dot
+    take = selection.take
+    nonzero = selection.nonzero
+    repeat = rearrange.repeat
+    sum = reductions.sum
+    prod = reductions.prod
+    max = reductions.max
+    min = reductions.min
+    any = reductions.any
+    all = reductions.all
+    argmax = reductions.argmax
+    argmin = reductions.argmin
+    mean = reductions.mean
+    var = reductions.var
+    std = reductions.std
+    swapaxes = views.swapaxes
     @property
     def mT(self) -> Tensor: ...
-    def unsqueeze(self, /, axis: Axes) -> Tensor: ...
-    def ravel(self, /, order: str | None = "C") -> Tensor: ...
-    def flatten(self, /, order: str | None = "C") -> Tensor: ...
-    def fill(self, value: ArrayLike, /) -> None: ...
-    def cast(self, /, dtype: DTypeLike) -> Tensor: ...
-    def clone(self, /) -> Tensor: ...
-    def numel(self, /) -> Tensor: ...
-    def diagonal(
-        self, /, offset: SupportsIndex = 0, axis1: SupportsIndex = 0, axis2: SupportsIndex = 1
-    ) -> Tensor: ...
-    def trace(
-        self,
-        /,
-        offset: SupportsIndex = 0,
-        axis1: SupportsIndex = 0,
-        axis2: SupportsIndex = 1,
-        dtype: DTypeLike = None,
-        out: ArrayLike | None = None,
-    ) -> Tensor: ...
-    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType: ...
-    def to_device(self, device: PlaceLike, /, *, stream: Any = None) -> Tensor: ...
+    unsqueeze = views.unsqueeze
+    ravel = movement.ravel
+    flatten = movement.flatten
+    fill = movement.fill
+    cast = movement.cast
+    clone = movement.clone
+    numel = movement.numel
+    diagonal = matrices.diagonal
+    trace = matrices.trace
+    __array_namespace__ = inspection.__array_namespace__
+    to_device = placement.to_device
     @property
     def device(self) -> Place: ...
-    def cumsum(
-        self, /, axis: SupportsIndex | None = None, dtype: DTypeLike = None, out: ArrayLike | None = None
-    ) -> Tensor: ...
-    def cumprod(
-        self, /, axis: SupportsIndex | None = None, dtype: DTypeLike = None, out: ArrayLike | None = None
-    ) -> Tensor: ...
+    cumsum = scans.cumsum
+    cumprod = scans.cumprod
     def sort(
         self, /, axis: SupportsIndex = -1, kind: str | None = None, *, stable: bool | None = True
     ) -> None: ...
-    def argsort(
-        self,
-        /,
-        axis: SupportsIndex | None = -1,
-        kind: str | None = None,
-        *,
-        descending: bool = False,
-        stable: bool | None = True,
-    ) -> Tensor: ...
-    def searchsorted(
-        self, /, v: ArrayLike, side: str = "left", sorter: ArrayLike | None = None
-    ) -> Tensor: ...
+    argsort = sorting.argsort
+    searchsorted = sorting.searchsorted
     def argpartition(self, /, kth: ArrayLike, axis: SupportsIndex | None = -1) -> Tensor: ...
     def partition(self, /, kth: ArrayLike, axis: SupportsIndex = -1) -> None: ...
     def choose(self, /, choices: ArrayLike, out: ArrayLike | None = None, mode: str = "raise") -> Tensor: ...
@@ -317,12 +203,10 @@ class Tensor(Strided):
     def __array_interface__(self) -> dict[str, Any]: ...
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]: ...
-    def to(
-        self, place: PlaceLike | None = None, blocking: bool = True, *, dtype: DTypeLike = None
-    ) -> Tensor: ...
-    def cuda(self, device_id: int | None = None, blocking: bool = True) -> Tensor: ...
-    def cpu(self) -> Tensor: ...
-    def pin_memory(self, blocking: bool = True) -> Tensor: ...
+    to = placement.to
+    cuda = placement.cuda
+    cpu = placement.cpu
+    pin_memory = placement.pin_memory
     def __dlpack__(
         self,
         *,
