@@ -14,7 +14,7 @@ from paddle_cy._registry import FUNCTIONS, OPS
 from paddle_cy._tensor import Tensor, attach
 from paddle_cy._typing import DType
 from paddle_cy.ops.creation import asarray
-from paddle_cy.ops.derivatives import where, zeros_for
+from paddle_cy.ops.derivatives import Rule, where as _where, zeros_for
 from paddle_cy.ops.movement import astype
 from paddle_cy.ops.operands import (
     NUMBERS,
@@ -69,12 +69,12 @@ def _power_in_base(t: Tensor, x1: Tensor, x2: Any) -> Tensor:
     if type(x2) in NUMBERS:
         return multiply(t, x2 * x1 ** (x2 - 1)) if x2 else zeros_for(t)
     # x ** 0 is constant even at 0, where 0 * 0 ** -1 would be NaN.
-    return multiply(t, x2 * x1 ** where((x2 == 0) & (x1 == 0), 0, astype(x2, _wide(t, x1, x2)) - 1))
+    return multiply(t, x2 * x1 ** _where((x2 == 0) & (x1 == 0), 0, astype(x2, _wide(t, x1, x2)) - 1))
 
 
 def _power_in_exponent(t: Tensor, x1: Any, x2: Tensor) -> Tensor:
     base = asarray(x1, _wide(t, x1, x2), place=t.place)
-    return t * (base**x2 * log(where((base == 0) & (x2 >= 0), 1, base)))
+    return t * (base**x2 * log(_where((base == 0) & (x2 >= 0), 1, base)))
 
 
 def _wide(*operands: Any) -> DType:
@@ -83,7 +83,7 @@ def _wide(*operands: Any) -> DType:
 
 def _if_ahead(t: Tensor, ahead: Any, behind: Any) -> Tensor:
     """A tie shares the gradient evenly."""
-    return where(ahead < behind, 0, where(ahead == behind, t * 0.5, t))
+    return _where(ahead < behind, 0, _where(ahead == behind, t * 0.5, t))
 
 
 def _share(x1: Any, x2: Any) -> Tensor:
@@ -94,6 +94,16 @@ def _share(x1: Any, x2: Any) -> Tensor:
 def _over_hypot(t: Tensor, x1: Any, x2: Any) -> Tensor:
     length = hypot(x1, x2)
     return t / length / length
+
+
+def _standard(name: str, doc: str, rule: Rule | None, **row: Any) -> Unary:
+    """A function of one number that NumPy and CUDA both have under this name."""
+    return unary(name, doc, ufunc=getattr(np, name), cuda=f"{name}(a)", partials=[rule], **row)
+
+
+def _rounding(name: str, doc: str) -> Unary:
+    """It leaves integers as they are."""
+    return unary(name, doc, ufunc=getattr(np, name), cuda=(f"{name}(a)", "a"), partials=[None], cheap=True)
 
 
 _cheap_unary, _cheap_binary = partial(unary, cheap=True), partial(binary, cheap=True)
@@ -183,9 +193,7 @@ reciprocal = unary(
     autocast="black",
     partials=[lambda t, out: -t * (out * out)],
 )
-sqrt = _cheap_unary(
-    "sqrt", "The square root.", ufunc=np.sqrt, cuda="sqrt(a)", partials=[lambda t, out: t / (2 * out)]
-)
+sqrt = _standard("sqrt", "The square root.", lambda t, out: t / (2 * out), cheap=True)
 rsqrt: Unary = unary(
     "rsqrt",
     "1 / sqrt(x).",
@@ -204,50 +212,14 @@ hypot: Binary = binary(
 )
 
 # Exponentials and logarithms
-exp: Unary = unary(
-    "exp", "e ** x.", ufunc=np.exp, cuda="exp(a)", autocast="black", partials=[lambda t, out: t * out]
+exp: Unary = _standard("exp", "e ** x.", lambda t, out: t * out, autocast="black")
+expm1 = _standard(
+    "expm1", "exp(x) - 1, accurate near 0.", lambda t, x: t * exp(x), kernel=_expm1, autocast="black"
 )
-expm1 = unary(
-    "expm1",
-    "exp(x) - 1, accurate near 0.",
-    ufunc=np.expm1,
-    kernel=_expm1,
-    cuda="expm1(a)",
-    autocast="black",
-    partials=[lambda t, x: t * exp(x)],
-)
-log: Unary = unary(
-    "log",
-    "The natural logarithm.",
-    ufunc=np.log,
-    cuda="log(a)",
-    autocast="black",
-    partials=[lambda t, x: t / x],
-)
-log1p = unary(
-    "log1p",
-    "log(1 + x), accurate near 0.",
-    ufunc=np.log1p,
-    cuda="log1p(a)",
-    autocast="black",
-    partials=[lambda t, x: t / (1 + x)],
-)
-log2 = unary(
-    "log2",
-    "The logarithm to base 2.",
-    ufunc=np.log2,
-    cuda="log2(a)",
-    autocast="black",
-    partials=[lambda t, x: t / (x * math.log(2))],
-)
-log10 = unary(
-    "log10",
-    "The logarithm to base 10.",
-    ufunc=np.log10,
-    cuda="log10(a)",
-    autocast="black",
-    partials=[lambda t, x: t / (x * math.log(10))],
-)
+log: Unary = _standard("log", "The natural logarithm.", lambda t, x: t / x, autocast="black")
+log1p = _standard("log1p", "log(1 + x), accurate near 0.", lambda t, x: t / (1 + x), autocast="black")
+log2 = _standard("log2", "The logarithm to base 2.", lambda t, x: t / (x * math.log(2)), autocast="black")
+log10 = _standard("log10", "The logarithm to base 10.", lambda t, x: t / (x * math.log(10)), autocast="black")
 logaddexp: Binary = binary(
     "logaddexp",
     "log(exp(x1) + exp(x2)), with no overflow.",
@@ -265,35 +237,12 @@ erf = unary(
 )
 
 # Trigonometry
-sin: Unary = unary("sin", "The sine.", ufunc=np.sin, cuda="sin(a)", partials=[lambda t, x: t * cos(x)])
-cos: Unary = unary("cos", "The cosine.", ufunc=np.cos, cuda="cos(a)", partials=[lambda t, x: -t * sin(x)])
-tan = unary(
-    "tan",
-    "The tangent.",
-    ufunc=np.tan,
-    cuda="tan(a)",
-    autocast="black",
-    partials=[lambda t, out: t * (1 + out * out)],
-)
-asin = unary(
-    "asin",
-    "The inverse sine.",
-    ufunc=np.arcsin,
-    cuda="asin(a)",
-    autocast="black",
-    partials=[lambda t, x: t * rsqrt((1 - x) * (1 + x))],
-)
-acos = unary(
-    "acos",
-    "The inverse cosine.",
-    ufunc=np.arccos,
-    cuda="acos(a)",
-    autocast="black",
-    partials=[lambda t, x: -t * rsqrt((1 - x) * (1 + x))],
-)
-atan = unary(
-    "atan", "The inverse tangent.", ufunc=np.arctan, cuda="atan(a)", partials=[lambda t, x: t / (1 + x * x)]
-)
+sin: Unary = _standard("sin", "The sine.", lambda t, x: t * cos(x))
+cos: Unary = _standard("cos", "The cosine.", lambda t, x: -t * sin(x))
+tan = _standard("tan", "The tangent.", lambda t, out: t * (1 + out * out), autocast="black")
+asin = _standard("asin", "The inverse sine.", lambda t, x: t * rsqrt((1 - x) * (1 + x)), autocast="black")
+acos = _standard("acos", "The inverse cosine.", lambda t, x: -t * rsqrt((1 - x) * (1 + x)), autocast="black")
+atan = _standard("atan", "The inverse tangent.", lambda t, x: t / (1 + x * x))
 atan2 = binary(
     "atan2",
     "The angle of the point (x2, x1), from -pi to pi.",
@@ -301,69 +250,20 @@ atan2 = binary(
     cuda="atan2(a, b)",
     partials=[lambda t, x1, x2: _over_hypot(t * x2, x1, x2), lambda t, x1, x2: _over_hypot(-t * x1, x1, x2)],
 )
-sinh: Unary = unary(
-    "sinh",
-    "The hyperbolic sine.",
-    ufunc=np.sinh,
-    cuda="sinh(a)",
-    autocast="black",
-    partials=[lambda t, x: t * cosh(x)],
-)
-cosh: Unary = unary(
-    "cosh",
-    "The hyperbolic cosine.",
-    ufunc=np.cosh,
-    cuda="cosh(a)",
-    autocast="black",
-    partials=[lambda t, x: t * sinh(x)],
-)
-tanh = unary(
-    "tanh",
-    "The hyperbolic tangent.",
-    ufunc=np.tanh,
-    cuda="tanh(a)",
-    partials=[lambda t, out: t * (1 - out * out)],
-)
-asinh = unary(
-    "asinh",
-    "The inverse hyperbolic sine.",
-    ufunc=np.arcsinh,
-    cuda="asinh(a)",
-    partials=[lambda t, x: t / hypot(x, 1)],
-)
-acosh = unary(
-    "acosh",
-    "The inverse hyperbolic cosine.",
-    ufunc=np.arccosh,
-    cuda="acosh(a)",
-    partials=[lambda t, x: t * (rsqrt(x - 1) * rsqrt(x + 1))],
-)
-atanh = unary(
-    "atanh",
-    "The inverse hyperbolic tangent.",
-    ufunc=np.arctanh,
-    cuda="atanh(a)",
-    autocast="black",
-    partials=[lambda t, x: t / ((1 - x) * (1 + x))],
+sinh: Unary = _standard("sinh", "The hyperbolic sine.", lambda t, x: t * cosh(x), autocast="black")
+cosh: Unary = _standard("cosh", "The hyperbolic cosine.", lambda t, x: t * sinh(x), autocast="black")
+tanh = _standard("tanh", "The hyperbolic tangent.", lambda t, out: t * (1 - out * out))
+asinh = _standard("asinh", "The inverse hyperbolic sine.", lambda t, x: t / hypot(x, 1))
+acosh = _standard("acosh", "The inverse hyperbolic cosine.", lambda t, x: t * (rsqrt(x - 1) * rsqrt(x + 1)))
+atanh = _standard(
+    "atanh", "The inverse hyperbolic tangent.", lambda t, x: t / ((1 - x) * (1 + x)), autocast="black"
 )
 
 # Rounding, and the parts of a float
-ceil = _cheap_unary(
-    "ceil", "Rounds up to a whole number.", ufunc=np.ceil, cuda=("ceil(a)", "a"), partials=[None]
-)
-floor = _cheap_unary(
-    "floor", "Rounds down to a whole number.", ufunc=np.floor, cuda=("floor(a)", "a"), partials=[None]
-)
-trunc = _cheap_unary(
-    "trunc", "Rounds towards zero to a whole number.", ufunc=np.trunc, cuda=("trunc(a)", "a"), partials=[None]
-)
-rint = _cheap_unary(
-    "rint",
-    "Rounds to the nearest whole float, and a tie to the even one.",
-    ufunc=np.rint,
-    cuda="rint(a)",
-    partials=[None],
-)
+ceil = _rounding("ceil", "Rounds up to a whole number.")
+floor = _rounding("floor", "Rounds down to a whole number.")
+trunc = _rounding("trunc", "Rounds towards zero to a whole number.")
+rint = _standard("rint", "Rounds to the nearest whole float, and a tie to the even one.", None, cheap=True)
 copysign: Binary = binary(
     "copysign",
     "The magnitude of x1 with the sign of x2.",

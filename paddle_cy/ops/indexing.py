@@ -17,7 +17,7 @@ from paddle_cy._index._advanced_key import read_item
 from paddle_cy._registry import FUNCTIONS, OPERAND, Op, Spec, register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, Number
-from paddle_cy.ops.derivatives import Linear, where, zeros_for
+from paddle_cy.ops.derivatives import Linear, Rule, where, zeros_for
 from paddle_cy.ops.views import phantom
 from paddle_cy.tracer.tape import Outline
 
@@ -107,27 +107,18 @@ def _may_repeat(indices: tuple[Tensor, ...]) -> bool:
     return any(index.ndim and index.dtype.kind != "b" for index in indices)
 
 
-_GETITEM = Op(
-    "getitem",
-    infer=_infer_getitem,
-    cpu=_get_item,
-    cuda=_get_item,
-    derivative=Linear(_transpose_getitem),
-    views=True,
-    invertible=True,
+def _keyed_op(name: str, kernel: Rule, infer: Rule = _infer_write, **fields: Any) -> Op:
+    """Its kernel serves every place."""
+    return Op(name, infer=infer, cpu=kernel, cuda=kernel, **fields)
+
+
+_GETITEM = _keyed_op(
+    "getitem", _get_item, _infer_getitem, derivative=Linear(_transpose_getitem), views=True, invertible=True
 )
-_SETITEM = Op("setitem", infer=_infer_write, cpu=_set_item, cuda=_set_item, writes=True)
+_SETITEM = _keyed_op("setitem", _set_item, writes=True)
 # `setitem` on a copy. It is how a write appears in a gradient's history and in a program.
-_SCATTER = Op(
-    "scatter", infer=_infer_write, cpu=_scatter, cuda=_scatter, derivative=Linear(_transpose_scatter, 2)
-)
-_SCATTER_ADD = Op(
-    "scatter_add",
-    infer=_infer_write,
-    cpu=_scatter_add,
-    cuda=_scatter_add,
-    derivative=Linear(_transpose_scatter_add, 2),
-)
+_SCATTER = _keyed_op("scatter", _scatter, derivative=Linear(_transpose_scatter, 2))
+_SCATTER_ADD = _keyed_op("scatter_add", _scatter_add, derivative=Linear(_transpose_scatter_add, 2))
 
 
 @register

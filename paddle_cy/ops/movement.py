@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import Any, SupportsIndex
 
+from paddle_cy import _public
 from paddle_cy._array import _dtype, _layout, _movement, _views
 from paddle_cy._exchange._convert import as_tensor, as_tensors, convert, from_numpy
 from paddle_cy._place import Place, PlaceLike, as_place
@@ -15,20 +16,6 @@ from paddle_cy._tensor import Tensor, is_fortran, method
 from paddle_cy._typing import ArrayLike, DTypeLike
 from paddle_cy.ops.derivatives import Linear
 from paddle_cy.ops.operands import NUMBERS, assign_result
-
-__all__ = [
-    "ascontiguousarray",
-    "astype",
-    "cast",
-    "clone",
-    "concat",
-    "concatenate",
-    "copy",
-    "numel",
-    "ravel",
-    "slice_concat",
-    "stack",
-]
 
 
 def _infer_copy(x: Tensor, dtype: DTypeLike = None, place: Place | None = None) -> Spec:
@@ -226,3 +213,6 @@ def numel(x: ArrayLike, /) -> Tensor:
     """The number of elements as a 0-d tensor, as in Paddle. `x.size` is the Python int."""
     x = as_tensor(x)
     return convert(x.size, None, x.place, None)
+
+
+_public.list_registered(globals())

@@ -112,10 +112,15 @@ class Reduction(Op):
         return result
 
 
-def _position(find: Callable[..., Any]) -> Callable[..., Any]:
+def _locating(extreme: str, beats: str) -> Reduction:
     """argmax and argmin take one axis, or all of them for a flat position."""
-    return lambda array, axis, keepdims: find(
-        array, axis[0] if axis and len(axis) == 1 else None, keepdims=keepdims
+    name, native = f"arg{extreme}", {"fold": "find", "centre": extreme}
+
+    def kernel(array: Any, axis: _Axis, keepdims: bool) -> Any:
+        return getattr(array, name)(axis[0] if axis and len(axis) == 1 else None, keepdims=keepdims)
+
+    return Reduction(
+        name, native=native, kernel=kernel, cuda=beats, locates=True, rule=lambda dtype: INT64, picks=True
     )
 
 
@@ -198,8 +203,8 @@ _SUM = Reduction(
     kernel=np.add.reduce,
     cuda="a + b",
     identity=0,
-    rule=total_dtype,
     derivative=Linear(unreduce),
+    rule=total_dtype,
     autocast="black",
 )
 _PROD = Reduction(
@@ -208,48 +213,16 @@ _PROD = Reduction(
     kernel=np.multiply.reduce,
     cuda="a * b",
     identity=1,
-    rule=total_dtype,
     decompose=_decompose_prod,
+    rule=total_dtype,
     autocast="black",
 )
-_MAX = Reduction(
-    "max",
-    native={"fold": "max"},
-    kernel=np.maximum.reduce,
-    cuda="larger(a, b)",
-    rule=lambda dtype: dtype,
-    picks=True,
-    derivative=Weights(_shares),
-)
-_MIN = Reduction(
-    "min",
-    native={"fold": "min"},
-    kernel=np.minimum.reduce,
-    cuda="smaller(a, b)",
-    rule=lambda dtype: dtype,
-    picks=True,
-    derivative=Weights(_shares),
-)
+_EXTREME: dict[str, Any] = {"rule": lambda dtype: dtype, "picks": True, "derivative": Weights(_shares)}
+_MAX = Reduction("max", native={"fold": "max"}, kernel=np.maximum.reduce, cuda="larger(a, b)", **_EXTREME)
+_MIN = Reduction("min", native={"fold": "min"}, kernel=np.minimum.reduce, cuda="smaller(a, b)", **_EXTREME)
 _ANY = Reduction("any", kernel=np.ndarray.any, cuda="a || b", identity=0, rule=lambda dtype: BOOL)
 _ALL = Reduction("all", kernel=np.ndarray.all, cuda="a && b", identity=1, rule=lambda dtype: BOOL)
-_ARGMAX = Reduction(
-    "argmax",
-    native={"fold": "find", "centre": "max"},
-    kernel=_position(np.ndarray.argmax),
-    cuda="a > b",
-    locates=True,
-    rule=lambda dtype: INT64,
-    picks=True,
-)
-_ARGMIN = Reduction(
-    "argmin",
-    native={"fold": "find", "centre": "min"},
-    kernel=_position(np.ndarray.argmin),
-    cuda="a < b",
-    locates=True,
-    rule=lambda dtype: INT64,
-    picks=True,
-)
+_ARGMAX, _ARGMIN = _locating("max", "a > b"), _locating("min", "a < b")
 _MEAN = Reduction(
     "mean",
     native={"fold": "sum", "averages": True},

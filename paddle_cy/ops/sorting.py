@@ -11,7 +11,7 @@ from paddle_cy import _public
 from paddle_cy._array import _layout
 from paddle_cy._array._movement import common_place
 from paddle_cy._exchange._convert import as_tensor, convert
-from paddle_cy._registry import Op, Spec, register
+from paddle_cy._registry import OPS, Op, Spec, register
 from paddle_cy._tensor import Tensor, attach, method
 from paddle_cy._typing import ArrayLike
 from paddle_cy.ops.host import host_array, host_result, numpy_op, quietly
@@ -165,57 +165,54 @@ class UniqueInverseResult(NamedTuple):
     inverse_indices: Tensor
 
 
-def _unique_op(name: str, function: Callable[..., Any]) -> Op:
+def _unique_op(name: str, function: Callable[..., Any], *parts: str) -> Callable[[ArrayLike], Any]:
+    """The function of an op that gives the distinct values, and after them these parts of `unique_all`."""
+
     def cpu(x: Tensor) -> Any:
         found = quietly(function, host_array(x))
-        if not isinstance(found, tuple):
-            return host_result(found, x.dtype, x.place)
-        return host_result(found[0], x.dtype, x.place), *(
-            host_result(each, INT64, x.place) for each in found[1:]
-        )
+        values = host_result(found[0] if parts else found, x.dtype, x.place)
+        return (values, *(host_result(each, INT64, x.place) for each in found[1:])) if parts else values
 
-    return Op(name, infer=lambda x: refuse_to_infer(f"the result of {name}"), cpu=cpu)
+    op = Op(name, infer=lambda x: refuse_to_infer(f"the result of {name}"), cpu=cpu)
+
+    def unique(x: ArrayLike) -> Any:
+        if not is_recorded(x := as_tensor(x)):
+            return op(x)
+        found = UniqueAllResult(*OPS["unique_all"](x.detach()))
+        values = x.reshape(-1)[found.indices]  # a value's gradient goes to the first element that has it
+        return (values, *(getattr(found, part) for part in parts)) if parts else values
+
+    return unique
 
 
-_UNIQUE_ALL = _unique_op("unique_all", np.unique_all)
-_UNIQUE_COUNTS = _unique_op("unique_counts", np.unique_counts)
-_UNIQUE_INVERSE = _unique_op("unique_inverse", np.unique_inverse)
+_UNIQUE_ALL = _unique_op("unique_all", np.unique_all, "indices", "inverse_indices", "counts")
+_UNIQUE_COUNTS = _unique_op("unique_counts", np.unique_counts, "counts")
+_UNIQUE_INVERSE = _unique_op("unique_inverse", np.unique_inverse, "inverse_indices")
 _UNIQUE_VALUES = _unique_op("unique_values", lambda array: np.unique(array, equal_nan=False))
-
-
-def _unique(op: Op, x: ArrayLike) -> Any:
-    """A value's gradient goes to the first element that has it."""
-    x = as_tensor(x)
-    if not is_recorded(x):
-        return op(x)
-    _, first, inverse, counts = _UNIQUE_ALL(x.detach())
-    values = x.reshape(-1)[first]
-    rest = {_UNIQUE_ALL: (first, inverse, counts), _UNIQUE_COUNTS: (counts,), _UNIQUE_INVERSE: (inverse,)}
-    return (values, *rest[op]) if op in rest else values
 
 
 @register
 def unique_all(x: ArrayLike, /) -> UniqueAllResult:
     """The distinct values, where each first occurs, which of them each element is, and their counts."""
-    return UniqueAllResult(*_unique(_UNIQUE_ALL, x))
+    return UniqueAllResult(*_UNIQUE_ALL(x))
 
 
 @register
 def unique_counts(x: ArrayLike, /) -> UniqueCountsResult:
     """The distinct values, and how often each occurs."""
-    return UniqueCountsResult(*_unique(_UNIQUE_COUNTS, x))
+    return UniqueCountsResult(*_UNIQUE_COUNTS(x))
 
 
 @register
 def unique_inverse(x: ArrayLike, /) -> UniqueInverseResult:
     """The distinct values, and which of them each element is."""
-    return UniqueInverseResult(*_unique(_UNIQUE_INVERSE, x))
+    return UniqueInverseResult(*_UNIQUE_INVERSE(x))
 
 
 @register
 def unique_values(x: ArrayLike, /) -> Tensor:
     """The distinct values in ascending order. Every NaN is distinct."""
-    values: Tensor = _unique(_UNIQUE_VALUES, x)
+    values: Tensor = _UNIQUE_VALUES(x)
     return values
 
 

@@ -15,6 +15,7 @@ from paddle_cy._tensor import Tensor
 from paddle_cy._typing import DType, Number
 
 _SAME_NAME = "add pow sqrt exp expm1 log log1p sin cos tanh erf atan2 hypot logaddexp abs floor rint copysign"
+_SAME_STRUCTURAL_NAME = "reshape transpose concat scatter scatter_add argmax argsort matmul"
 # The name of each primitive without its `_p`, and the op that it stands for.
 ELEMENTWISE = {
     **{name: name for name in _SAME_NAME.split()},
@@ -31,27 +32,20 @@ ELEMENTWISE = {
     "gt": "greater",
     "ge": "greater_equal",
 }
-_OTHERS = {
-    "select": "where",
+STRUCTURAL = {
+    **{name: name for name in _SAME_STRUCTURAL_NAME.split()},
     "cast": "astype",
     "stop_gradient": "detach",
-    "reshape": "reshape",
     "broadcast": "broadcast_to",
-    "transpose": "transpose",
-    "concat": "concat",
     "gather": "getitem",
-    "scatter": "scatter",
-    "scatter_add": "scatter_add",
     "reduce_sum": "sum",
     "reduce_max": "max",
     "cumsum": "cumulative_sum",
-    "argmax": "argmax",
-    "argsort": "argsort",
-    "matmul": "matmul",
     "uniform_random": "rand",
     "normal_random": "randn",
 }
-STANDS_FOR = {f"{name}_p": OPS[original] for name, original in (ELEMENTWISE | _OTHERS).items()}
+STANDS_FOR = {f"{name}_p": OPS[original] for name, original in (ELEMENTWISE | STRUCTURAL).items()}
+STANDS_FOR["select_p"] = OPS["where"]
 
 
 def _alike(*operands: Tensor) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import gc
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 from paddle_cy._program.program import Block, Operator, describe
@@ -137,12 +136,8 @@ def _expand(block: Block, op: Operator, rule: Rule, copy: Rule) -> list[Operator
     return made
 
 
-def _copy(x: Tensor) -> Any:
-    return OPS["copy"](x)
-
-
 def rewrite(
-    block: Block, rule_for: Callable[[Operator], Rule | None], part: slice = _WHOLE, copy: Rule = _copy
+    block: Block, rule_for: Callable[[Operator], Rule | None], part: slice = _WHOLE, copy: Rule = OPS["copy"]
 ) -> set[str]:
     """Replaces the ops in `block.ops[part]` until none has a rule. To be called while `editing`."""
     kept, replaced = [], set()
@@ -231,10 +226,6 @@ def lower_composite(
     return lowered
 
 
-def _is_listed(black: frozenset[str], white: frozenset[str], op: Operator) -> bool:
-    return op.type not in black and (not white or op.type in white)
-
-
 def to_prim(
     blocks: Block | Sequence[Block],
     blacklist: Iterable[str] = (),
@@ -243,5 +234,10 @@ def to_prim(
     backward_length: int = -1,
 ) -> set[str]:
     """`lower_composite` for the types in `whitelist`, or all if it is empty, except those in `blacklist`."""
-    filter_ = partial(_is_listed, name_set(blacklist), name_set(whitelist))
-    return lower_composite(blocks, filter_, start_idx, backward_length)
+    black, white = name_set(blacklist), name_set(whitelist)
+    return lower_composite(
+        blocks,
+        lambda op: op.type not in black and (not white or op.type in white),
+        start_idx,
+        backward_length,
+    )

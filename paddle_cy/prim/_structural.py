@@ -12,21 +12,8 @@ from paddle_cy._tensor import Tensor
 from paddle_cy._typing import DType, Number
 from paddle_cy.ops.operands import BOOL, broadcast_shapes, compute_dtype, is_inexact, sorted_axes
 from paddle_cy.ops.selection import where
-from paddle_cy.prim._primitives import conformed, current_block, emit, filled
+from paddle_cy.prim._primitives import STRUCTURAL, conformed, current_block, emit, filled
 from paddle_cy.prim._rewrite import ORIG2PRIM, PRIM2ORIG
-
-_RENAMED = {
-    "astype": "cast",
-    "detach": "stop_gradient",
-    "broadcast_to": "broadcast",
-    "transpose": "transpose",
-    "getitem": "gather",
-    "max": "reduce_max",
-    "argmax": "argmax",
-    "argsort": "argsort",
-    "rand": "uniform_random",
-    "randn": "normal_random",
-}
 
 
 def _reshaped(x: Tensor, shape: tuple[int, ...]) -> Any:
@@ -97,7 +84,8 @@ def _raise_fill(shape: tuple[int, ...], value: Number, dtype: DType, place: Any 
     return OPS["broadcast_to"](current_block()._lift(filled((), value, dtype), False), shape=shape)
 
 
-ORIG2PRIM.update({original: partial(emit, name) for original, name in _RENAMED.items()})
+# An op becomes its primitive as it is, unless it has a rule below.
+ORIG2PRIM.update({original: partial(emit, name) for name, original in STRUCTURAL.items()})
 ORIG2PRIM.update({name: partial(_as_reshape, name) for name in ("reshape", "squeeze", "expand_dims")})
 ORIG2PRIM.update({name: partial(_scatter, name) for name in ("scatter", "scatter_add")})
 ORIG2PRIM.update(
