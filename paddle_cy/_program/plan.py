@@ -15,6 +15,7 @@ from paddle_cy._registry import OPS, any_traced
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer.autocast import autocast_policy
 from paddle_cy.tracer.observers import observer
+from paddle_cy.tracer.scope import call_with
 from paddle_cy.tracer.tape import grad_enabled
 
 # A function, what picks its operands from the slots, where its results go, and the slots that then fall free.
@@ -161,22 +162,11 @@ class Plan:
         if direct:
             _run(self._host_steps, values)
         else:
-            token = autocast_policy.set(None)  # the program has its casts
-            try:
-                _run(self._traced_steps, values)
-            finally:
-                autocast_policy.reset(token)
+            call_with(autocast_policy, None, _run, self._traced_steps, values)  # the program has its casts
         results = [values[slot] for slot in self._results]
         for position in self._copies:
             results[position] = results[position].copy()
         for slot in reversed(self._updated):
-            self._store(given[slot], results.pop(), slot >= len(inputs))
+            records = grad_enabled.get() and slot < len(inputs)  # an update of state has no history
+            call_with(grad_enabled, records, given[slot].__setitem__, ..., results.pop())
         return results
-
-    @staticmethod
-    def _store(target: Tensor, value: Tensor, is_state: bool) -> None:
-        token = grad_enabled.set(grad_enabled.get() and not is_state)
-        try:
-            target[...] = value
-        finally:
-            grad_enabled.reset(token)

@@ -12,10 +12,11 @@ from paddle_cy._program.recipes import Recipes, append_recipe
 from paddle_cy._registry import OPERAND, OPS, Op
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer import steps
-from paddle_cy.tracer.cells import Cell, Cut, repeated_zero, without_layout
+from paddle_cy.tracer.cells import Cell, Cut, without_layout
 from paddle_cy.tracer.history import root_of
 from paddle_cy.tracer.observers import Observer, observer, observers
-from paddle_cy.tracer.scope import Scope
+from paddle_cy.tracer.scope import Scope, call_with
+from paddle_cy.tracer.tape import zeros_for
 
 
 class _VariableCell(ProgramCell):
@@ -66,11 +67,8 @@ class Guard(Observer):
 
     def see(self, op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
         if (symbolic := Variable in map(type, inputs)) or op.random:
-            token = observer.set(self)  # where `lift` looks for recipes
-            try:
-                return stage(op, inputs, attrs, None if symbolic else self.block)
-            finally:
-                observer.reset(token)
+            # `lift` looks for recipes in the current observer.
+            return call_with(observer, self, stage, op, inputs, attrs, None if symbolic else self.block)
         tensors = [each for each in inputs if isinstance(each, Tensor)]
         if self.block._updates and any(_updated(self.block, each) for each in tensors):
             return stage(op, inputs, attrs, self.block)
@@ -151,8 +149,8 @@ def with_masks_resolved(
 
 def _check_key(x: Tensor, indices: tuple[Tensor, ...], key: tuple[Any, ...]) -> None:
     """Tries a key's eager tensors on a stand-in, since their shapes are lost once masks are resolved."""
-    given = iter([repeated_zero(each) if type(each) is Variable else each for each in indices])
-    _indexing.shape_of_item(repeated_zero(x), tuple(next(given) if item == OPERAND else item for item in key))
+    given = iter([zeros_for(each) if type(each) is Variable else each for each in indices])
+    _indexing.shape_of_item(zeros_for(x), tuple(next(given) if item == OPERAND else item for item in key))
 
 
 def _write(block: Block, inputs: tuple[Any, ...], key: tuple[Any, ...]) -> Any:

@@ -15,7 +15,7 @@ from paddle_cy.ops.operands import FLOAT32
 from paddle_cy.optimizer import Optimizer
 from paddle_cy.tracer.autocast import AmpLevel, Policy, autocast_policy
 from paddle_cy.tracer.catalog import is_registered
-from paddle_cy.tracer.lists import listed
+from paddle_cy.tracer.lists import all_of, listed
 from paddle_cy.tracer.scope import Scope
 
 _Models = TypeVar("_Models", bound=Layer | Iterable[Layer])
@@ -56,14 +56,6 @@ def auto_cast(
     return Scope(lambda: {autocast_policy: make_policy() if enabled else None})
 
 
-def _all_of(given: Any, kind: type) -> list[Any]:
-    items = listed(given)
-    for item in items:
-        if not isinstance(item, kind):
-            raise TypeError(f"expected a {kind.__name__} or a list of them, got {type(item).__name__}")
-    return items
-
-
 @overload
 def decorate(
     models: _Models,
@@ -92,8 +84,8 @@ def decorate(
     Normalisation layers stay in float32, and the optimisers keep the float32 values as master weights unless
     `master_weight` is False. The other levels change nothing.
     """
-    policy, roots = Policy(level, dtype), _all_of(models, Layer)
-    steppers = [] if optimizers is None else _all_of(optimizers, Optimizer)
+    policy, roots = Policy(level, dtype), all_of(Layer, listed(models), "`models`")
+    steppers = [] if optimizers is None else all_of(Optimizer, listed(optimizers), "`optimizers`")
     if policy.level is AmpLevel.O2:
         layers = [
             each for root in roots for each in root.sublayers(True) if not isinstance(each, Normalization)

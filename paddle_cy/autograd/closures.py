@@ -14,6 +14,7 @@ from paddle_cy.tracer.engine import leaves_behind, states_behind
 from paddle_cy.tracer.history import has_inexact_dtype, root_of, source_of
 from paddle_cy.tracer.lists import listed
 from paddle_cy.tracer.observers import Observer, observer
+from paddle_cy.tracer.scope import call_with
 from paddle_cy.tracer.tape import State, grad_enabled, state_numbers
 
 
@@ -29,13 +30,6 @@ class Reads(Observer):
         self.close()  # the ops on such tensors come through the hook anyway
         self.shapes: dict[State, tuple[int, ...]] = {}
         self.recorded: set[State] = set()  # those that it read with gradients on
-
-    def during(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        token = observer.set(self)
-        try:
-            return function(*args, **kwargs)
-        finally:
-            observer.reset(token)
 
     def _note(self, tensors: Sequence[Tensor]) -> None:
         for tensor in tensors:
@@ -182,7 +176,7 @@ class Closure:
         leaves = {state: [leaf for leaf in leaves_behind([state]) if leaf.wanted] for state in wanted}
         before = {leaf: _sum_of(leaf) for each in leaves.values() for leaf in each}
         reads = BackwardReads()
-        returned = reads.during(backward, *arguments)
+        returned = call_with(observer, reads, backward, *arguments)
         replayed = self._replayed(reads)
 
         def has_changed(leaf: State) -> bool:

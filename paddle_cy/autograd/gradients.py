@@ -10,7 +10,7 @@ from paddle_cy._typing import ArrayLike
 from paddle_cy.ops.creation import asarray, ones
 from paddle_cy.ops.operands import is_inexact
 from paddle_cy.tracer.history import refuse_complex, source_of
-from paddle_cy.tracer.lists import listed
+from paddle_cy.tracer.lists import all_of, listed
 from paddle_cy.tracer.scope import Scope
 from paddle_cy.tracer.tape import State, grad_enabled
 from paddle_cy.tracer.tracer import get_current_tracer
@@ -48,13 +48,9 @@ def enable_grad(func: _Function | None = None) -> Scope | _Function:
 
 def as_list(tensors: Any, what: str) -> list[Tensor]:
     """One tensor or a list or tuple of them, as a list."""
-    items = listed(tensors)
-    if not items:
+    if not (items := listed(tensors)):
         raise ValueError(f"{what} must hold at least one tensor")
-    for item in items:
-        if not isinstance(item, Tensor):
-            raise TypeError(f"{what} must be a tensor or a list of them, got {type(item).__name__}")
-    return items
+    return all_of(Tensor, items, what)
 
 
 def _seed(output: Tensor, given: ArrayLike | None) -> Tensor:

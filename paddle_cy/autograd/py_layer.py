@@ -15,6 +15,7 @@ from paddle_cy.ops.operands import is_inexact
 from paddle_cy.tracer import history, steps
 from paddle_cy.tracer.lists import listed
 from paddle_cy.tracer.observers import observer, observers
+from paddle_cy.tracer.scope import call_with
 from paddle_cy.tracer.tape import Node, Outline, Saved, State, grad_enabled, outline_of
 
 
@@ -243,7 +244,7 @@ class PyLayer:
         sources = [history.source_of(each) for each in inputs] if records else []
         versions, reads = [each._storage.version for each in inputs], ForwardReads()
         with grad_mode(False):
-            returned = reads.during(cls.forward, context, *args, **kwargs)
+            returned = call_with(observer, reads, cls.forward, context, *args, **kwargs)
             made = _tensors_in((returned,))
             reads.see_values(made)
         accounted = {*sources, *map(history.source_of, context._constants)}

@@ -16,7 +16,7 @@ from paddle_cy._typing import ArrayLike
 from paddle_cy.nn import Layer
 from paddle_cy.nn.functional._composite import Composite
 from paddle_cy.prim._rewrite import editing, rewrite
-from paddle_cy.tracer.lists import listed
+from paddle_cy.tracer.lists import all_of, listed
 from paddle_cy.tracer.observers import observer
 from paddle_cy.tracer.scope import Scope
 from paddle_cy.tracer.tape import grad_enabled
@@ -82,10 +82,7 @@ def _state_of(function: Any) -> list[Tensor]:
 
 def _results(recording: SealedRecording, returned: Any) -> tuple[Any, list[str]]:
     """What the layer returned, in the same form, and the names of its variables."""
-    tensors = listed(returned)
-    for each in tensors:
-        if not isinstance(each, Tensor):
-            raise TypeError(f"a traced layer returns a tensor or a list of them, got {type(each).__name__}")
+    tensors = all_of(Tensor, listed(returned), "a traced layer's result")
     names = [recording.variable_of(each).name for each in tensors]
     # Copies, as a replay gives. They also let go of the tensors that the call made and wrote to.
     tensors = [each.copy() for each in tensors]

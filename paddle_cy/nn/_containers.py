@@ -4,17 +4,13 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any, Self, overload
 
 from paddle_cy.nn._layer import Layer
+from paddle_cy.tracer.lists import all_of
 
-
-def _checked(layers: Iterable[Any]) -> list[Layer]:
-    found = list(layers)
-    for each in found:
-        if not isinstance(each, Layer):
-            raise TypeError(f"expected a Layer, got {type(each).__name__}")
-    return found
+_checked = partial(all_of, Layer, what="a container")
 
 
 class _Container(Layer):

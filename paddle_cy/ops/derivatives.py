@@ -5,17 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Sequence
 from typing import Any
 
-from paddle_cy._array import _movement, _views
 from paddle_cy._registry import FUNCTIONS, Op
 from paddle_cy._tensor import Tensor
-from paddle_cy.tracer.tape import RESULT
+from paddle_cy.tracer.tape import RESULT, zeros_for as zeros_for
 
 Rule = Callable[..., Any]
-
-
-def zeros_for(like: Any) -> Tensor:
-    """Read-only zeros of an operand's shape, dtype and place, in the memory of one element."""
-    return _views.broadcast_to(_movement.empty((), like.dtype, like.place, True), like.shape)
 
 
 def where(condition: Any, x: Any, y: Any) -> Tensor:

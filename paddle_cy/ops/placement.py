@@ -10,6 +10,7 @@ from paddle_cy._place import CPU, CUDAPinnedPlace, CUDAPlace, PlaceLike, as_plac
 from paddle_cy._tensor import Tensor, attach, method
 from paddle_cy._typing import DTypeLike
 from paddle_cy.ops.movement import astype
+from paddle_cy.tracer.scope import call_with
 
 
 @method
@@ -29,11 +30,7 @@ def to(
     backend_for(place)
     from paddle_cy.cuda._transfer import is_blocking
 
-    token = is_blocking.set(False)
-    try:
-        return astype(self, dtype, copy=False, device=place)
-    finally:
-        is_blocking.reset(token)
+    return call_with(is_blocking, False, astype, self, dtype, copy=False, device=place)
 
 
 @method

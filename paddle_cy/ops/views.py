@@ -18,6 +18,7 @@ from paddle_cy._tensor import Tensor, attach, is_fortran, method
 from paddle_cy._typing import ArrayLike, Axes, DTypeLike, ShapeLike
 from paddle_cy.ops.derivatives import Linear, Partials, reduce_like
 from paddle_cy.ops.operands import common_shape, real_dtype
+from paddle_cy.tracer.scope import call_with
 from paddle_cy.tracer.tape import grad_enabled
 
 if TYPE_CHECKING:
@@ -128,11 +129,7 @@ def view(x: Tensor, dtype: DTypeLike) -> Tensor:
 @method
 def detach(x: Tensor, /) -> Tensor:
     """The same memory, with no gradient history. It shares the version counter."""
-    token = grad_enabled.set(False)
-    try:
-        return _DETACH(x)
-    finally:
-        grad_enabled.reset(token)
+    return call_with(grad_enabled, False, _DETACH, x)
 
 
 @method

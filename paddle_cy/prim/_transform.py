@@ -16,18 +16,14 @@ from paddle_cy.prim._primitives import emit, fill
 from paddle_cy.prim._rewrite import as_block, editing, lower_to_primitives
 from paddle_cy.tracer.engine import states_behind
 from paddle_cy.tracer.history import is_stopped, refuse_complex, source_of
-from paddle_cy.tracer.lists import in_form_of, listed
+from paddle_cy.tracer.lists import all_of, in_form_of, listed
 from paddle_cy.tracer.tape import RESULT
 
 Variables: TypeAlias = Sequence[Variable | None]
 
 
 def as_variables(given: Any, what: str, optional: bool = False) -> list[Any]:
-    items = listed(given)
-    for item in items:
-        if not isinstance(item, Variable) and not (optional and item is None):
-            raise TypeError(f"{what} must hold Variables, got {type(item).__name__}")
-    return items
+    return all_of(Variable, listed(given), what, optional)
 
 
 def _names(block: Block, variables: Variables) -> list[str]:

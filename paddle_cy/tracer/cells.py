@@ -6,10 +6,9 @@ import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from paddle_cy._array import _movement, _views
 from paddle_cy._registry import OPS, Op
 from paddle_cy._tensor import Tensor
-from paddle_cy.tracer.tape import Outline, outline_of
+from paddle_cy.tracer.tape import outline_of
 
 
 class Cut(NamedTuple):
@@ -124,10 +123,6 @@ class ByIdentity:
 def is_view(op: Op, inputs: tuple[Any, ...], result: Any) -> bool:
     """Whether an op that has run gave a view, as `reshape` and `getitem` only sometimes do."""
     return op.views and bool(inputs) and result._storage is inputs[0]._storage
-
-
-def repeated_zero(like: Tensor | Outline) -> Tensor:
-    return _views.broadcast_to(_movement.empty((), like.dtype, like.place, True), like.shape)
 
 
 def without_layout(attrs: dict[str, Any]) -> dict[str, Any]:

@@ -11,6 +11,15 @@ def listed(given: Any) -> list[Any]:
     return list(given) if isinstance(given, (list, tuple)) else [given]
 
 
+def all_of(kind: type, given: Iterable[Any], what: str, optional: bool = False) -> list[Any]:
+    """The items, once each is known to be of that kind, or None if `optional`."""
+    items = list(given)
+    for item in items:
+        if not isinstance(item, kind) and not (optional and item is None):
+            raise TypeError(f"{what} must hold {kind.__name__}s, got {type(item).__name__}")
+    return items
+
+
 def in_form_of(given: Any, items: list[Any]) -> Any:
     """A list if `given` was several things, and otherwise the one item."""
     return items if isinstance(given, (list, tuple)) else items[0]

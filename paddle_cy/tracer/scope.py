@@ -7,9 +7,11 @@ import inspect
 from collections.abc import AsyncGenerator, Callable, Generator, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, ParamSpec, TypeAlias, TypeVar, cast
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_P = ParamSpec("_P")
+_Result = TypeVar("_Result")
 Values: TypeAlias = dict[ContextVar[Any], Any]
 
 # What each open block replaced. Keeping it in the context lets threads and tasks share one Scope.
@@ -21,6 +23,22 @@ def _swap(values: Values) -> Values:
     for variable, value in values.items():
         variable.set(value)
     return replaced
+
+
+def call_with(
+    variable: ContextVar[Any],
+    value: Any,
+    function: Callable[_P, _Result],
+    /,
+    *args: _P.args,
+    **kwargs: _P.kwargs,
+) -> _Result:
+    """Sets one variable for one call, which is far cheaper than a Scope."""
+    token = variable.set(value)
+    try:
+        return function(*args, **kwargs)
+    finally:
+        variable.reset(token)
 
 
 class Scope:

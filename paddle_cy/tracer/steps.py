@@ -13,6 +13,7 @@ from paddle_cy.tracer.autocast import autocast_policy
 from paddle_cy.tracer.history import has_inexact_dtype, root_of, source_of
 from paddle_cy.tracer.lists import listed
 from paddle_cy.tracer.observers import observer, observers
+from paddle_cy.tracer.scope import call_with
 from paddle_cy.tracer.tape import State, grad_enabled
 
 # What an op does instead of running when an operand is of one of these types. Empty until programs are used.
@@ -26,13 +27,8 @@ def apply(op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
         if stagers or observer.get() is not None:
             return interpret(op, inputs, attrs)
         return _differentiate(op, inputs, attrs)
-    inputs = policy.cast(op, inputs)
     # The class of a composite op decides for all of its parts.
-    token = autocast_policy.set(None)
-    try:
-        return interpret(op, inputs, attrs)
-    finally:
-        autocast_policy.reset(token)
+    return call_with(autocast_policy, None, interpret, op, policy.cast(op, inputs), attrs)
 
 
 def interpret(op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
@@ -43,11 +39,7 @@ def interpret(op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
             if type(operand) in stagers:
                 return stagers[type(operand)](op, inputs, attrs)
         return _differentiate(op, inputs, attrs)
-    token = observer.set(current.outer)
-    try:
-        return current.see(op, inputs, attrs)
-    finally:
-        observer.reset(token)
+    return call_with(observer, current.outer, current.see, op, inputs, attrs)
 
 
 def decomposed(op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:

@@ -9,10 +9,12 @@ from paddle_cy._array._strided import alias
 from paddle_cy._registry import OPS, Op
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer import steps
-from paddle_cy.tracer.cells import ByIdentity, Cell, Cut, is_view, repeated_zero, without_layout
+from paddle_cy.tracer.cells import ByIdentity, Cell, Cut, is_view, without_layout
 from paddle_cy.tracer.history import has_inexact_dtype, refuse_complex
 from paddle_cy.tracer.lists import listed
 from paddle_cy.tracer.observers import Observer, observer
+from paddle_cy.tracer.scope import call_with
+from paddle_cy.tracer.tape import zeros_for
 
 
 class _TangentCell(Cell):
@@ -88,11 +90,7 @@ class Level(Observer):
                 self._write(op, inputs, attrs, tangents[1]) if moves else steps.interpret(op, inputs, attrs)
             )
         if moves and op.derivative is None and op.decompose is not None:
-            token = observer.set(self)
-            try:
-                return steps.decomposed(op, inputs, attrs)
-            finally:
-                observer.reset(token)
+            return call_with(observer, self, steps.decomposed, op, inputs, attrs)
         result, tangent = steps.interpret(op, inputs, attrs), None
         attrs = without_layout(attrs)
         if moves and op.name != "detach" and any(map(has_inexact_dtype, listed(result))):
@@ -121,7 +119,7 @@ class Level(Observer):
         refuse_complex(op.name, inputs[:2])
         result = steps.interpret(op, inputs, attrs)
         if base.value is None:
-            base.value = repeated_zero(base.outline)
+            base.value = zeros_for(base.outline)
             base.stamp += 1
         cell.write(0 if tangent is None else tangent, inputs[2:], attrs["key"])
         return result

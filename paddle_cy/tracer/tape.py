@@ -7,7 +7,7 @@ from collections.abc import Callable, Container, Sequence
 from contextvars import ContextVar
 from typing import Any, Protocol
 
-from paddle_cy._array import _movement
+from paddle_cy._array import _movement, _views
 from paddle_cy._array._strided import alias
 from paddle_cy._place import Place
 from paddle_cy._registry import Op
@@ -66,6 +66,11 @@ class Outline:
 
 def outline_of(tensor: Tensor) -> Outline:
     return Outline(tensor.shape, tensor.dtype, tensor.place)
+
+
+def zeros_for(like: Tensor | Outline) -> Tensor:
+    """Read-only zeros of an operand's shape, dtype and place, in the memory of one element."""
+    return _views.broadcast_to(_movement.empty((), like.dtype, like.place, True), like.shape)
 
 
 class State:
