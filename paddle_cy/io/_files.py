@@ -72,12 +72,13 @@ def _reading(path: str, mapped: bool) -> Iterator[Source]:
         raise ValueError(f"cannot load {path!r}: it is nested too deeply, or contains itself") from None
 
 
-def _load_shard(path: str, mapped: bool) -> Any:
+def _load(path: str, mapped: bool, is_shard: bool = False) -> Any:
     with _reading(path, mapped) as source:
-        module = _format_of(source)
-        if module is _index:
+        if (module := _format_of(source)) is not _index:
+            return module.load(source)
+        if is_shard:
             raise ValueError("it is JSON, not a shard")
-        return module.load(source)
+        return _index.load(source, lambda shard: _load(shard, mapped, True))
 
 
 def load(path: str | os.PathLike[str], mmap: bool = False) -> Any:
@@ -86,11 +87,7 @@ def load(path: str | os.PathLike[str], mmap: bool = False) -> Any:
     `mmap=True` maps the file copy-on-write, so only the pages that are used are read and writes stay private.
     The process is then killed if another program truncates the file.
     """
-    with _reading(os.fsdecode(path), mmap) as source:
-        module = _format_of(source)
-        if module is _index:
-            return _index.load(source, lambda shard: _load_shard(shard, mmap))
-        return module.load(source)
+    return _load(os.fsdecode(path), mmap)
 
 
 def load_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:

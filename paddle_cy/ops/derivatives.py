@@ -43,7 +43,7 @@ def spread_like(tangent: Tensor, like: Any) -> Tensor:
     return tangent if tangent.shape == like.shape else tangent.broadcast_to(like.shape)
 
 
-def _total(terms: list[Tensor], like: Any) -> Tensor:
+def sum_like(terms: list[Tensor], like: Any) -> Tensor:
     return spread_like(sum(terms[1:], terms[0]), like) if terms else zeros_for(like)
 
 
@@ -82,7 +82,7 @@ class Partials:
     ) -> Tensor:
         values = (*operands, result)
         terms = [self._scaled(t, position, values) for position, t in enumerate(tangents) if t is not None]
-        return _total([term for term in terms if term is not None], result)
+        return sum_like([term for term in terms if term is not None], result)
 
 
 class Linear:
@@ -137,7 +137,7 @@ class Bilinear:
         self, op: Op, tangents: Sequence[Any], operands: Sequence[Any], result: Any, attrs: dict[str, Any]
     ) -> Tensor:
         pairs = (tangents[0], operands[1]), (operands[0], tangents[1])
-        return _total([op(a, b, **attrs) for a, b in pairs if a is not None and b is not None], result)
+        return sum_like([op(a, b, **attrs) for a, b in pairs if a is not None and b is not None], result)
 
 
 def unreduce(reduced: Tensor, x: Any, axis: tuple[int, ...] | None = None, **_: Any) -> Tensor:

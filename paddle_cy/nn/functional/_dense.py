@@ -21,7 +21,7 @@ from paddle_cy.nn.functional._composite import (
     is_given,
     pick,
 )
-from paddle_cy.ops.derivatives import Rule, convert_like, spread_like, zeros_for
+from paddle_cy.ops.derivatives import Rule, convert_like, sum_like
 from paddle_cy.ops.operands import as_setting, sorted_axes
 from paddle_cy.ops.random import rand
 from paddle_cy.ops.selection import where
@@ -77,7 +77,7 @@ class _LinearDerivative:
     ) -> Tensor:
         rules: list[Rule] = [lambda t: t @ operands[1], lambda t: operands[0] @ t, lambda t: t]
         terms = [rule(t) for rule, t in zip(rules, tangents, strict=False) if t is not None]
-        return spread_like(sum(terms[1:], terms[0]), result) if terms else zeros_for(result)
+        return sum_like(terms, result)
 
 
 _LINEAR = Composite("linear", _linear, _linear_shape, autocast="white", derivative=_LinearDerivative())
