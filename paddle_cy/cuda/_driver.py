@@ -27,17 +27,15 @@ def _load_pycuda() -> Any:
         from pycuda import driver
     except ImportError as error:
         if "libcuda.so" in str(error):
-            raise PlaceUnavailableError(
-                f"CUDA is not available: PyCUDA found no NVIDIA driver ({error}). Install the driver."
-            ) from error
-        if isinstance(error, ModuleNotFoundError):
-            raise PlaceUnavailableError(
-                "CUDA is not available: PyCUDA is not installed. In the source tree, run "
+            cause = f"found no NVIDIA driver ({error}). Install the driver."
+        elif isinstance(error, ModuleNotFoundError):
+            cause = (
+                "is not installed. In the source tree, run "
                 "`pip install '.[cuda]'` where there is a CUDA toolkit, or else `make install-cuda`."
-            ) from error
-        raise PlaceUnavailableError(
-            f"CUDA is not available: PyCUDA does not load ({error}). Is the driver older than its headers?"
-        ) from error
+            )
+        else:
+            cause = f"does not load ({error}). Is the driver older than its headers?"
+        raise PlaceUnavailableError(f"CUDA is not available: PyCUDA {cause}") from error
     try:
         driver.init()
     except driver.Error as error:

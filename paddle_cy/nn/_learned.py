@@ -36,8 +36,8 @@ def _check_groups(groups: int, *channels: int) -> None:
 
 
 class _Biased(Configured):
-    def _create_bias(self, size: int, attr: AttrLike) -> Parameter | None:
-        return None if attr is False else self.create_parameter([size], attr, is_bias=True)
+    def _create_optional(self, size: int, attr: AttrLike, **options: Any) -> Parameter | None:
+        return None if attr is False else self.create_parameter([size], attr, **options)
 
 
 class Linear(_Biased, function=functional.linear):
@@ -53,7 +53,7 @@ class Linear(_Biased, function=functional.linear):
     ) -> None:
         super().__init__(name)
         self.weight = self.create_parameter([in_features, out_features], weight_attr)
-        self.bias = self._create_bias(out_features, bias_attr)
+        self.bias = self._create_optional(out_features, bias_attr, is_bias=True)
 
     def _sizes(self) -> dict[str, Any]:
         return dict(zip(("in_features", "out_features"), self.weight.shape, strict=True))
@@ -92,7 +92,7 @@ class Conv2D(_Biased, function=functional.conv2d):
         normal = Normal(0, math.sqrt(2 / (in_channels * math.prod(kernel))))
         shape = (out_channels, in_channels // groups, *kernel)
         self.weight = self.create_parameter(shape, weight_attr, default_initializer=normal)
-        self.bias = self._create_bias(out_channels, bias_attr)
+        self.bias = self._create_optional(out_channels, bias_attr, is_bias=True)
 
     def _sizes(self) -> dict[str, Any]:
         shape = self.weight.shape
@@ -147,13 +147,9 @@ class Normalization(_Biased):
         _check_positive(**{"the number of features": size})
         super().__init__(name, **options)
         self._features = size
-        weight = (
-            None
-            if weight_attr is False
-            else self.create_parameter([size], weight_attr, default_initializer=Constant(1))
-        )
+        weight = self._create_optional(size, weight_attr, default_initializer=Constant(1))
         setattr(self, self._weight_name, weight)
-        self.bias = self._create_bias(size, bias_attr)
+        self.bias = self._create_optional(size, bias_attr, is_bias=True)
 
     def _sizes(self) -> dict[str, Any]:
         return {"num_features": self._features}

@@ -82,9 +82,10 @@ class LogSoftmax(_AlongAxis, function=functional.log_softmax):
 
 
 class _Pool(Configured):
-    def __init__(self, name: str | None, others: dict[str, Any], **geometry: Any) -> None:
-        pool_geometry(**geometry)
-        super().__init__(name, **geometry, **others)
+    def __init__(self, name: str | None, *geometry: Any, **others: Any) -> None:
+        pool_geometry(*geometry)
+        names = "kernel_size", "stride", "padding", "ceil_mode", "data_format"
+        super().__init__(name, **dict(zip(names, geometry, strict=True)), **others)
 
 
 class MaxPool2D(_Pool, function=functional.max_pool2d):
@@ -101,15 +102,7 @@ class MaxPool2D(_Pool, function=functional.max_pool2d):
         name: str | None = None,
     ) -> None:
         refuse(return_mask=return_mask)
-        super().__init__(
-            name,
-            {},
-            kernel_size=kernel_size,
-            stride=stride,
-            padding=padding,
-            ceil_mode=ceil_mode,
-            data_format=data_format,
-        )
+        super().__init__(name, kernel_size, stride, padding, ceil_mode, data_format)
 
 
 class AvgPool2D(_Pool, function=functional.avg_pool2d):
@@ -127,15 +120,7 @@ class AvgPool2D(_Pool, function=functional.avg_pool2d):
         name: str | None = None,
     ) -> None:
         others = {"exclusive": exclusive, "divisor_override": divisor_override}
-        super().__init__(
-            name,
-            others,
-            kernel_size=kernel_size,
-            stride=stride,
-            padding=padding,
-            ceil_mode=ceil_mode,
-            data_format=data_format,
-        )
+        super().__init__(name, kernel_size, stride, padding, ceil_mode, data_format, **others)
 
 
 class Dropout(Configured, function=functional.dropout):

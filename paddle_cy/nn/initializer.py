@@ -82,7 +82,7 @@ def _with_variance(variance: float, uniform: bool) -> Initializer:
 
 
 class _Xavier(Initializer):
-    _uniform: bool
+    _uniform = False
 
     def __init__(self, fan_in: float | None = None, fan_out: float | None = None, gain: float = 1.0) -> None:
         self._fan_in, self._fan_out, self._gain = fan_in, fan_out, gain
@@ -102,11 +102,9 @@ class XavierUniform(_Xavier):
 class XavierNormal(_Xavier):
     """Normal values of variance 2 * gain**2 / (fan_in + fan_out)."""
 
-    _uniform = False
-
 
 class _Kaiming(Initializer):
-    _uniform: bool
+    _uniform = False
 
     def __init__(self, fan_in: float | None = None) -> None:
         self._fan_in = fan_in
@@ -123,8 +121,6 @@ class KaimingUniform(_Kaiming):
 
 class KaimingNormal(_Kaiming):
     """Normal values of variance 2 / fan_in, which suits a ReLU."""
-
-    _uniform = False
 
 
 _public.list_classes(globals())

@@ -67,29 +67,22 @@ class Scope:
     def __call__(self, function: _Function) -> _Function:
         if not callable(function):
             raise TypeError(f"only a function can be decorated, got {function!r}")
-        if inspect.isgeneratorfunction(function):
-            wrapper = self._around_generator(function)
-        elif inspect.isasyncgenfunction(function):
-            wrapper = self._around_async_generator(function)
-        elif inspect.iscoroutinefunction(function):
-            wrapper = self._around_coroutine(function)
-        else:
-            wrapper = self._around_call(function)
-        return cast("_Function", functools.wraps(function)(wrapper))
 
-    def _around_call(self, function: Callable[..., Any]) -> Callable[..., Any]:
         def call(*arguments: Any, **keywords: Any) -> Any:
             with self:
                 return function(*arguments, **keywords)
 
-        return call
-
-    def _around_coroutine(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        async def call(*arguments: Any, **keywords: Any) -> Any:
+        async def coroutine(*arguments: Any, **keywords: Any) -> Any:
             with self:
                 return await function(*arguments, **keywords)
 
-        return call
+        if inspect.isgeneratorfunction(function):
+            wrapper = self._around_generator(function)
+        elif inspect.isasyncgenfunction(function):
+            wrapper = self._around_async_generator(function)
+        else:
+            wrapper = coroutine if inspect.iscoroutinefunction(function) else call
+        return cast("_Function", functools.wraps(function)(wrapper))
 
     def _around_generator(self, function: Callable[..., Any]) -> Callable[..., Any]:
         def call(*arguments: Any, **keywords: Any) -> Generator[Any, Any, Any]:

@@ -7,6 +7,7 @@ import operator
 from collections.abc import Container, Sequence
 from typing import Any
 
+from paddle_cy import _public
 from paddle_cy._array import _layout
 from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._registry import Op, register
@@ -178,3 +179,6 @@ def softmax(x: ArrayLike, axis: int = -1, dtype: DTypeLike = None, name: str | N
 def log_softmax(x: ArrayLike, axis: int = -1, dtype: DTypeLike = None, name: str | None = None) -> Tensor:
     """The logarithm of `softmax`, which stays finite where that rounds to 0."""
     return LOG_SOFTMAX(_cast(x, dtype), axis=operator.index(axis))
+
+
+_public.list_registered(globals(), "tanh", but=("erf", "exp", "log", "log1p"))

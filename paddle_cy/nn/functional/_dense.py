@@ -26,6 +26,8 @@ from paddle_cy.ops.operands import as_setting, sorted_axes
 from paddle_cy.ops.random import rand
 from paddle_cy.ops.selection import where
 
+__all__ = ["dropout", "embedding", "linear"]
+
 
 def _linear_shape(x: Tensor, weight: Tensor, bias: Any = 0) -> Shape:
     if weight.ndim != 2 or x.shape[-1:] != weight.shape[:1]:

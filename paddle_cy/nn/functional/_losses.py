@@ -29,6 +29,8 @@ from paddle_cy.ops.operands import as_setting, common_shape
 from paddle_cy.ops.selection import where
 from paddle_cy.ops.views import moveaxis
 
+__all__ = ["binary_cross_entropy_with_logits", "cross_entropy", "mse_loss"]
+
 
 def check_reduction(reduction: str) -> None:
     check_choice("reduction", reduction, "mean", "sum", "none")

@@ -21,6 +21,8 @@ from paddle_cy.ops.views import moveaxis
 from paddle_cy.tracer.autocast import uncast
 from paddle_cy.tracer.steps import stagers
 
+__all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm"]
+
 
 def _moments(x: Tensor, axes: tuple[int, ...]) -> tuple[Tensor, Tensor, Tensor]:
     """The mean, the deviations from it and the variance."""

@@ -19,6 +19,8 @@ from paddle_cy.ops.operands import as_setting
 from paddle_cy.ops.rearrange import pad
 from paddle_cy.ops.selection import take_along_axis
 
+__all__ = ["avg_pool2d", "conv2d", "max_pool2d"]
+
 Pair: TypeAlias = int | Sequence[int]
 Padding: TypeAlias = str | int | Sequence[int] | Sequence[Sequence[int]]
 
