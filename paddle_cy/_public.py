@@ -1,17 +1,21 @@
 """Which names a module offers, and the public paths by which they pickle.
 
-Each function takes a module's `globals()` and sets its `__all__`. Type checkers read only a literal
+`declare` and the lists take a module's `globals()` and set its `__all__`. Type checkers read only a literal
 `__all__`. Where there is none they offer what is defined, and what is imported by `*` or as `name as name`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Container
-from types import FunctionType, ModuleType
-from typing import Any
+from collections.abc import Callable, Container
+from functools import wraps
+from types import FunctionType, MethodType, ModuleType
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
-from paddle_cy._registry import FUNCTIONS
+from paddle_cy._registry import FUNCTIONS, Op, register
 
+_P = ParamSpec("_P")
+_First = TypeVar("_First")
+_Result = TypeVar("_Result")
 _packages = {"paddle_cy"}  # those that have declared their names
 
 
@@ -24,6 +28,27 @@ def list_registered(namespace: dict[str, Any], *more: str, but: Container[str] =
         and (function.__globals__ is namespace or "<locals>" in function.__code__.co_qualname)
     ]
     namespace["__all__"] = sorted(name for name in {*names, *more} if name not in but)
+
+
+def variant(
+    body: Callable[Concatenate[_First, _P], _Result], first: _First, doc: str, name: str = ""
+) -> Callable[_P, _Result]:
+    """Registers `body` with its first argument given: one of several functions that differ only in that.
+
+    It is named `name`, or else after the op that `first` is.
+    """
+    name = name or cast("Op", first).name
+    own = FunctionType(body.__code__, body.__globals__, name, body.__defaults__)
+    own.__qualname__, own.__kwdefaults__, own.__doc__ = name, body.__kwdefaults__, doc
+    leading = body.__code__.co_varnames[0]
+    own.__annotations__ = {key: hint for key, hint in body.__annotations__.items() if key != leading}
+    bound = MethodType(own, first)  # it has the signature, and its errors have the name
+
+    @wraps(bound)
+    def function(*args: _P.args, **kwargs: _P.kwargs) -> Any:
+        return bound(*args, **kwargs)
+
+    return register(function)
 
 
 def list_classes(namespace: dict[str, Any], but: Container[str] = ()) -> None:

@@ -19,7 +19,6 @@ from paddle_cy.ops import (
     rearrange,
     reductions,
     rounding,
-    scans,
     selection,
     sorting,
     views,
@@ -147,17 +146,56 @@ class Tensor(Strided):
     take = selection.take
     nonzero = selection.nonzero
     repeat = rearrange.repeat
-    sum = reductions.sum
-    prod = reductions.prod
-    max = reductions.max
-    min = reductions.min
-    any = reductions.any
-    all = reductions.all
-    argmax = reductions.argmax
-    argmin = reductions.argmin
+    def sum(
+        self,
+        /,
+        axis: Axes | None = None,
+        dtype: DTypeLike = None,
+        out: ArrayLike | None = None,
+        keepdims: bool = False,
+        initial: ArrayLike | None = None,
+        where: ArrayLike = True,
+    ) -> Tensor: ...
+    prod = sum
+    def max(
+        self,
+        /,
+        axis: Axes | None = None,
+        out: ArrayLike | None = None,
+        keepdims: bool = False,
+        initial: ArrayLike | None = None,
+        where: ArrayLike = True,
+    ) -> Tensor: ...
+    min = max
+    def any(
+        self,
+        /,
+        axis: Axes | None = None,
+        out: ArrayLike | None = None,
+        keepdims: bool = False,
+        *,
+        where: ArrayLike = True,
+    ) -> Tensor: ...
+    all = any
+    def argmax(
+        self, /, axis: SupportsIndex | None = None, out: ArrayLike | None = None, *, keepdims: bool = False
+    ) -> Tensor: ...
+    argmin = argmax
     mean = reductions.mean
-    var = reductions.var
-    std = reductions.std
+    def var(
+        self,
+        /,
+        axis: Axes | None = None,
+        dtype: DTypeLike = None,
+        out: ArrayLike | None = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+        *,
+        correction: float = 0.0,
+        where: ArrayLike = True,
+        mean: ArrayLike | None = None,
+    ) -> Tensor: ...
+    std = var
     swapaxes = views.swapaxes
     @property
     def mT(self) -> Tensor: ...
@@ -174,8 +212,10 @@ class Tensor(Strided):
     to_device = placement.to_device
     @property
     def device(self) -> Place: ...
-    cumsum = scans.cumsum
-    cumprod = scans.cumprod
+    def cumsum(
+        self, /, axis: SupportsIndex | None = None, dtype: DTypeLike = None, out: ArrayLike | None = None
+    ) -> Tensor: ...
+    cumprod = cumsum
     def sort(
         self, /, axis: SupportsIndex = -1, kind: str | None = None, *, stable: bool | None = True
     ) -> None: ...

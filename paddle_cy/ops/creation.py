@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -12,6 +13,7 @@ from paddle_cy._array import _dtype, _layout, _movement
 from paddle_cy._array._strided import alias
 from paddle_cy._exchange import _convert
 from paddle_cy._place import Place, PlaceLike, as_place, either_place
+from paddle_cy._public import variant
 from paddle_cy._registry import register
 from paddle_cy._tensor import Tensor, is_fortran
 from paddle_cy._typing import ArrayLike, DType, DTypeLike, ShapeLike
@@ -212,8 +214,8 @@ def _like(x: ArrayLike, dtype: DTypeLike, shape: ShapeLike | None, place: Place 
     }
 
 
-@register
-def empty_like(
+def _made_like(
+    make: Callable[..., Tensor],
     x: ArrayLike,
     /,
     dtype: DTypeLike = None,
@@ -222,36 +224,13 @@ def empty_like(
     place: PlaceLike | None = None,
     device: PlaceLike | None = None,
 ) -> Tensor:
-    """A C-ordered tensor whose values are not set, with the shape, dtype and place of `x`."""
-    return empty(**_like(x, dtype, shape, either_place(place, device)))
+    return make(**_like(x, dtype, shape, either_place(place, device)))
 
 
-@register
-def zeros_like(
-    x: ArrayLike,
-    /,
-    dtype: DTypeLike = None,
-    *,
-    shape: ShapeLike | None = None,
-    place: PlaceLike | None = None,
-    device: PlaceLike | None = None,
-) -> Tensor:
-    """A C-ordered tensor of zeros, with the shape, dtype and place of `x`."""
-    return zeros(**_like(x, dtype, shape, either_place(place, device)))
-
-
-@register
-def ones_like(
-    x: ArrayLike,
-    /,
-    dtype: DTypeLike = None,
-    *,
-    shape: ShapeLike | None = None,
-    place: PlaceLike | None = None,
-    device: PlaceLike | None = None,
-) -> Tensor:
-    """A C-ordered tensor of ones, with the shape, dtype and place of `x`."""
-    return ones(**_like(x, dtype, shape, either_place(place, device)))
+_LIKE = "A C-ordered tensor {}, with the shape, dtype and place of `x`."
+empty_like = variant(_made_like, empty, _LIKE.format("whose values are not set"), "empty_like")
+zeros_like = variant(_made_like, zeros, _LIKE.format("of zeros"), "zeros_like")
+ones_like = variant(_made_like, ones, _LIKE.format("of ones"), "ones_like")
 
 
 @register

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import operator
-from typing import SupportsIndex
+from collections.abc import Callable
+from typing import Any, SupportsIndex
 
 from paddle_cy._array import _layout, _views
 from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._place import PlaceLike
+from paddle_cy._public import variant
 from paddle_cy._registry import any_traced, register
 from paddle_cy._tensor import Tensor, method
 from paddle_cy._typing import ArrayLike, DTypeLike
@@ -76,22 +78,16 @@ def trace(
     return reductions.sum(diagonal(x, offset, axis1, axis2), -1, dtype, out)
 
 
-def _triangle(x: Tensor, k: int, lower: bool) -> Tensor:
+def _triangle(keeps: Callable[..., Any], x: ArrayLike, /, k: SupportsIndex = 0) -> Tensor:
+    x, k = as_tensor(x), operator.index(k)
     if not x.ndim:
         raise ValueError("a 0-d tensor has no triangle")
     rows, columns = x.shape[-2:] if x.ndim > 1 else x.shape * 2
     k = min(max(k, -rows), columns)
     edge, column = arange(k, k + rows, place=x.place)[:, None], arange(columns, place=x.place)
-    return where(column <= edge if lower else column >= edge, x, False)
+    return where(keeps(column, edge), x, False)
 
 
-@register
-def tril(x: ArrayLike, /, k: SupportsIndex = 0) -> Tensor:
-    """A copy with zeros above the diagonal that is `k` above the main one, in the last two axes."""
-    return _triangle(as_tensor(x), operator.index(k), lower=True)
-
-
-@register
-def triu(x: ArrayLike, /, k: SupportsIndex = 0) -> Tensor:
-    """A copy with zeros below the diagonal that is `k` above the main one, in the last two axes."""
-    return _triangle(as_tensor(x), operator.index(k), lower=False)
+_TRIANGLE = "A copy with zeros {} the diagonal that is `k` above the main one, in the last two axes."
+tril = variant(_triangle, operator.le, _TRIANGLE.format("above"), "tril")
+triu = variant(_triangle, operator.ge, _TRIANGLE.format("below"), "triu")

@@ -10,7 +10,8 @@ import numpy as np
 
 from paddle_cy._array import _dtype, _layout
 from paddle_cy._place import Place, PlaceLike, as_place, either_place
-from paddle_cy._registry import Op, Spec, register
+from paddle_cy._public import variant
+from paddle_cy._registry import Op, Spec
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import DType, DTypeLike, ShapeLike
 from paddle_cy.ops.host import host_result
@@ -66,35 +67,20 @@ def _random_op(name: str, draw: Callable[..., Any]) -> Op:
     return Op(name, infer=_infer, cpu=kernel, cuda=kernel, random=True)
 
 
-_RAND, _RANDN = _random_op("rand", _uniform), _random_op("randn", _normal)
-
-
-def _draw(op: Op, shape: ShapeLike, dtype: DTypeLike, place: Place | None) -> Tensor:
-    dtype = FLOAT32 if dtype is None else _dtype.as_dtype(dtype)
+def _draw(
+    op: Op,
+    shape: ShapeLike,
+    dtype: DTypeLike = None,
+    name: str | None = None,
+    *,
+    place: PlaceLike | None = None,
+    device: PlaceLike | None = None,
+) -> Tensor:
+    place, dtype = either_place(place, device), FLOAT32 if dtype is None else _dtype.as_dtype(dtype)
     return op(shape=_layout.as_shape(shape), dtype=dtype, place=as_place(place))
 
 
-@register
-def rand(
-    shape: ShapeLike,
-    dtype: DTypeLike = None,
-    name: str | None = None,
-    *,
-    place: PlaceLike | None = None,
-    device: PlaceLike | None = None,
-) -> Tensor:
-    """Uniform values from 0 up to but not including 1; float32 by default. `name` has no effect."""
-    return _draw(_RAND, shape, dtype, either_place(place, device))
-
-
-@register
-def randn(
-    shape: ShapeLike,
-    dtype: DTypeLike = None,
-    name: str | None = None,
-    *,
-    place: PlaceLike | None = None,
-    device: PlaceLike | None = None,
-) -> Tensor:
-    """Standard normal values; float32 by default. `name` has no effect."""
-    return _draw(_RANDN, shape, dtype, either_place(place, device))
+_RAND, _RANDN = _random_op("rand", _uniform), _random_op("randn", _normal)
+_UNIFORM = "Uniform values from 0 up to but not including 1; float32 by default. `name` has no effect."
+rand = variant(_draw, _RAND, _UNIFORM)
+randn = variant(_draw, _RANDN, "Standard normal values; float32 by default. `name` has no effect.")

@@ -13,6 +13,7 @@ from paddle_cy import _public
 from paddle_cy._array import _dtype, _layout, _movement
 from paddle_cy._cpu._reduction import ReductionKernel
 from paddle_cy._exchange._convert import as_tensor, convert
+from paddle_cy._public import variant
 from paddle_cy._registry import Op, Spec, register
 from paddle_cy._tensor import Tensor, method
 from paddle_cy._typing import ArrayLike, Axes, DType, DTypeLike
@@ -273,12 +274,13 @@ def _masked(x: Tensor, where: ArrayLike, neutral: bool) -> Tensor:
 def _total(
     op: Op,
     x: ArrayLike,
-    axis: Axes | None,
-    dtype: DTypeLike,
-    out: Any,
-    keepdims: bool,
-    initial: Any,
-    where: Any,
+    /,
+    axis: Axes | None = None,
+    dtype: DTypeLike = None,
+    out: ArrayLike | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
 ) -> Tensor:
     x, dtype = accumulated_in(as_tensor(x), dtype, out)
     axes, keepdims = sorted_axes(axis, x.ndim), bool(keepdims)
@@ -298,7 +300,14 @@ def _start(initial: ArrayLike, like: Tensor) -> Tensor:
 
 
 def _extreme(
-    op: Op, x: ArrayLike, axis: Axes | None, out: Any, keepdims: bool, initial: Any, where: Any
+    op: Op,
+    x: ArrayLike,
+    /,
+    axis: Axes | None = None,
+    out: ArrayLike | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
 ) -> Tensor:
     x = as_tensor(x)
     axes, keepdims = sorted_axes(axis, x.ndim), bool(keepdims)
@@ -314,12 +323,29 @@ def _extreme(
     return deliver(combine(op(x, axis=axes, keepdims=keepdims), start), out, "unsafe")
 
 
-def _truth(op: Op, x: ArrayLike, axis: Axes | None, out: Any, keepdims: bool, where: Any) -> Tensor:
+def _truth(
+    op: Op,
+    x: ArrayLike,
+    /,
+    axis: Axes | None = None,
+    out: ArrayLike | None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+) -> Tensor:
     x = _masked(as_tensor(x), where, op is _ALL)
     return deliver(op(x, axis=sorted_axes(axis, x.ndim), keepdims=bool(keepdims)), out, "unsafe")
 
 
-def _locate(op: Op, x: ArrayLike, axis: SupportsIndex | None, out: Any, keepdims: bool) -> Tensor:
+def _locate(
+    op: Op,
+    x: ArrayLike,
+    /,
+    axis: SupportsIndex | None = None,
+    out: ArrayLike | None = None,
+    *,
+    keepdims: bool = False,
+) -> Tensor:
     x = as_tensor(x)
     axes = tuple(range(x.ndim)) if axis is None else (_layout.normalize_axis(axis, x.ndim or 1),)[: x.ndim]
     return deliver(op(x, axis=axes, keepdims=bool(keepdims)), out)
@@ -328,149 +354,31 @@ def _locate(op: Op, x: ArrayLike, axis: SupportsIndex | None, out: Any, keepdims
 def _spread(
     op: Op,
     x: ArrayLike,
-    axis: Axes | None,
-    dtype: DTypeLike,
-    out: Any,
-    keepdims: bool,
-    ddofs: Any,
-    where: Any,
-    centre: Any,
+    /,
+    axis: Axes | None = None,
+    dtype: DTypeLike = None,
+    out: ArrayLike | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    correction: float = 0.0,
+    where: ArrayLike = True,
+    mean: ArrayLike | None = None,
 ) -> Tensor:
-    if builtins.all(ddofs):
+    if ddof and correction:
         raise ValueError("give `ddof` or `correction`, not both")
-    x, correction = as_tensor(x), as_setting("ddof", ddofs[0] or ddofs[1] or 0)
+    x, correction = as_tensor(x), as_setting("ddof", ddof or correction or 0)
     axes, keepdims = sorted_axes(axis, x.ndim), bool(keepdims)
     if dtype is not None:
         x = astype(x, _dtype.promote(x.dtype, dtype) if is_inexact(x.dtype) else dtype, copy=False)
-    if where is True and centre is None:
+    if where is True and mean is None:
         result = op(x, axis=axes, keepdims=keepdims, correction=correction)
     else:
-        total = sum(_squared_deviations(x, axes, where, centre), axes, keepdims=keepdims, where=where)
+        total = sum(_squared_deviations(x, axes, where, mean), axes, keepdims=keepdims, where=where)
         count = sum(_mask(x, where), axes, total.dtype, keepdims=keepdims)
         variance = total / elementwise.maximum(count - correction, 0)
         result = astype(elementwise.sqrt(variance) if op is _STD else variance, _spread_dtype(x.dtype))
     return deliver(result if dtype is None else astype(result, dtype, copy=False), out, "unsafe")
-
-
-@register
-def sum(
-    x: ArrayLike,
-    /,
-    axis: Axes | None = None,
-    dtype: DTypeLike = None,
-    out: ArrayLike | None = None,
-    keepdims: bool = False,
-    initial: ArrayLike | None = None,
-    where: ArrayLike = True,
-) -> Tensor:
-    """The sum over the given axes, or all of them. The 16-bit floats accumulate in float32.
-
-    >>> pc.ones(10_000, "bfloat16").sum().item()
-    9984.0
-    """
-    return _total(_SUM, x, axis, dtype, out, keepdims, initial, where)
-
-
-@register
-@method
-def prod(
-    x: ArrayLike,
-    /,
-    axis: Axes | None = None,
-    dtype: DTypeLike = None,
-    out: ArrayLike | None = None,
-    keepdims: bool = False,
-    initial: ArrayLike | None = None,
-    where: ArrayLike = True,
-) -> Tensor:
-    """The product over the given axes, or all of them."""
-    return _total(_PROD, x, axis, dtype, out, keepdims, initial, where)
-
-
-@register
-def max(
-    x: ArrayLike,
-    /,
-    axis: Axes | None = None,
-    out: ArrayLike | None = None,
-    keepdims: bool = False,
-    initial: ArrayLike | None = None,
-    where: ArrayLike = True,
-) -> Tensor:
-    """The largest element, or NaN if there is one."""
-    return _extreme(_MAX, x, axis, out, keepdims, initial, where)
-
-
-@register
-def min(
-    x: ArrayLike,
-    /,
-    axis: Axes | None = None,
-    out: ArrayLike | None = None,
-    keepdims: bool = False,
-    initial: ArrayLike | None = None,
-    where: ArrayLike = True,
-) -> Tensor:
-    """The smallest element, or NaN if there is one."""
-    return _extreme(_MIN, x, axis, out, keepdims, initial, where)
-
-
-@register
-@method
-def any(
-    x: ArrayLike,
-    /,
-    axis: Axes | None = None,
-    out: ArrayLike | None = None,
-    keepdims: bool = False,
-    *,
-    where: ArrayLike = True,
-) -> Tensor:
-    """Whether some element is nonzero."""
-    return _truth(_ANY, x, axis, out, keepdims, where)
-
-
-@register
-@method
-def all(
-    x: ArrayLike,
-    /,
-    axis: Axes | None = None,
-    out: ArrayLike | None = None,
-    keepdims: bool = False,
-    *,
-    where: ArrayLike = True,
-) -> Tensor:
-    """Whether every element is nonzero."""
-    return _truth(_ALL, x, axis, out, keepdims, where)
-
-
-@register
-@method
-def argmax(
-    x: ArrayLike,
-    /,
-    axis: SupportsIndex | None = None,
-    out: ArrayLike | None = None,
-    *,
-    keepdims: bool = False,
-) -> Tensor:
-    """The position of the first largest element along an axis, or in the flattened tensor."""
-    return _locate(_ARGMAX, x, axis, out, keepdims)
-
-
-@register
-@method
-def argmin(
-    x: ArrayLike,
-    /,
-    axis: SupportsIndex | None = None,
-    out: ArrayLike | None = None,
-    *,
-    keepdims: bool = False,
-) -> Tensor:
-    """The position of the first smallest element along an axis, or in the flattened tensor."""
-    return _locate(_ARGMIN, x, axis, out, keepdims)
 
 
 @register
@@ -495,42 +403,23 @@ def mean(
     return deliver(astype(total / count, dtype, copy=False), out, "unsafe")
 
 
-@register
-@method
-def var(
-    x: ArrayLike,
-    /,
-    axis: Axes | None = None,
-    dtype: DTypeLike = None,
-    out: ArrayLike | None = None,
-    ddof: float = 0,
-    keepdims: bool = False,
-    *,
-    correction: float = 0.0,
-    where: ArrayLike = True,
-    mean: ArrayLike | None = None,
-) -> Tensor:
-    """The variance of n elements, with the divisor n - `correction`. `ddof` is NumPy's name for that."""
-    return _spread(_VAR, x, axis, dtype, out, keepdims, (ddof, correction), where, mean)
+_SUMS = """The sum over the given axes, or all of them. The 16-bit floats accumulate in float32.
 
-
-@register
-@method
-def std(
-    x: ArrayLike,
-    /,
-    axis: Axes | None = None,
-    dtype: DTypeLike = None,
-    out: ArrayLike | None = None,
-    ddof: float = 0,
-    keepdims: bool = False,
-    *,
-    correction: float = 0.0,
-    where: ArrayLike = True,
-    mean: ArrayLike | None = None,
-) -> Tensor:
-    """The standard deviation: the square root of `var`."""
-    return _spread(_STD, x, axis, dtype, out, keepdims, (ddof, correction), where, mean)
+    >>> pc.ones(10_000, "bfloat16").sum().item()
+    9984.0
+    """
+sum = variant(_total, _SUM, _SUMS)
+prod = method(variant(_total, _PROD, "The product over the given axes, or all of them."))
+max = variant(_extreme, _MAX, "The largest element, or NaN if there is one.")
+min = variant(_extreme, _MIN, "The smallest element, or NaN if there is one.")
+any = method(variant(_truth, _ANY, "Whether some element is nonzero."))
+all = method(variant(_truth, _ALL, "Whether every element is nonzero."))
+_POSITION = "The position of the first {} element along an axis, or in the flattened tensor."
+argmax = method(variant(_locate, _ARGMAX, _POSITION.format("largest")))
+argmin = method(variant(_locate, _ARGMIN, _POSITION.format("smallest")))
+_VARIANCE = "The variance of n elements, with the divisor n - `correction`. `ddof` is NumPy's name for that."
+var = method(variant(_spread, _VAR, _VARIANCE))
+std = method(variant(_spread, _STD, "The standard deviation: the square root of `var`."))
 
 
 @register

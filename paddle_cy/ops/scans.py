@@ -9,6 +9,7 @@ import numpy as np
 
 from paddle_cy._array import _layout
 from paddle_cy._exchange._convert import as_tensor
+from paddle_cy._public import variant
 from paddle_cy._registry import Op, Spec, register
 from paddle_cy._tensor import Tensor, method
 from paddle_cy._typing import ArrayLike, DType, DTypeLike
@@ -55,7 +56,14 @@ def _slab(x: Tensor, axis: int) -> tuple[int, ...]:
 
 
 def _scan(
-    op: Op, x: ArrayLike, axis: SupportsIndex | None, dtype: DTypeLike, out: Any, include_initial: bool
+    op: Op,
+    x: ArrayLike,
+    /,
+    *,
+    axis: SupportsIndex | None = None,
+    dtype: DTypeLike = None,
+    out: ArrayLike | None = None,
+    include_initial: bool = False,
 ) -> Tensor:
     x, dtype = accumulated_in(as_tensor(x), dtype, out)
     if axis is None and x.ndim > 1:
@@ -68,54 +76,28 @@ def _scan(
     return deliver(result, out, "unsafe")
 
 
-@register
-def cumulative_sum(
+def _scan_flattened(
+    op: Op,
     x: ArrayLike,
     /,
-    *,
     axis: SupportsIndex | None = None,
     dtype: DTypeLike = None,
     out: ArrayLike | None = None,
-    include_initial: bool = False,
 ) -> Tensor:
-    """Running sums along an axis, which only a 1-D tensor may leave out.
+    return _scan(op, as_tensor(x).reshape(-1) if axis is None else x, axis=axis, dtype=dtype, out=out)
+
+
+_SUMS = """Running sums along an axis, which only a 1-D tensor may leave out.
 
     >>> pc.cumulative_sum(pc.arange(1, 4), include_initial=True)
     Tensor([0, 1, 3, 6], dtype=int64)
     """
-    return _scan(_CUMULATIVE_SUM, x, axis, dtype, out, include_initial)
-
-
-@register
-def cumulative_prod(
-    x: ArrayLike,
-    /,
-    *,
-    axis: SupportsIndex | None = None,
-    dtype: DTypeLike = None,
-    out: ArrayLike | None = None,
-    include_initial: bool = False,
-) -> Tensor:
-    """Running products along an axis, which only a 1-D tensor may leave out."""
-    return _scan(_CUMULATIVE_PROD, x, axis, dtype, out, include_initial)
-
-
-@register
-@method
-def cumsum(
-    x: ArrayLike, /, axis: SupportsIndex | None = None, dtype: DTypeLike = None, out: ArrayLike | None = None
-) -> Tensor:
-    """Running sums along an axis, or of the flattened tensor."""
-    return _scan(_CUMULATIVE_SUM, as_tensor(x).reshape(-1) if axis is None else x, axis, dtype, out, False)
-
-
-@register
-@method
-def cumprod(
-    x: ArrayLike, /, axis: SupportsIndex | None = None, dtype: DTypeLike = None, out: ArrayLike | None = None
-) -> Tensor:
-    """Running products along an axis, or of the flattened tensor."""
-    return _scan(_CUMULATIVE_PROD, as_tensor(x).reshape(-1) if axis is None else x, axis, dtype, out, False)
+_PRODUCTS = "Running products along an axis, which only a 1-D tensor may leave out."
+cumulative_sum = variant(_scan, _CUMULATIVE_SUM, _SUMS)
+cumulative_prod = variant(_scan, _CUMULATIVE_PROD, _PRODUCTS)
+_FLATTENED = "Running {} along an axis, or of the flattened tensor."
+cumsum = method(variant(_scan_flattened, _CUMULATIVE_SUM, _FLATTENED.format("sums"), "cumsum"))
+cumprod = method(variant(_scan_flattened, _CUMULATIVE_PROD, _FLATTENED.format("products"), "cumprod"))
 
 
 def _edge(value: ArrayLike, x: Tensor, axis: int) -> Tensor:
