@@ -48,17 +48,17 @@ def assert_matches(actual, expected, dtype):
         assert actual == expected
 
 
-def as_operand(array, traced):
-    """A traced one needs a gradient if its dtype allows, and is no leaf, so that it can be written to."""
-    if traced and array.dtype.kind not in "biu":
+def as_operand(array, gradients):
+    """One that needs a gradient is no leaf, so that it can be written to."""
+    if gradients and array.dtype.kind not in "biuc":
         return pc.to_tensor(array, stop_gradient=False).copy()
     return pc.array(array)
 
 
-def compare(function, sample, dtype, name, traced):
+def compare(function, sample, dtype, name, traced, gradients):
     """Compares results, sharing and writes, or else returns why it cannot."""
     arrays = operands(np.float32 if dtype.itemsize == 2 else dtype)
-    tensors = {key: as_operand(value, traced) for key, value in operands(dtype).items()}
+    tensors = {key: as_operand(value, gradients) for key, value in operands(dtype).items()}
     before = {key: (array.tobytes(), tensors[key].tobytes()) for key, array in arrays.items()}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -69,8 +69,8 @@ def compare(function, sample, dtype, name, traced):
         try:
             actual = call(function, sample, tensors)
         except NotImplementedError as error:
-            if traced and "has no gradient" in str(error):
-                return "no gradient"
+            if gradients and "has no gradient" in str(error):
+                return compare(function, sample, dtype, name, traced, False)
             raise
         if dtype.itemsize == 2 and (name in BY_FORMAT or (name, sample) == ("nan_to_num", "gaps")):
             return "depends on the format"
@@ -84,7 +84,7 @@ def compare(function, sample, dtype, name, traced):
             shares = np.shares_memory(model, array)
             if name != "einsum" or not (dtype.itemsize == 2 or traced):
                 assert (getattr(result, "_storage", None) is tensors[key]._storage) == shares
-    return "compared"
+    return "compared with gradients" if gradients else "compared"
 
 
 class CountingTracer(pc.imperative.Tracer):
@@ -112,15 +112,22 @@ def traced(request):
 def outcomes(calls, dtype, traced):
     """How many calls ended in each way. Fails with a list of those that went wrong."""
     counts, found = collections.Counter(), []
+    gradients = traced and dtype.kind not in "biuc"
     for name, function, sample in calls:
         try:
-            counts[compare(function, sample, dtype, name, traced)] += 1
+            counts[compare(function, sample, dtype, name, traced, gradients)] += 1
         except Exception as error:
             found.append(f"{name}({sample}): {type(error).__name__}: {' '.join(str(error).split())[:200]}")
-    print("COUNTS", dtype, traced, counts)
     if found:
         pytest.fail("\n".join(found), pytrace=False)
     return counts
+
+
+def assert_compared(counts, dtype, traced, least, least_with_gradients):
+    """The bounds lie a little under NumPy 2.4's counts, since older versions have fewer functions."""
+    assert counts["compared"] + counts["compared with gradients"] >= least
+    if traced and dtype.kind not in "biuc":
+        assert counts["compared with gradients"] >= least_with_gradients
 
 
 def test_every_overridable_function_has_a_sample():
@@ -143,6 +150,7 @@ def test_functions(dtype, traced):
     if not hasattr(np.polynomial.polynomial.polyval2d, "_implementation"):  # not overridable in older NumPy
         calls = [call for call in calls if not call[0].startswith("polynomial.polynomial.")]
     counts = outcomes(calls, dtype, traced)
+    assert_compared(counts, dtype, traced, 550, 400)
     assert dtype != np.float32 or not counts["NumPy refuses"]
 
 
@@ -177,3 +185,4 @@ def ufunc_calls():
 @each_dtype
 def test_ufuncs(dtype, traced):
     counts = outcomes(ufunc_calls(), dtype, traced)
+    assert_compared(counts, dtype, traced, 500 if dtype.kind == "c" else 820, 440)

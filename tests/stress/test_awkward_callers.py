@@ -1,7 +1,5 @@
 """Arguments that misbehave or ask the impossible get a clear exception, and the library works afterwards."""
 
-import contextlib
-
 import numpy as np
 import pytest
 
@@ -56,6 +54,19 @@ def run():
     return run
 
 
+def outcome_of(statement, **names):
+    """What a statement gives and leaves in `x`, or None if it is refused and leaves `x` as it was."""
+    names |= {"pc": pc, "x": (x := pc.array(VALUES))}
+    try:
+        exec(statement if " = " in statement else f"result = {statement}", names)
+    except (TypeError, ValueError, IndexError):
+        assert_same(x, VALUES)
+        return None
+    result = names.get("result")
+    parts = [] if result is None else result if isinstance(result, list) else [result]
+    return [(each.shape, each.dtype, each.tobytes()) for each in map(np.asarray, [x, *parts])]
+
+
 @pytest.mark.parametrize("statement", TAKE_AN_INTEGER + TAKE_AN_ARRAY)
 def test_the_callers_own_exception_comes_back(run, statement):
     def fail(*args, **kwargs):
@@ -67,19 +78,24 @@ def test_the_callers_own_exception_comes_back(run, statement):
 
 @pytest.mark.parametrize("protocol", ["__index__", "__array__", "__float__"])
 @pytest.mark.parametrize("statement", TAKE_A_LIST)
-def test_an_item_may_empty_or_grow_the_list_that_is_being_read(run, statement, protocol):
-    """Any result or ordinary exception will do. What this looks for is a read of freed memory."""
+def test_an_item_may_empty_or_grow_the_list_that_is_being_read(statement, protocol):
+    """It is refused, or read as it was or as it became. A read of freed memory would be none of these."""
     value = {"__index__": 1, "__array__": np.array(1), "__float__": 1.0}[protocol]
     items = []
-    for replacement in [], [0] * 1000:
 
-        def meddle(*args, replacement=replacement, **kwargs):
+    def three_that_leave(replacement):
+        def meddle(*args, **kwargs):
             items[:] = replacement
             return value
 
-        items[:] = [type("Meddler", (), {protocol: meddle})() for _ in range(3)]
-        with contextlib.suppress(TypeError, ValueError, IndexError):
-            run(statement, items=items)
+        return [type("Meddler", (), {protocol: meddle})() for _ in range(3)]
+
+    harmless = three_that_leave([])
+    for replacement in [], [0] * 1000:
+        states = harmless, harmless[:1] + replacement[1:], replacement
+        allowed = [outcome_of(statement, items=list(state)) for state in states]
+        items[:] = three_that_leave(replacement)
+        assert outcome_of(statement, items=items) in [None, *allowed]
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float64"])
@@ -169,11 +185,12 @@ def test_an_instance_whose_construction_failed_is_an_empty_tensor():
 
 
 @pytest.mark.parametrize("statement", [each for each in TAKE_AN_ARRAY if "[x > 0]" not in each])
-def test_a_subclass_that_lies_about_its_layout_cannot_steer_a_kernel(run, statement):
-    """As above, the sanitizers judge this one."""
+def test_a_subclass_that_lies_about_its_layout_cannot_steer_a_kernel(statement):
+    """A function written in Python may believe the lie, and refuse."""
     lies = {"shape": (10**6, 3), "size": 3 * 10**6, "ndim": 2, "strides": (2**40, 8), "dtype": pc.complex128}
-    with contextlib.suppress(TypeError, ValueError, IndexError):
-        run(statement, a=type("Liar", (pc.Tensor,), lies)([0, 1, 0], "int8"))
+    honest, liar = (cls([0, 1, 0], "int8") for cls in (pc.Tensor, type("Liar", (pc.Tensor,), lies)))
+    refusal = [None] if statement in ("pc.sum(a)", "pc.matmul(x, a)", "pc.take(x, a)") else []
+    assert outcome_of(statement, a=liar) in [outcome_of(statement, a=honest), *refusal]
 
 
 @pytest.mark.skipif(SANITIZED, reason="AddressSanitizer reserves terabytes of address space")
