@@ -61,19 +61,13 @@ def check_opaque(what: str, tensors: Sequence[Tensor], floating: bool | None) ->
 
 def apply_for_write(op: Op, inputs: tuple[Any, ...], target: Tensor) -> Tensor:
     """The result of an in-place op, before it is assigned to `target`. Autocast leaves such ops alone."""
-    token = autocast_policy.set(None)
-    try:
-        if grad_enabled.get():
-            # The assignment would spoil an operand that the rule saves.
-            inputs = tuple(
-                each.copy()
-                if isinstance(each, Tensor) and _is_saved_from(op, inputs, position, target)
-                else each
-                for position, each in enumerate(inputs)
-            )
-        return op.apply(inputs, {})
-    finally:
-        autocast_policy.reset(token)
+    if grad_enabled.get():
+        # The assignment would spoil an operand that the rule saves.
+        inputs = tuple(
+            x.copy() if isinstance(x, Tensor) and _is_saved_from(op, inputs, position, target) else x
+            for position, x in enumerate(inputs)
+        )
+    return call_with(autocast_policy, None, op.apply, inputs, {})
 
 
 def _is_saved_from(op: Op, inputs: tuple[Any, ...], position: int, target: Tensor) -> bool:
