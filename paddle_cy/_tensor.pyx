@@ -17,7 +17,7 @@ from paddle_cy._array._strided cimport Strided, bind, has_grad_state, set_result
 from paddle_cy._cpu._kernel cimport try_operator, try_unary
 from paddle_cy._cpu._reduction cimport try_reduction
 from paddle_cy._exchange cimport _dlpack, _export
-from paddle_cy._exchange._convert cimport holds_tensors
+from paddle_cy._exchange._convert cimport from_numpy_operand, holds_tensors
 from paddle_cy._index cimport _indexing
 from paddle_cy._registry cimport functions, is_traced
 
@@ -75,6 +75,8 @@ cdef bint needs_numpy(object value) except -1:
 
 cdef object operate(str name, object left, object right):
     result = try_operator(name, left, right, None)
+    if result is None and (other := from_numpy_operand(right)) is not None:
+        result = try_operator(name, left, other, None)
     if result is not None:
         return result
     if not (is_operand(left) and is_operand(right)):

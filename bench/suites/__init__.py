@@ -9,6 +9,7 @@ NAMES = [
     "copy",
     "indexing",
     "small_math",
+    "numpy_calls",
     "large_math",
     "half_math",
     "training",

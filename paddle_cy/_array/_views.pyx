@@ -11,6 +11,8 @@ from paddle_cy._array._layout cimport (
 from paddle_cy._array._movement cimport allocate, assign
 from paddle_cy._array._strided cimport hold, make, make_view
 
+from paddle_cy._array._layout import as_shape
+
 
 cdef inline Layout *start_from(Scratch *scratch, Strided x) noexcept:
     return start_layout(scratch, x.layout.data, x.layout.dtype)
@@ -190,3 +192,25 @@ def axes_in_memory(*operands):
         broadcast_strides(&steps[k].layout, &(<Strided?>operands[k]).layout)
     order_axes(order, ndim, layouts, count)
     return [order[k] for k in reversed(range(ndim))]
+
+
+def sliding_windows(Strided x not None, window_shape, axes):
+    """Every window of these lengths along these axes, or along all for None. The lengths come last."""
+    x = hold(x)
+    cdef Scratch scratch, windows
+    cdef int position, axis, ndim = x.layout.ndim
+    axes = range(ndim) if axes is None else as_shape(axes)
+    cdef list along = [normalize_axis(each, ndim) for each in axes]
+    cdef int count = start_shaped(&windows, x, window_shape).ndim
+    if len(along) != count:
+        raise ValueError(f"a window of shape {window_shape} does not match the axes {along}")
+    check_rank(ndim + count)
+    cdef Layout *layout = copy_layout(&scratch, &x.layout)
+    for position in range(count):
+        axis = along[position]
+        if not 0 <= windows.shape[position] <= layout.shape[axis]:
+            raise ValueError(f"a window of shape {window_shape} does not fit in shape {x.shape}")
+        layout.shape[axis] -= windows.shape[position] - 1
+        append_axis(layout, windows.shape[position], layout.strides[axis])
+    pack_strides(copy_layout(&windows, layout))  # checks the size
+    return make_view(x, layout)

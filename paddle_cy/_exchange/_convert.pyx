@@ -71,6 +71,16 @@ cpdef Strided adopt(object array):
     return tensor
 
 
+cdef Strided from_numpy_operand(object value):
+    """A plain array or a NumPy scalar of one of our dtypes as a tensor, and None for anything else."""
+    if cnp.PyArray_CheckExact(value):
+        if cnp.PyArray_ISNOTSWAPPED(value) and find_code((<cnp.ndarray>value).descr) >= 0:
+            return from_numpy(value)
+    elif isinstance(value, cnp.generic) and find_code(value.dtype) >= 0:
+        return adopt(cnp.PyArray_FROM_O(value))
+    return None
+
+
 def adopt_view(array, Strided parent not None):
     """A view that NumPy has cut from an export of `parent`, as a view of `parent` itself."""
     cdef Strided cut = from_numpy(array), view = make_view(parent, &cut.layout)

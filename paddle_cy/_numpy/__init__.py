@@ -1,26 +1,13 @@
-"""NumPy's two dispatch protocols. Their tables load when NumPy first calls, and then replace these."""
+"""NumPy's protocols on Tensor, and shortcuts for its commonest calls."""
 
-from typing import Any
-
+from paddle_cy._numpy import _protocols, _shortcuts
 from paddle_cy._numpy import methods as methods
-from paddle_cy._tensor import Tensor, attach, method
+from paddle_cy._tensor import Tensor, attach
 
-
-@method
-def __array_ufunc__(self: Tensor, ufunc: Any, method: str, /, *inputs: Any, **keywords: Any) -> Any:
-    from paddle_cy._numpy.ufuncs import array_ufunc
-
-    attach("__array_ufunc__", array_ufunc)
-    return array_ufunc(self, ufunc, method, *inputs, **keywords)
-
-
-@method
-def __array_function__(self: Tensor, function: Any, types: Any, arguments: Any, keywords: Any, /) -> Any:
-    from paddle_cy._numpy.functions import array_function
-
-    attach("__array_function__", array_function)
-    return array_function(self, function, types, arguments, keywords)
-
-
+attach("__array_ufunc__", _protocols.__array_ufunc__)
+attach("__array_function__", _protocols.__array_function__)
 # Dask reads this to choose among chunk types: above a plain array, and below a matrix or a masked array.
 attach("__array_priority__", 1.0)
+
+for _name, _shortcut in _shortcuts.FOR_METHODS.items():
+    attach(_name, _protocols.QuickMethod(getattr(Tensor, _name), _shortcut))

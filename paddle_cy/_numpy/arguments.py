@@ -16,6 +16,7 @@ from paddle_cy.ops.operands import BOOL, NUMBERS, READY
 
 SEQUENCES = (list, tuple, deque)
 PLAIN_ARRAYS = (np.ndarray, np.memmap)  # other subclasses give NumPy's functions other meanings
+NO_VALUE = vars(np)["_NoValue"]  # the default of NumPy's parameters that have none
 MAX_DEPTH = 64  # NumPy refuses deeper lists, and this ends the walk of one that contains itself
 
 
@@ -66,6 +67,10 @@ def needs_ops(*values: Any) -> bool:
     return any_traced(tensors) or not all(each._storage.on_host for each in tensors)
 
 
+def _is_operand(value: Any) -> bool:
+    return are_operands((value,))
+
+
 def _is_optional_operand(value: Any) -> bool:
     return value is None or are_operands((value,))
 
@@ -74,15 +79,16 @@ _OPTION_CHECKS: dict[str, Callable[[Any], bool]] = {
     "dtype": lambda value: value is None or is_our_dtype(value),
     "out": lambda value: value is None or is_array(value),
     "where": lambda value: are_operands((value,)) and as_tensor(value).dtype == BOOL,
+    **dict.fromkeys(("initial", "prepend", "append", "constant_values", "fill_value", "start"), _is_operand),
+    **dict.fromkeys(("b", "v", "indices", "indices_or_sections", "repeats", "reps", "shift"), _is_operand),
     **dict.fromkeys(
-        ("initial", "prepend", "append", "constant_values"), lambda value: are_operands((value,))
+        ("a_min", "a_max", "min", "max", "mean", "sorter", "weights", "stop"), _is_optional_operand
     ),
-    **dict.fromkeys(("a_min", "a_max", "min", "max", "mean", "sorter", "weights"), _is_optional_operand),
 }
 
 
 def are_options(options: dict[str, Any]) -> bool:
-    """Whether our functions can take these values for NumPy's optional parameters."""
+    """Whether our functions can take these values for the parameters that go by name."""
     for name, value in options.items():
         check = _OPTION_CHECKS.get(name)
         if check is not None and not check(value):

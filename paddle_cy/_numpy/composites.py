@@ -1,18 +1,20 @@
 """NumPy functions that the namespace lacks or spells otherwise, written in our ops.
 
-Each has NumPy's parameters, and returns NotImplemented, before any work, for a form that it leaves to NumPy.
+Each takes its operands before a slash, and the rest under NumPy's names. It returns NotImplemented, before
+any work, for a form that it leaves to NumPy.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import wraps
 from typing import Any
 
 from paddle_cy import linalg
 from paddle_cy._array import _dtype, _layout, _movement
 from paddle_cy._exchange._convert import as_tensor, as_tensors
-from paddle_cy._numpy.arguments import are_operands, is_array, is_our_dtype, needs_ops
+from paddle_cy._numpy.arguments import NO_VALUE, are_operands, is_array, is_our_dtype, needs_ops
 from paddle_cy._registry import FUNCTIONS, Spec
 from paddle_cy._tensor import Tensor, is_fortran
 from paddle_cy._typing import DType
@@ -51,32 +53,32 @@ def at_least(rank: int) -> _Function:
     return function
 
 
-def hstack(arrays: Sequence[Any], **options: Any) -> Tensor:
+def hstack(arrays: Sequence[Any], /, **options: Any) -> Tensor:
     pieces = [_with_rank(x, 1) for x in as_tensors(arrays)]
     return concat(pieces, 0 if pieces[0].ndim == 1 else 1, **options)
 
 
-def vstack(arrays: Sequence[Any], **options: Any) -> Tensor:
+def vstack(arrays: Sequence[Any], /, **options: Any) -> Tensor:
     return concat([_with_rank(x, 2) for x in as_tensors(arrays)], 0, **options)
 
 
-def dstack(arrays: Sequence[Any]) -> Tensor:
+def dstack(arrays: Sequence[Any], /) -> Tensor:
     return concat([_with_rank(x, 3) for x in as_tensors(arrays)], 2)
 
 
-def column_stack(arrays: Sequence[Any]) -> Tensor:
+def column_stack(arrays: Sequence[Any], /) -> Tensor:
     return concat([x if x.ndim > 1 else x.reshape(-1, 1) for x in as_tensors(arrays)], 1)
 
 
-def append(x: Any, values: Any, axis: Any = None) -> Tensor:
+def append(x: Any, values: Any, /, axis: Any = None) -> Tensor:
     return concat([x, values], axis)
 
 
 def flip_along(axis: int) -> _Function:
-    return lambda x: as_tensor(x).flip(axis)
+    return lambda x, /: as_tensor(x).flip(axis)
 
 
-def rot90(x: Tensor, k: int = 1, axes: Sequence[int] = (0, 1)) -> Tensor:
+def rot90(x: Tensor, /, k: int = 1, axes: Sequence[int] = (0, 1)) -> Tensor:
     first, second = _layout.normalize_axes(tuple(axes), x.ndim)
     if k % 2 == 0:
         return x.flip((first, second) if k % 4 else ())
@@ -85,10 +87,10 @@ def rot90(x: Tensor, k: int = 1, axes: Sequence[int] = (0, 1)) -> Tensor:
 
 def in_numpys_words(function: Any) -> _Function:
     """NumPy's own code for a function that it writes with slices, transposes and other public functions."""
-    return lambda x, *arguments, **options: function.__wrapped__(as_tensor(x), *arguments, **options)
+    return lambda x, /, **options: function.__wrapped__(as_tensor(x), **options)
 
 
-def diag(x: Tensor, k: int = 0) -> Any:
+def diag(x: Tensor, /, k: int = 0) -> Any:
     if x.ndim != 1:
         return matrices.diagonal(x, k) if x.ndim == 2 else NotImplemented
     positions = arange(x.shape[0] + abs(k), place=x.place)
@@ -96,22 +98,32 @@ def diag(x: Tensor, k: int = 0) -> Any:
     return select(positions[:, None] + k == positions, columns, False)
 
 
-def pad(x: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> Any:
-    return rearrange.pad(x, pad_width, **options) if mode == "constant" else NotImplemented
+def pad(x: Any, /, pad_width: Any, mode: Any = "constant", constant_values: Any = 0) -> Any:
+    return (
+        rearrange.pad(x, pad_width, constant_values=constant_values) if mode == "constant" else NotImplemented
+    )
 
 
 # Creation and stores
 
 
-def made_like(name: str) -> _Function:
-    def function(x: Any, *values: Any, order: str | None = "K", **options: Any) -> Any:
-        result = FUNCTIONS[name](x, *values, **options)
-        return result.copy("F") if is_fortran(as_tensor(x), order) else result
-
-    return function
+def _ordered_like(result: Tensor, x: Any, order: str | None) -> Tensor:
+    return result.copy("F") if is_fortran(as_tensor(x), order) else result
 
 
-def copyto(target: Any, source: Any, casting: str = "same_kind", where: Any = True) -> Any:
+def made_like(make: _Function) -> _Function:
+    return lambda x, /, dtype=None, order="K", shape=None, device=None: _ordered_like(
+        make(x, dtype, shape=shape, device=device), x, order
+    )
+
+
+def full_like(
+    x: Any, value: Any, /, dtype: Any = None, order: str | None = "K", shape: Any = None, device: Any = None
+) -> Tensor:
+    return _ordered_like(FUNCTIONS["full_like"](x, value, dtype, shape=shape, device=device), x, order)
+
+
+def copyto(target: Any, source: Any, /, casting: str = "same_kind", where: Any = True) -> Any:
     if not is_array(target):
         return NotImplemented
     source = source if type(source) in NUMBERS else as_tensor(source)
@@ -137,7 +149,7 @@ def result_type(*given: Any) -> Any:
     return inspection.result_type(*given) if known else NotImplemented
 
 
-def can_cast(x: Any, to: Any, casting: str = "safe") -> Any:
+def can_cast(x: Any, /, to: Any, casting: str = "safe") -> Any:
     return inspection.can_cast(x, to, casting) if is_array(x) and is_our_dtype(to) else NotImplemented
 
 
@@ -150,14 +162,24 @@ def common_type(*arrays: Any) -> Any:
 # Arithmetic
 
 
-def clip(x: Any, out: Any = None, **bounds: Any) -> Any:
+def clip(
+    x: Any,
+    /,
+    a_min: Any = NO_VALUE,
+    a_max: Any = NO_VALUE,
+    out: Any = None,
+    min: Any = NO_VALUE,
+    max: Any = NO_VALUE,
+) -> Any:
+    named = {"a_min": a_min, "a_max": a_max, "min": min, "max": max}
+    bounds = {name: value for name, value in named.items() if value is not NO_VALUE}
     if bounds.keys() == {"a_min", "a_max"}:
-        return rounding.clip(x, bounds["a_min"], bounds["a_max"], out)
+        return rounding.clip(x, a_min, a_max, out)
     return rounding.clip(x, out=out, **bounds) if bounds.keys() <= {"min", "max"} else NotImplemented
 
 
 @uncast
-def nan_to_num(x: Tensor, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+def nan_to_num(x: Tensor, /, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     # On a widened copy NumPy would put float32's limits, which round to infinity.
     if _dtype.kind_of(x.dtype) != "f" or not are_operands((nan,)):
         return NotImplemented
@@ -172,20 +194,20 @@ def nan_to_num(x: Tensor, copy: Any = True, nan: Any = 0.0, posinf: Any = None, 
     return deliver(result, None if copy else x)
 
 
-def inner(x1: Any, x2: Any) -> Tensor:
+def inner(x1: Any, x2: Any, /) -> Tensor:
     x1, x2 = as_tensors((x1, x2))
     return products.tensordot(x1, x2, (-1, -1)) if x1.ndim and x2.ndim else elementwise.multiply(x1, x2)
 
 
-def vdot(x1: Any, x2: Any) -> Tensor:
+def vdot(x1: Any, x2: Any, /) -> Tensor:
     return products.vecdot(*(x.reshape(-1) for x in as_tensors((x1, x2))))
 
 
-def tensordot(x1: Any, x2: Any, axes: Any = 2) -> Tensor:
+def tensordot(x1: Any, x2: Any, /, axes: Any = 2) -> Tensor:
     return products.tensordot(x1, x2, axes.tolist() if is_array(axes) else axes)
 
 
-def kron(x1: Any, x2: Any) -> Tensor:
+def kron(x1: Any, x2: Any, /) -> Tensor:
     x1, x2 = as_tensors((x1, x2))
     rank = max(x1.ndim, x2.ndim)
     left, right = ((1,) * (rank - x.ndim) + x.shape for x in (x1, x2))
@@ -212,6 +234,7 @@ def einsum(*arguments: Any, **options: Any) -> Any:
 def like_a_ufunc_reduction(reduce: _Function) -> _Function:
     """NumPy lets these name the axis 0 or -1 of a 0-d array."""
 
+    @wraps(reduce)
     def function(x: Any, axis: Any = None, **options: Any) -> Any:
         x = as_tensor(x)
         return reduce(x, axis if x.ndim or axis not in (0, -1) else None, **options)
@@ -220,27 +243,29 @@ def like_a_ufunc_reduction(reduce: _Function) -> _Function:
 
 
 def unstable_by_default(sort: _Function) -> _Function:
-    return lambda x, stable=None, **options: sort(x, stable=stable, **options)
+    return lambda x, /, axis=-1, kind=None, stable=None: sort(x, axis, kind, stable=stable)
 
 
-def ptp(x: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Tensor:
+def ptp(x: Any, /, axis: Any = None, out: Any = None, keepdims: bool = False) -> Tensor:
     largest, smallest = (pick(x, axis, keepdims=keepdims) for pick in (reductions.max, reductions.min))
     return elementwise.subtract(largest, smallest, out)
 
 
-def nansum(x: Tensor, **options: Any) -> Tensor:
-    return reductions.sum(select(elementwise.isnan(x), False, x), **options)
+def nansum(x: Tensor, /, **options: Any) -> Any:
+    return like_a_ufunc_reduction(reductions.sum)(select(elementwise.isnan(x), False, x), **options)
 
 
-def nanmean(x: Tensor, **options: Any) -> Tensor:
-    return reductions.mean(x, where=~elementwise.isnan(x), **options)
+def nanmean(
+    x: Tensor, /, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+) -> Any:
+    return reductions.mean(x, axis, dtype, out, keepdims, where=~elementwise.isnan(x))
 
 
 def _wide(x: Tensor, dtype: DType) -> Tensor:
     return astype(x, compute_dtype(dtype), copy=False)
 
 
-def average(x: Tensor, axis: Any = None, weights: Any = None, keepdims: bool = False) -> Any:
+def average(x: Tensor, /, axis: Any = None, weights: Any = None, keepdims: bool = False) -> Any:
     if weights is None:
         return reductions.mean(x, axis, keepdims=keepdims)
     weights = as_tensor(weights)
@@ -257,19 +282,19 @@ def average(x: Tensor, axis: Any = None, weights: Any = None, keepdims: bool = F
 # Linear algebra
 
 
-def norm(x: Tensor, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+def norm(x: Tensor, /, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     axes = tuple(range(x.ndim)) if axis is None else _layout.normalize_axes(axis, x.ndim)
     is_vector_norm = (ord is None and axis is None) or (len(axes) == 1 and not isinstance(ord, str))
     return linalg.norm(x, ord, axis, keepdims) if is_vector_norm or len(axes) == 2 else NotImplemented
 
 
-def qr(x: Any, mode: Any = "reduced") -> Any:
+def qr(x: Any, /, mode: Any = "reduced") -> Any:
     return linalg.qr(x, mode) if mode in ("reduced", "complete") else NotImplemented
 
 
-def svd(x: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+def svd(x: Any, /, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     return linalg.svd(x, full_matrices) if compute_uv else linalg.svdvals(x)
 
 
-def pinv(x: Any) -> Tensor:
+def pinv(x: Any, /) -> Tensor:
     return linalg.pinv(x, rtol=1e-15)

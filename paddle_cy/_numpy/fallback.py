@@ -14,6 +14,7 @@ import numpy as np
 from paddle_cy._array import _dtype, _movement
 from paddle_cy._exchange import _convert
 from paddle_cy._exchange._export import host_view, to_numpy
+from paddle_cy._numpy._direct import unshared_arrays
 from paddle_cy._numpy.arguments import PLAIN_ARRAYS, SEQUENCES, is_array, is_our_dtype, leaves, needs_ops
 from paddle_cy._place import CPU
 from paddle_cy._registry import check_fallback
@@ -59,22 +60,31 @@ _UNPROMOTED_INTEGERS = frozenset({"choose", "ldexp", "pad", "partition"})
 _COMPARISONS = frozenset(words("equal not_equal less less_equal greater greater_equal isclose allclose"))
 
 # Older NumPy releases publish no signatures for their C functions.
-_C_PARAMETERS = {
-    "concatenate": words("arrays axis out"),
-    "copyto": words("dst src casting where"),
-    "dot": words("a b out"),
-    "putmask": words("a mask values"),
+_C_PARAMETERS: dict[Any, tuple[str, ...]] = {
+    np.arange: ("start", "stop", "step", "dtype"),
+    np.array: ("object", "dtype"),
+    **dict.fromkeys((np.asarray, np.asanyarray), ("a", "dtype", "order")),
+    np.can_cast: ("from_", "to", "casting"),
+    np.concatenate: ("arrays", "axis", "out"),
+    np.copyto: ("dst", "src", "casting", "where"),
+    np.dot: ("a", "b", "out"),
+    **dict.fromkeys((np.empty, np.zeros), ("shape", "dtype", "order")),
+    np.empty_like: ("prototype", "dtype", "order", "subok", "shape"),
+    np.putmask: ("a", "mask", "values"),
 }
 
 
 @cache
-def _positions(function: Callable[..., Any]) -> dict[str, int]:
-    """Where each parameter stands when it is given by position."""
+def positions_in(function: Callable[..., Any]) -> dict[str, int]:
+    """Where each parameter of one of NumPy's functions stands when it is given by position."""
     try:
-        parameters = inspect.signature(function).parameters.values()
-        names = tuple(each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD)
+        names = _C_PARAMETERS.get(function) or tuple(
+            each.name
+            for each in inspect.signature(function).parameters.values()
+            if each.kind <= each.POSITIONAL_OR_KEYWORD
+        )
     except ValueError:
-        names = _C_PARAMETERS.get(function.__name__, ())
+        names = ()
     return {name: position for position, name in enumerate(names)}
 
 
@@ -110,6 +120,7 @@ class _Call:
         self.arrays: dict[int, Any] = {}  # by the id of an argument, what NumPy gets in its place
         self.given: dict[int, Any] = {id(each): each for each in written}  # the other way round
         self.viewed: dict[int, Tensor] = {}  # by the id of an export, its tensor
+        self.unshared: set[int] = set()  # the ids of the results that nobody else can reach
 
     def to_array(self, value: Any) -> Any:
         if id(value) in self.arrays:
@@ -153,7 +164,7 @@ class _Call:
                 base = getattr(base, "base", None)
             if base is not None:
                 return _convert.adopt_view(result, self.viewed[id(base)])
-            tensor = _convert.from_numpy(result)
+            tensor = _convert.adopt(result) if id(result) in self.unshared else _convert.from_numpy(result)
         return _movement.copy(tensor, self.narrow) if rounds else tensor
 
 
@@ -170,7 +181,7 @@ def _narrow_dtype(name: str, inputs: Iterable[Any]) -> DType | None:
 def _with_rounded_number(call: dict[Any, Any]) -> dict[Any, Any]:
     for own, other in permutations([key for key in (0, 1, "a", "b") if key in call], 2):
         if type(call.get(own)) in (int, float) and is_array(call.get(other)) and is_narrow(call[other].dtype):
-            return {**call, own: _rounded(call[own], call[other].dtype).item()}
+            return {**call, own: _convert.convert(call[own], call[other].dtype, CPU, None).item()}
     return call
 
 
@@ -204,19 +215,21 @@ def run_on_views(
     passage = _Call(written, wide, narrow)
     arrays = {key: rebuilt(value, passage.to_array) for key, value in call.items()}
     try:
-        result = function(*[arrays.pop(key) for key in call if type(key) is int], **arrays)
+        # In a list, so that no variable of ours counts as a reference to it.
+        results = [function(*[arrays.pop(key) for key in call if type(key) is int], **arrays)]
     finally:
         for tensor in targets:
             tensor._storage.version += 1
     passage.write_back()
-    result = rebuilt(result, passage.to_tensor)
+    passage.unshared = unshared_arrays(results)
+    result = rebuilt(results[0], passage.to_tensor)
     check_fallback(name, tensors, targets, any(map(_is_floating, leaves((result, written)))))
     return result
 
 
 def run_function(function: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
     """The fallback of `__array_function__`."""
-    name, positions = function.__name__, _positions(function)
+    name, positions = function.__name__, positions_in(function)
     call: dict[Any, Any] = {**dict(enumerate(arguments)), **keywords}
 
     def key(parameter: str) -> Any:

@@ -276,9 +276,11 @@ def test_ops_and_shapes_never_trip_the_fallback_check(call, trace):
 def test_the_tables_load_on_first_use(run_python):
     run_python("""
 import sys, numpy as np, paddle_cy as pc
-loaded = [name for name in sys.modules if name.startswith("paddle_cy._numpy.")]
-assert loaded == ["paddle_cy._numpy.methods"]
-assert type(np.median(pc.ones(2))) is type(np.exp2(pc.ones(2))) is pc.Tensor
+tables = {"paddle_cy._numpy.functions", "paddle_cy._numpy.ufuncs"}
+assert type(np.sum(pc.ones(2))) is type(np.sqrt(pc.ones(2))) is pc.Tensor
+assert not tables & sys.modules.keys()
+assert type(np.gradient(pc.ones(2))) is type(np.add.outer(pc.ones(2), 1)) is pc.Tensor
+assert tables <= sys.modules.keys()
 """)
 
 

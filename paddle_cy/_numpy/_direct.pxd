@@ -1,0 +1,3 @@
+cdef set pure_functions
+
+cdef object run_in_numpy(object function, tuple arguments, dict keywords)

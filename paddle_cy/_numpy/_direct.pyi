@@ -1,0 +1,3 @@
+from typing import Any
+
+def unshared_arrays(results: list[Any]) -> set[int]: ...
