@@ -86,7 +86,7 @@ _LAZY_MODULES = (
     "prim",
     "static",
 )
-_LAZY_FUNCTIONS = {"load": "io", "save": "io"}
+_LAZY_FUNCTIONS = {"fuse": "_fusion", "load": "io", "save": "io"}
 _PUBLIC_DUNDERS = ("__array_api_version__", "__array_namespace_info__", "__version__")
 
 if _TYPE_CHECKING:
@@ -103,6 +103,7 @@ if _TYPE_CHECKING:
         prim as prim,
         static as static,
     )
+    from paddle_cy._fusion import fuse as fuse
     from paddle_cy.io import load as load, save as save
 
     bfloat16 = _dtype.as_dtype("bfloat16")
@@ -115,7 +116,8 @@ else:
         if name in _LAZY_MODULES:
             return _import_module(f"paddle_cy.{name}")
         if name in _LAZY_FUNCTIONS:
-            return globals().setdefault(name, getattr(__getattr__(_LAZY_FUNCTIONS[name]), name))
+            home = _import_module(f"paddle_cy.{_LAZY_FUNCTIONS[name]}")
+            return globals().setdefault(name, getattr(home, name))
         raise AttributeError(f"module 'paddle_cy' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

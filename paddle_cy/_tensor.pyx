@@ -9,10 +9,11 @@ from cpython.object cimport PyObject, PyTypeObject
 from cpython.type cimport PyType_Modified
 
 from paddle_cy._array cimport _views
+from paddle_cy._array._deferral cimport current_deferral, refuse_shuffle
 from paddle_cy._array._dtype cimport code_of, find_code, is_integer
 from paddle_cy._array._element cimport is_python_number
 from paddle_cy._array._layout cimport Layout, is_contiguous, locate, size_of
-from paddle_cy._array._movement cimport copy_as
+from paddle_cy._array._movement cimport copy_lazily
 from paddle_cy._array._strided cimport Strided, bind, has_grad_state, set_result_type
 from paddle_cy._cpu._kernel cimport try_operator, try_unary
 from paddle_cy._cpu._reduction cimport try_reduction
@@ -133,6 +134,8 @@ cdef class Tensor(Strided):
         return _indexing.get_item(self, key)
 
     def __setitem__(self, key, value):
+        if current_deferral() is not None and self.layout.ndim > 1 and type(key) is int:
+            refuse_shuffle(self, value)
         if is_traced(self) or carries_trace(value):
             functions["setitem"](self, key, value)
         else:
@@ -232,7 +235,7 @@ cdef class Tensor(Strided):
         """A C-ordered copy, or a Fortran-ordered one for `order="F"`."""
         if is_traced(self) or order != "C":
             return functions["copy"](self, order)
-        return copy_as(self, self.layout.dtype, self.storage.place)
+        return copy_lazily(self, self.layout.dtype, self.storage.place)
 
     def contiguous(self):
         """The tensor itself when it is C-contiguous, and otherwise a copy that is."""
@@ -242,7 +245,7 @@ cdef class Tensor(Strided):
         """A C-ordered copy in another dtype. With `copy=False`, the tensor itself if it has that dtype."""
         if is_traced(self) or copy is not True or order != "C" or casting != "unsafe":
             return functions["astype"](self, dtype, order=order, casting=casting, copy=copy)
-        return copy_as(self, code_of(dtype), self.storage.place)
+        return copy_lazily(self, code_of(dtype), self.storage.place)
 
     # Operators
 

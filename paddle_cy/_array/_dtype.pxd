@@ -40,6 +40,8 @@ cdef inline int number_code(object value) noexcept:
     return DTYPE_COUNT + position if position < 3 or cls is complex else -1
 
 
+cdef object check_swapped  # None, or a callable that may refuse a byte-swapped dtype
+
 cdef bint is_add_on(int code) noexcept
 cdef int find_code(object dtype) except -2
 cpdef int code_of(object dtype) except -1

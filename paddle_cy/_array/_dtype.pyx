@@ -19,6 +19,7 @@ cdef list dtypes = [None] * <int>DTYPE_COUNT
 cdef unsigned int built_in = 0
 cdef dict codes_by_spelling = {name: code for code, name in enumerate(NAMES)}
 cdef dict promotions = {}
+check_swapped = None
 cdef tuple NUMBERS = (0.0, 0, False, 0j)  # by `number_code`
 
 # Several type numbers can mean one dtype: `long` and `long long` are both int64.
@@ -66,6 +67,8 @@ cpdef int code_of(object dtype) except -1:
     cdef int code = find_code(dtype)
     if code < 0:
         raise TypeError(f"dtype {dtype} is not supported; the supported ones are {', '.join(NAMES)}")
+    if check_swapped is not None and not cnp.PyArray_ISNBO((<cnp.dtype>dtype).byteorder):
+        check_swapped(dtype)
     return code
 
 

@@ -3,13 +3,14 @@
 from libc.stdint cimport INT64_MAX, int64_t
 
 from paddle_cy._array._backend cimport backend_for
+from paddle_cy._array._deferral cimport Deferral, current_deferral
 from paddle_cy._array._dtype cimport BOOL, check_cast, code_of, is_complex, promote_codes
 from paddle_cy._array._layout cimport (
     Scratch, broadcast_strides, copy_layout, lies_under, may_overlap, normalize_axis, pack_strides,
     read_shape, same_shape, shape_of, start_layout,
 )
 from paddle_cy._array._storage cimport Storage
-from paddle_cy._array._strided cimport check_writable, make, settle
+from paddle_cy._array._strided cimport check_writable, hold, hold_bytes, make, settle
 
 import warnings
 
@@ -41,7 +42,6 @@ cdef inline int warn_if_discarding(int source, int target) except -1:
 
 
 cdef inline int transfer(Strided target, Strided source) except -1:
-    warn_if_discarding(source.layout.dtype, target.layout.dtype)
     if not source.storage.on_host:
         settle(source)  # a trace refuses reads this way on every place
     backend_for(target.storage.place if source.storage.on_host else source.storage.place).copy(target, source)
@@ -49,17 +49,29 @@ cdef inline int transfer(Strided target, Strided source) except -1:
 
 
 cdef Strided copy_as(Strided source, int dtype, object place):
+    """A copy that has its bytes."""
     cdef Scratch scratch
+    warn_if_discarding(source.layout.dtype, dtype)
     copy_layout(&scratch, &source.layout).dtype = dtype
     cdef Strided result = allocate(&scratch.layout, place, False)
     transfer(result, source)
     return result
 
 
+cdef Strided copy_lazily(Strided source, int dtype, object place):
+    """One that may be pending."""
+    cdef Deferral deferral = current_deferral()
+    cdef Strided result = None if deferral is None or place is not CPU else deferral.copy(hold(source), dtype)
+    if result is None:
+        return copy_as(source, dtype, place)
+    warn_if_discarding(source.layout.dtype, dtype)
+    return result
+
+
 def copy(Strided source not None, dtype=None, place=None):
     """A C-ordered copy, by default with the source's dtype and on its place."""
     cdef int code = source.layout.dtype if dtype is None else code_of(dtype)
-    return copy_as(source, code, source.storage.place if place is None else place)
+    return copy_lazily(source, code, source.storage.place if place is None else place)
 
 
 cdef Strided on_host(Strided tensor):
@@ -69,11 +81,17 @@ cdef Strided on_host(Strided tensor):
 cpdef assign(Strided target, Strided source):
     """target[...] = source, with broadcasting and casting, from any place and under any overlap."""
     cdef Scratch scratch
+    target, source = hold(target), hold(source)
     cdef Layout *spread = copy_layout(&scratch, &target.layout)
     check_writable(target)
     if not broadcast_strides(spread, &source.layout):
         raise ValueError(f"could not broadcast a value of shape {shape_of(&source.layout)} "
                          f"into shape {shape_of(&target.layout)}")
+    warn_if_discarding(source.layout.dtype, target.layout.dtype)
+    cdef Deferral deferral = current_deferral()
+    if deferral is not None and deferral.assign(target, source):
+        return
+    target, source = hold_bytes(target), hold_bytes(source)
     if may_overlap(&target.layout, &source.layout):
         spread.data = source.layout.data
         if target.layout.dtype == source.layout.dtype and lies_under(spread, &target.layout):
@@ -131,6 +149,10 @@ cdef unsigned int join_shapes(Layout *joined, tuple pieces, int axis) except 0:
     return dtypes
 
 
+cdef Strided clear_of(Strided target, Strided x):
+    return copy_as(x, x.layout.dtype, x.storage.place) if may_overlap(&target.layout, &x.layout) else x
+
+
 def concat(*pieces, axis, dtype=None, casting="same_kind"):
     """`join`, called as an op's kernel is."""
     return join(pieces, axis, None, dtype, casting)
@@ -158,17 +180,21 @@ def join(tuple pieces not None, axis, Strided out, dtype, casting, /):
                 check_cast(code, joined.dtype, casting)
                 warn_if_discarding(code, joined.dtype)
 
+    cdef Deferral deferral = current_deferral()
     if out is None:
         place = common_place(pieces)
+        if deferral is not None and (out := deferral.concat(joined, pieces, along)) is not None:
+            return out
         out = allocate(joined, place, False)
     else:
         place = common_place((out, *pieces))
         check_writable(out)
         if not same_shape(joined, &out.layout):
             raise ValueError(f"`out` has shape {shape_of(&out.layout)}, not the result's {shape_of(joined)}")
-        pieces = tuple([
-            copy(piece) if may_overlap(&out.layout, &(<Strided>piece).layout) else piece for piece in pieces
-        ])
+        if deferral is not None and (whole := deferral.concat(joined, pieces, along)) is not None:
+            assign(out, whole)
+            return out
+        pieces = tuple([clear_of(hold_bytes(out), hold_bytes(piece)) for piece in pieces])
         out.storage.version += 1
     backend_for(place).concat(out, pieces, along)
     return out

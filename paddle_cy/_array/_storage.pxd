@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uintptr_t
 
 
 @cython.no_gc
@@ -16,6 +16,9 @@ cdef class Storage:
     cdef readonly bint on_host
     cdef readonly bint readonly
     cdef readonly bint borrowed  # others could write to it before it came to us
+    cdef bint escaped  # its address has been given out as a number
+    cdef int lent  # calls of `fuse` that have it as an argument
+    cdef dict readers  # None, or the pending expressions that read it; see _fusion/_graph.pxd
 
 
 @cython.no_gc
@@ -26,6 +29,25 @@ cdef class CpuStorage(Storage):
 @cython.no_gc
 cdef class BorrowedStorage(Storage):
     pass
+
+
+# Under `fuse`, a storage can be pending: it has no bytes yet, and its address is this one, which no memory
+# has. Tensors that were cut from it keep such an address until they are settled.
+cdef inline char *unborn() noexcept:
+    return <char *>(<uintptr_t>5 << 60)
+
+
+cdef inline bint is_unborn(const char *address) noexcept:
+    return <uintptr_t>address >> 61 == 2
+
+
+cdef inline char *address_in(Storage storage, char *address) noexcept:
+    return storage.data + (<uintptr_t>address - <uintptr_t>unborn()) if is_unborn(address) else address
+
+
+cdef inline bint is_exposed(Storage storage) noexcept:
+    """Whether it can be written to unseen."""
+    return storage.borrowed or storage.exports or storage.escaped
 
 
 cdef object CPU

@@ -2,14 +2,14 @@ from cpython.object cimport Py_TYPE, PyTypeObject
 from libc.stdint cimport int64_t
 
 from paddle_cy._array._layout cimport Layout, shape_of
-from paddle_cy._array._storage cimport CPU, Storage, allocate_cpu
+from paddle_cy._array._storage cimport CPU, Storage, address_in, allocate_cpu, is_unborn
 
 
 cdef enum:
     INLINE_RANK = 6
 
 
-# The whole state of a Tensor. Once it is made, only `_rebind` changes its storage or layout.
+# The whole state of a Tensor. Once it is made, only `_rebind` changes the memory that it stands for.
 cdef class Strided:
     cdef Storage storage
     cdef Layout layout
@@ -21,6 +21,14 @@ cdef class Strided:
     cdef int64_t inline_dims[2 * INLINE_RANK]  # shape, then strides; higher ranks go on the heap
 
 
+# What `fuse` has to be told of, from any thread. It is there while a call of it is.
+cdef class Watcher:
+    cdef int evaluate(self, Storage pending) except -1
+    cdef int before_write(self, Strided target) except -1
+    cdef int before_export(self, Strided tensor, object export) except -1
+
+
+cdef Watcher watcher
 cdef PyTypeObject *result_type
 
 cdef int set_result_type(type cls) except -1
@@ -37,13 +45,37 @@ cdef inline Strided hold(Strided x):
     return x if Py_TYPE(x) == result_type else make_view(x, &x.layout)
 
 
+cdef inline bint is_pending(Strided x) noexcept:
+    return is_unborn(x.storage.data)
+
+
+cdef inline Strided hold_bytes(Strided x):
+    """Holds x, with a true address."""
+    x = hold(x)
+    if is_unborn(x.layout.data):
+        if is_pending(x) and watcher is not None:
+            watcher.evaluate(x.storage)
+        if is_pending(x):
+            raise RuntimeError("this tensor has no values: the fused call that made it failed to compute them")
+        x.layout.data = address_in(x.storage, x.layout.data)
+    return x
+
+
 cdef inline Strided settle(Strided x):
     """Holds x, with its bytes ready. It comes before every access by the host."""
-    x = hold(x)
     if x.storage.seal is not None:
         x.storage.seal()
+    x = hold_bytes(x)
     if x.storage.fence is not None:
         x.storage.fence()
+    return x
+
+
+cdef inline Strided settle_for_write(Strided x):
+    """The same, once nothing is waiting to read the old values."""
+    x = settle(x)
+    if watcher is not None:
+        watcher.before_write(x)
     return x
 
 

@@ -26,11 +26,24 @@ cdef extern from "Python.h":
 cdef enum:
     SPARE_LIMIT = 256
 
+watcher = None
 cdef Storage NO_STORAGE = borrow(None, CPU, True)
 result_type = <PyTypeObject *>Strided
 cdef destructor default_dealloc = NULL
 cdef PyObject *spares[SPARE_LIMIT]
 cdef int spare_count = 0
+
+
+cdef class Watcher:
+    cdef int evaluate(self, Storage pending) except -1:
+        raise NotImplementedError
+
+    cdef int before_write(self, Strided target) except -1:
+        raise NotImplementedError
+
+    cdef int before_export(self, Strided tensor, object export) except -1:
+        """Others can write to the tensor while `export` lives, or from now on if that is None."""
+        raise NotImplementedError
 
 
 cdef class Strided:
@@ -92,7 +105,16 @@ cdef class Strided:
 
     def data_ptr(self):
         """The address of the first element, in the memory of its place."""
-        return <uintptr_t>self.layout.data
+        cdef Strided held = hold_bytes(self)
+        held.storage.escaped = True
+        if watcher is not None:
+            watcher.before_export(held, None)
+        return <uintptr_t>held.layout.data
+
+    @property
+    def _offset(self):
+        """The bytes from the start of the storage to the first element. It settles nothing."""
+        return <uintptr_t>address_in(self.storage, self.layout.data) - <uintptr_t>self.storage.data
 
     @property
     def _storage(self):

@@ -8,7 +8,7 @@ from paddle_cy._array._layout cimport (
     normalize_axis, order_axes, pack_strides, read_shape, resolve_unknown, restride, shape_of, size_of,
     start_layout,
 )
-from paddle_cy._array._movement cimport allocate, assign
+from paddle_cy._array._movement cimport copy_lazily
 from paddle_cy._array._strided cimport hold, make, make_view
 
 from paddle_cy._array._layout import as_shape
@@ -39,7 +39,7 @@ cdef uint64_t axis_set(object axes, int ndim) except? 0:
 cpdef Strided reshape(Strided x, object shape, object copy=None):
     """A view where the strides allow one, and otherwise a copy."""
     x = hold(x)
-    cdef Scratch scratch, packed
+    cdef Scratch scratch
     cdef bint copies = copy
     cdef Layout *layout = start_shaped(&scratch, x, shape)
     resolve_unknown(layout, &x.layout)
@@ -49,11 +49,9 @@ cpdef Strided reshape(Strided x, object shape, object copy=None):
     if copy is not None and not copies:
         raise ValueError(f"cannot reshape shape {x.shape} with strides {x.strides} into {shape_of(layout)} "
                          "without a copy")
-    cdef Strided result = allocate(layout, x.storage.place, False)
-    copy_layout(&packed, &x.layout).data = result.layout.data
-    pack_strides(&packed.layout)
-    assign(make(result.storage, &packed.layout), x)
-    return result
+    x = copy_lazily(x, x.layout.dtype, x.storage.place)
+    layout.data = x.layout.data
+    return make(x.storage, layout)
 
 
 cpdef Strided transpose(Strided x, object axes):

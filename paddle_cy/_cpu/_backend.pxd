@@ -1,4 +1,4 @@
-from libc.stdint cimport intptr_t, uint16_t
+from libc.stdint cimport int64_t, intptr_t, uint16_t, uint64_t
 
 from paddle_cy._array._backend cimport Backend
 from paddle_cy._array._layout cimport Layout
@@ -35,6 +35,30 @@ cdef extern from "tiles/pass.h" nogil:
         double divisor
         bint takes_root
 
+    enum:
+        LOAD "PC_LOAD"
+        CAST "PC_CAST"
+        RETYPE "PC_RETYPE"
+        LOOP "PC_LOOP"
+        FOLD "PC_FOLD"
+        STORE "PC_STORE"
+        NO_MEMORY "PC_NO_MEMORY"
+        TOO_LARGE "PC_TOO_LARGE"
+
+    ctypedef struct Step "pc_step":
+        int action, dtype
+        int inputs[3]
+        char *data
+        const int64_t *strides
+        const Loop *loop
+        const Reduction *reduction
+
+    ctypedef struct Pass "pc_pass":
+        int ndim, count
+        const int64_t *shape
+        const Step *steps
+        uint64_t reduced
+
 
 cdef class CpuBackend(Backend):
     pass
@@ -43,5 +67,7 @@ cdef class CpuBackend(Backend):
 # Doors to the arithmetic kernels. The callers have checked shapes, flags and overlap, and settled storages.
 cdef int run_map(const Loop *loop, const Layout **operands) except -1
 cdef int run_reduction(const Reduction *how, Strided out, Strided source, Strided centres) except -1
+cdef void run_copy(const Layout *target, const Layout *source) noexcept
+cdef int run_pass(const Pass *work, int64_t nbytes) except -1
 cdef Loop own_loop(str name, int dtype, int numbers)
 cdef Loop lookup_loop(int dtype, const uint16_t *table) noexcept

@@ -8,7 +8,7 @@ from libc.stdint cimport int64_t
 from paddle_cy._array._backend cimport MaskScan
 from paddle_cy._array._layout cimport Scratch, copy_layout, is_contiguous, nbytes_of, pack_strides, size_of
 from paddle_cy._array._storage cimport Storage, allocate_cpu
-from paddle_cy._array._strided cimport make, settle
+from paddle_cy._array._strided cimport make, settle, settle_for_write
 
 from paddle_cy._array._backend import register_loader
 from paddle_cy._place import CPUPlace
@@ -41,6 +41,7 @@ cdef extern from "Python.h":
 
 
 cdef extern from "tiles/pass.h" nogil:
+    int pc_run_pass(const Pass *work)
     bint pc_map(const Loop *loop, const Layout **operands)
     bint pc_reduce(const Reduction *how, const Layout *out, const Layout *source, const Layout *centres)
     Loop pc_find_loop(const char *name, int dtype, int numbers)
@@ -100,10 +101,8 @@ cdef class CpuBackend(Backend):
         return allocate_cpu(nbytes, zeroed)
 
     cpdef copy(self, Strided target, Strided source):
-        target, source = settle(target), settle(source)
-        cdef PyThreadState *state = release_gil(nbytes_of(&target.layout))
-        pc_copy(&target.layout, &source.layout)
-        regain_gil(state)
+        source, target = settle(source), settle_for_write(target)
+        run_copy(&target.layout, &source.layout)
 
     cpdef concat(self, Strided target, tuple pieces, int axis):
         cdef PyThreadState *state
@@ -111,7 +110,7 @@ cdef class CpuBackend(Backend):
         if layouts == NULL:
             raise MemoryError()
         try:
-            held, target = settle_all(layouts, pieces), settle(target)
+            held, target = settle_all(layouts, pieces), settle_for_write(target)
             count = len(held)
             state = release_gil(nbytes_of(&target.layout))
             pc_concat(&target.layout, layouts, count, axis)
@@ -133,7 +132,7 @@ cdef class CpuBackend(Backend):
         cdef Layout layouts[64]
         cdef list held = settle_all(layouts, indices)
         cdef int count = len(held)
-        target, source = settle(target), settle(source)
+        source, target = settle(source), settle_for_write(target)
         cdef PyThreadState *state = release_gil(nbytes_of(&source.layout))
         cdef bint in_range = pc_scatter(&target.layout, &source.layout, layouts, count, axis, add)
         regain_gil(state)
@@ -175,7 +174,7 @@ cdef class CpuBackend(Backend):
     cpdef expand(self, Strided target, Strided source, MaskScan scan, int axis):
         cdef const pc_scan *bits = bits_of(scan)
         cdef int ndim = scan.mask.layout.ndim
-        target, source = settle(target), settle(source)
+        source, target = settle(source), settle_for_write(target)
         cdef PyThreadState *state = release_gil(nbytes_of(&source.layout))
         cdef bint done = axis == 0 and pc_expand(&target.layout, &source.layout, bits, ndim)
         regain_gil(state)
@@ -184,6 +183,12 @@ cdef class CpuBackend(Backend):
 
 
 register_loader(CPUPlace, lambda place: CpuBackend())
+
+
+cdef void run_copy(const Layout *target, const Layout *source) noexcept:
+    cdef PyThreadState *state = release_gil(nbytes_of(target))
+    pc_copy(target, source)
+    regain_gil(state)
 
 
 cdef int run_map(const Loop *loop, const Layout **operands) except -1:
@@ -204,6 +209,15 @@ cdef int run_reduction(const Reduction *how, Strided out, Strided source, Stride
     if not done:
         raise MemoryError()
     return 0
+
+
+cdef int run_pass(const Pass *work, int64_t nbytes) except -1:
+    cdef PyThreadState *state = release_gil(nbytes)
+    cdef int outcome = pc_run_pass(work)
+    regain_gil(state)
+    if outcome == NO_MEMORY:
+        raise MemoryError()
+    return outcome
 
 
 cdef Loop own_loop(str name, int dtype, int numbers):

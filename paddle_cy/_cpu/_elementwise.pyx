@@ -7,6 +7,7 @@ cimport cython
 from libc.stdint cimport int64_t, uint16_t
 
 from paddle_cy._array cimport _dtype as dt
+from paddle_cy._array._deferral cimport Deferral, current_deferral
 from paddle_cy._array._element cimport write_element
 from paddle_cy._array._layout cimport (
     Layout, Scratch, append_axis, broadcast_strides, follow_operands, has_distinct_elements, is_contiguous,
@@ -14,7 +15,7 @@ from paddle_cy._array._layout cimport (
 )
 from paddle_cy._array._movement cimport copy_as
 from paddle_cy._array._storage cimport CPU
-from paddle_cy._array._strided cimport Strided, hold, is_on_cpu, make_on_cpu, settle
+from paddle_cy._array._strided cimport Strided, hold, is_on_cpu, make_on_cpu, settle, settle_for_write
 from paddle_cy._cpu cimport _backend as _cpu
 from paddle_cy._cpu._backend cimport MAX_INPUTS, Loop
 from paddle_cy._cpu._kernel cimport Kernel, find_loop, kernel_of
@@ -90,7 +91,7 @@ cdef bint lay_out(Call *call, Binding binding, tuple operands, Strided out) exce
 
 
 cdef Strided run(Call *call, tuple operands, Strided out):
-    cdef Strided tensor, target = None if out is None else settle(out)
+    cdef Strided tensor, target = None if out is None else settle_for_write(out)
     cdef object copies = None
     cdef Layout *layout
     cdef int k
@@ -206,6 +207,9 @@ cdef class ElementwiseKernel(Kernel):
         cdef Binding binding = self.binding_for(operands) if count <= MAX_INPUTS else None
         if binding is None or (out is not None and not fits(out, binding.result)):
             return None
+        cdef Deferral deferral = current_deferral()
+        if deferral is not None and deferral.is_strict():
+            return None
         if binding.takes_shortcuts and operands[1] in self.shortcuts:
             return kernel_of(self.shortcuts[operands[1]]).compute(operands[:1], out)
         if binding.loop.inputs > count:  # our square and root take their operand twice
@@ -220,4 +224,10 @@ cdef class ElementwiseKernel(Kernel):
             call.loop = _cpu.lookup_loop(binding.result, <uint16_t *>table.layout.data)
             operands = (operands[binding.tabulated],)
             lay_out(&call, binding, operands, out)
-        return None if call.loop.run == NULL else run(&call, operands, out)
+        if call.loop.run == NULL:
+            return None
+        if deferral is not None and deferral.takes(&call.result.layout, operands):
+            result = deferral.apply(self.name, &call.loop, table, &call.result.layout, call.layouts, operands, out)
+            if result is not None:
+                return result
+        return run(&call, operands, out)

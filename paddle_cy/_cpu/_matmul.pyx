@@ -4,6 +4,7 @@ cimport cython
 from libc.stdint cimport int64_t, intptr_t
 
 from paddle_cy._array cimport _dtype as dt
+from paddle_cy._array._deferral cimport Deferral, current_deferral
 from paddle_cy._array._layout cimport (
     Layout, Scratch, append_axis, is_contiguous, pack_strides, size_of, start_layout,
 )
@@ -40,6 +41,9 @@ cdef class MatmulKernel(Kernel):
 
     cdef Strided compute(self, tuple operands, Strided out):
         if out is not None or len(operands) != 2 or not (is_on_cpu(operands[0]) and is_on_cpu(operands[1])):
+            return None
+        cdef Deferral deferral = current_deferral()
+        if deferral is not None and deferral.is_strict():
             return None
         cdef Strided left = settle(<Strided>operands[0]), right = settle(<Strided>operands[1])
         cdef const Layout *a = &left.layout

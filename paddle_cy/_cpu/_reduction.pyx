@@ -4,12 +4,14 @@ cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 from paddle_cy._array cimport _dtype as dt
+from paddle_cy._array._deferral cimport Deferral, current_deferral
 from paddle_cy._array._layout cimport (
     Layout, Scratch, append_axis, copy_layout, is_contiguous, pack_strides, size_of, start_layout,
 )
-from paddle_cy._array._movement cimport allocate, copy_as
+from paddle_cy._array._movement cimport allocate
 from paddle_cy._array._storage cimport CPU
-from paddle_cy._array._strided cimport hold, is_on_cpu, make, make_on_cpu, settle
+from paddle_cy._array._strided cimport hold, is_on_cpu, is_pending, make, make_on_cpu, settle
+from paddle_cy._array._views cimport reshape
 from paddle_cy._cpu cimport _backend as _cpu
 from paddle_cy._cpu._backend cimport Reduction
 from paddle_cy._cpu._kernel cimport Kernel, kernel_of
@@ -96,7 +98,8 @@ cdef class ReductionKernel(Kernel):
         cdef int k, code = self.result_dtype(x.layout.dtype, dtype)
         if code < 0 or not is_on_cpu(x) or not size_of(&x.layout):
             return None
-        if not read_axes(&axes, axis, x.layout.ndim):
+        cdef Deferral deferral = current_deferral()
+        if not read_axes(&axes, axis, x.layout.ndim) or (deferral is not None and deferral.is_strict()):
             return None
         cdef Scratch kept, squeezed
         cdef Layout *out = copy_layout(&kept, &x.layout)
@@ -115,10 +118,9 @@ cdef class ReductionKernel(Kernel):
         if self.fold == _cpu.FIND and long_axes > 1:
             if size_of(out) > 1:
                 return None
-            if not is_contiguous(&x.layout, False):  # a flat position counts in C order
-                x = copy_as(x, x.layout.dtype, CPU)
+            x = reshape(x, (1,) * (out.ndim - 1) + (count,))  # a flat position counts in C order
         cdef Strided result, centres = None
-        if x.layout.dtype == dt.BOOL and code == dt.INT64 and is_one_run(&x.layout, count):
+        if x.layout.dtype == dt.BOOL and code == dt.INT64 and is_one_run(&x.layout, count) and not is_pending(x):
             x, result = settle(x), make_on_cpu(shown, pack_strides(shown))
             with nogil:
                 (<int64_t *>shown.data)[0] = count_true(<const uint8_t *>x.layout.data, count)
@@ -141,7 +143,13 @@ cdef class ReductionKernel(Kernel):
 
 
 cdef Strided fold(const Reduction *how, Layout *kept, Strided x, Strided centres):
-    cdef Strided result = make_on_cpu(kept, pack_strides(kept))
+    cdef Deferral deferral = current_deferral()
+    cdef int64_t nbytes = pack_strides(kept)
+    cdef Strided result
+    if deferral is not None and deferral.takes(&x.layout, (x,)):
+        if (result := deferral.fold(how, kept, x, centres)) is not None:
+            return result
+    result, centres = make_on_cpu(kept, nbytes), None if centres is None else settle(centres)
     _cpu.run_reduction(how, result, settle(x), centres)
     return result
 

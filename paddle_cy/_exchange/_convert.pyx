@@ -11,7 +11,7 @@ from paddle_cy._array._dtype cimport (
 )
 from paddle_cy._array._element cimport is_python_number, write_element
 from paddle_cy._array._layout cimport MAX_RANK, Layout, Scratch, start_layout
-from paddle_cy._array._movement cimport allocate, copy_as
+from paddle_cy._array._movement cimport allocate, copy_as, copy_lazily
 from paddle_cy._array._storage cimport borrow
 from paddle_cy._array._strided cimport make, make_view
 from paddle_cy._array._views cimport expand_dims
@@ -308,7 +308,7 @@ def convert(data, dtype, place, copy):
                          f"{type(data).__name__} without a copy")
     if fresh and changes and is_traced(tensor):
         return functions["astype"](tensor, dtype_of(code), device=place)
-    return copy_as(tensor, code, place) if changes or (copy and not fresh) else tensor
+    return copy_lazily(tensor, code, place) if changes or (copy and not fresh) else tensor
 
 
 def convert_like_paddle(data, place):

@@ -12,7 +12,7 @@ cdef class Export:
 
 
 cpdef Export begin_export(Strided tensor)
-cpdef object host_view(Strided tensor)
+cpdef object host_view(Strided tensor, bint writes=*)
 cpdef object to_numpy(Strided tensor, object copy)
 cdef int fill_buffer(Strided tensor, Py_buffer *buffer, int flags) except -1
 cdef void release_buffer(Py_buffer *buffer) noexcept

@@ -9,12 +9,13 @@ from cpython.object cimport PyObject, PyTypeObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.stdint cimport uintptr_t
 
+from paddle_cy._array cimport _strided
 from paddle_cy._array._dtype cimport DTYPE_COUNT, dtype_of, is_add_on, itemsize_of
 from paddle_cy._array._element cimport read_element
 from paddle_cy._array._layout cimport Scratch, copy_layout, is_contiguous, nbytes_of, pack_strides
 from paddle_cy._array._movement cimport assign, copy_as, on_host
-from paddle_cy._array._storage cimport borrow
-from paddle_cy._array._strided cimport has_grad_state, make, settle
+from paddle_cy._array._storage cimport borrow, is_unborn
+from paddle_cy._array._strided cimport has_grad_state, hold_bytes, make, settle, settle_for_write
 
 from paddle_cy._place import CPU
 
@@ -52,10 +53,14 @@ cdef class Export:
 cpdef Export begin_export(Strided tensor):
     """Every export starts here. It is read-only where a write from outside could corrupt a gradient."""
     cdef Export export = Export.__new__(Export)
-    settle(tensor)
+    cdef Strided held = settle(tensor)
+    if tensor.storage is held.storage:
+        tensor.layout.data = held.layout.data
     export.storage = tensor.storage
     export.writable = not (tensor.readonly or tensor.storage.saves or has_grad_state(tensor))
     tensor.storage.exports += export.writable
+    if export.writable and _strided.watcher is not None:
+        _strided.watcher.before_export(held, export)
     return export
 
 
@@ -75,12 +80,13 @@ cdef str not_on_host(Strided tensor):
     return f"a tensor on {tensor.storage.place!r} has no host memory to share; use .cpu() or .numpy()"
 
 
-cpdef object host_view(Strided tensor):
+cpdef object host_view(Strided tensor, bint writes=True):
     """An array for our own kernels to work on. It is not counted as an export, so it must not escape."""
     if not tensor.storage.on_host:
         raise ValueError(not_on_host(tensor))
-    settle(tensor)
-    return array_over(tensor, tensor.storage, not tensor.readonly)
+    writes &= not tensor.readonly
+    tensor = settle_for_write(tensor) if writes else settle(tensor)
+    return array_over(tensor, tensor.storage, writes)
 
 
 cpdef object to_numpy(Strided tensor, object copy):
@@ -160,6 +166,8 @@ cpdef dict describe(Strided tensor):
     cdef Export export = begin_export(tensor)
     # This protocol never tells us when its consumer is done.
     tensor.storage.borrowed |= export.writable
+    if export.writable and _strided.watcher is not None:
+        _strided.watcher.before_export(hold_bytes(tensor), None)
     typestr = tensor.dtype.str
     return {
         "version": 3,
@@ -173,7 +181,7 @@ cpdef dict describe(Strided tensor):
 
 cdef object read_scalar(Strided tensor, const Layout *element):
     """The Python number at a 0-d layout within the tensor. From a device, only that element moves."""
-    if not tensor.storage.on_host:
+    if not tensor.storage.on_host or is_unborn(element.data):
         return to_list(make(tensor.storage, element))
     settle(tensor)
     return read_element(element.data, element.dtype)

@@ -7,14 +7,15 @@ from cpython.object cimport PyObject
 from cpython.slice cimport PySlice_Unpack
 from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t
 
+from paddle_cy._array cimport _strided
 from paddle_cy._array._dtype cimport code_of, is_integer, itemsize_of, rows
 from paddle_cy._array._element cimport is_python_number, move_element, write_element
 from paddle_cy._array._layout cimport (
     MAX_RANK, Layout, Scratch, append_axis, locate, multiply_overflows, start_layout,
 )
 from paddle_cy._array._movement cimport assign, copy_as
-from paddle_cy._array._storage cimport Storage
-from paddle_cy._array._strided cimport check_writable, hold, make, make_view, settle
+from paddle_cy._array._storage cimport Storage, address_in, is_unborn
+from paddle_cy._array._strided cimport check_writable, hold, hold_bytes, make, make_view, settle_for_write
 from paddle_cy._exchange._convert cimport to_strided
 from paddle_cy._index._advanced_key cimport AdvancedKey, read_items, read_key
 from paddle_cy._index._selection cimport gather, gather_leading, scatter, scatter_leading, selected_shape
@@ -180,7 +181,7 @@ cdef Strided get_advanced(Strided x, object key):
         # An index needs no gradient, so one that is traced by itself is a program's Variable.
         if isinstance(item, Strided) and (<Strided>item).traced and (<Strided>item).root is None:
             return <Strided?>functions["getitem"](x, key)
-    x = hold(x)
+    x = hold_bytes(x)
     cdef Strided result = gather_leading(x, items)
     if result is not None:
         return result
@@ -203,7 +204,8 @@ cpdef bint holds_array(object key) noexcept:
 
 cdef set_advanced(Strided x, object value, object key):
     cdef tuple items = read_items(key)
-    cdef Strided source = to_strided(value, x.layout.dtype)
+    cdef Strided source = hold_bytes(to_strided(value, x.layout.dtype))
+    x = hold_bytes(x)
     if scatter_leading(x, items, source):
         return
     cdef Scratch view
@@ -246,6 +248,8 @@ cpdef Strided get_item(Strided x, object key):
         return get_advanced(x, key)
     if held.storage.place is not CPU:
         return copy_as(make(held.storage, layout), layout.dtype, held.storage.place)
+    if is_unborn(layout.data):
+        layout.data = address_in(hold_bytes(held).storage, layout.data)
     cdef Storage storage = element_storage()
     move_element(storage.data, layout.data, itemsize_of(layout.dtype))
     layout.data = storage.data
@@ -263,8 +267,8 @@ cdef int write_scalar(Strided x, const Layout *element, object value) except -1:
     if not is_python_number(value):
         value = checked_scalar(value, element.dtype)
     if is_python_number(value) and x.storage.on_host:
-        settle(x)
-        write_element(element.data, element.dtype, value)
+        settle_for_write(x if _strided.watcher is None else make(x.storage, element))
+        write_element(address_in(x.storage, element.data), element.dtype, value)
         x.storage.version += 1
         return 0
     cdef Strided source = value_for(x, value)

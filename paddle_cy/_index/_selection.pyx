@@ -9,7 +9,7 @@ from paddle_cy._array._layout cimport (
     shape_of, size_of, start_layout, widen_shape,
 )
 from paddle_cy._array._movement cimport allocate, copy_as, on_host
-from paddle_cy._array._strided cimport make
+from paddle_cy._array._strided cimport hold_bytes, make
 from paddle_cy._array._views cimport expand_dims, squeeze
 from paddle_cy._exchange._convert cimport from_number
 from paddle_cy._exchange._export cimport host_view
@@ -27,6 +27,7 @@ cdef Strided spread(Strided tensor, const Layout *shape):
 
 cdef inline Strided beside(Strided tensor, int dtype, Strided x, const Layout *written):
     """The tensor in a dtype, where x's back end can read it, and clear of what is about to be written."""
+    tensor = hold_bytes(tensor)
     if (
         dtype == tensor.layout.dtype
         and (tensor.storage.place is x.storage.place or (tensor.storage.on_host and x.storage.on_host))
@@ -99,7 +100,8 @@ cdef int check_bounds(Plan *plan, AdvancedKey key, object indices) except -1:
     if type(indices) is not list or size_of(&plan.points.layout) == 0:
         return 0
     for k in range(key.count):
-        values, length = host_view(on_host(indices[k])).astype("int64"), plan.table.shape[key.position + k]
+        values = host_view(on_host(indices[k]), False).astype("int64")
+        length = plan.table.shape[key.position + k]
         outside = values[(values < -length) | (values >= length)]
         if outside.size:
             raise IndexError(f"index {outside[0]} is out of bounds for axis {key.source_axes[k]} "
@@ -186,8 +188,11 @@ cdef int scatter(Strided x, const Layout *view, AdvancedKey key, Strided value, 
 # The commonest keys, x[i], x[i, j] and x[mask], need none of that planning, which is half the time of a small
 # call. These functions decline any other key, and anything wrong, for the general ones to serve or explain.
 
-cdef inline bint is_beside(Strided tensor, Strided x, bint writes) noexcept:
-    return tensor.storage.place is x.storage.place and not (writes and may_overlap(&x.layout, &tensor.layout))
+cdef inline bint is_beside(Strided tensor, Strided x, bint writes) except -1:
+    if tensor.storage.place is not x.storage.place:
+        return False
+    tensor = hold_bytes(tensor)
+    return not (writes and may_overlap(&x.layout, &tensor.layout))
 
 
 cdef object plan_leading(Layout *result, Strided x, tuple items, bint writes):

@@ -9,7 +9,8 @@ from paddle_cy._array._layout cimport (
     Layout, Scratch, append_axis, as_tuple, check_rank, may_overlap, nbytes_of, start_layout,
 )
 from paddle_cy._array._storage cimport Storage, borrow
-from paddle_cy._array._strided cimport Strided, make
+from paddle_cy._array cimport _strided
+from paddle_cy._array._strided cimport hold_bytes, Strided, make
 
 
 cdef extern from "axes.h":
@@ -67,6 +68,9 @@ def overlap(Strided a not None, Strided b not None):
 
 def bytes_of(Strided tensor not None):
     """A contiguous host tensor's memory for the driver: it waits for nothing and keeps nothing alive."""
+    tensor = hold_bytes(tensor)
+    if _strided.watcher is not None:
+        _strided.watcher.before_write(tensor)
     return PyMemoryView_FromMemory(tensor.layout.data, nbytes_of(&tensor.layout), PyBUF_WRITE)
 
 

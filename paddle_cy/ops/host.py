@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from paddle_cy._array import _movement
+from paddle_cy._array._deferral import is_strict
 from paddle_cy._exchange._convert import adopt
 from paddle_cy._exchange._export import host_view
 from paddle_cy._place import CPU, Place
@@ -23,7 +24,9 @@ _SILENT.run(np.seterr, all="ignore")
 
 
 def quietly(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
-    """Calls NumPy with its floating-point warnings off."""
+    """Calls NumPy with its floating-point warnings off, unless a fused function has asked for errors."""
+    if is_strict():
+        return function(*arguments, **keywords)
     return _SILENT.copy().run(function, *arguments, **keywords)
 
 
@@ -32,7 +35,7 @@ def host_array(x: Any, dtype: DType | None = None) -> Any:
     if not isinstance(x, Tensor):
         return x
     dtype = compute_dtype(x.dtype) if dtype is None else dtype
-    return host_view(x if x.dtype == dtype else _movement.copy(x, dtype, CPU))
+    return host_view(x if x.dtype == dtype else _movement.copy(x, dtype, CPU), False)
 
 
 def host_result(array: Any, dtype: DType, place: Place) -> Tensor:

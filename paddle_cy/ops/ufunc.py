@@ -132,7 +132,7 @@ class Elementwise(Op):
                 return result
             _movement.assign(out, result)
             return out
-        arrays = [each if type(each) in NUMBERS else host_view(each) for each in operands]
+        arrays = [each if type(each) in NUMBERS else host_view(each, False) for each in operands]
         if out is not None:
             quietly(self.kernel, *arrays, out=host_view(out))
             out._storage.version += 1

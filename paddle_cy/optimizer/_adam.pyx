@@ -4,7 +4,8 @@ from libc.stdint cimport int64_t
 
 from paddle_cy._array._dtype cimport FLOAT32
 from paddle_cy._array._layout cimport is_contiguous, size_of
-from paddle_cy._array._strided cimport Strided, settle
+from paddle_cy._array._storage cimport address_in
+from paddle_cy._array._strided cimport Strided, settle_for_write
 from paddle_cy._registry cimport is_traced
 
 
@@ -34,7 +35,7 @@ cdef enum:
 
 
 cdef inline float *floats(Strided tensor) noexcept:
-    return <float *>tensor.layout.data
+    return <float *>address_in(tensor.storage, tensor.layout.data)
 
 
 def try_update(
@@ -51,7 +52,7 @@ def try_update(
             or <size_t>each.layout.data % sizeof(float)
         ):
             return False
-        settle(each)
+        settle_for_write(each)
     cdef factors f = factors(beta1, 1 - beta1, beta2, 1 - beta2, epsilon, rate)
     cdef float *v = floats(values)
     cdef float *g = floats(grad)

@@ -120,7 +120,7 @@ def _positions(view: Tensor, root: Tensor) -> Tensor:
         raise NotImplementedError(
             f"a gradient cannot pass between {root.dtype} and a {view.dtype} view of it"
         )
-    offsets = np.array(view.data_ptr() - root.data_ptr(), np.int64)
+    offsets = np.array(view._offset - root._offset, np.int64)
     for length, stride in zip(view.shape, view.strides, strict=True):
         offsets = offsets[..., None] + np.arange(length) * stride
     if root.is_contiguous() or not view.size:

@@ -52,7 +52,7 @@ static void load_axes(pc_job *job)
     job->loops = job->folds = job->reads_fold = 0;
     job->widest = 1;
     EACH_STEP(job, step) {
-        job->loops += step->action == PC_LOOP || step->action == PC_CAST;
+        job->loops += step->action == PC_LOOP || step->action == PC_CAST || step->action == PC_RETYPE;
         job->folds += step->action == PC_FOLD;
         finds |= step->action == PC_FOLD && step->reduction->fold == PC_FIND;
         if (step->action != PC_FOLD)
@@ -132,7 +132,7 @@ static void cut_for_loops(pc_job *job, int shrink)
             dense &= !(stepped_output = stride && stride != pc_itemsize(step->dtype));
         }
     }
-    is_lone &= loop && store[-1].action == PC_LOOP;
+    is_lone &= loop && store[-1].action == PC_LOOP && store[-1].dtype == store->dtype;
     job->is_flat = (grid->shape[last] * job->widest < LONG_ROW && grid->shape[last - 1] > 1) ||
                    (last > 1 && grid->shape[last] * grid->shape[last - 1] < MIN_TILE);
     int crossing = job->is_flat ? -1 : crossing_axis(job), channels = job->is_flat ? -1 : interleaved_axis(job);

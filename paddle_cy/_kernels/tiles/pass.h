@@ -9,6 +9,7 @@
 typedef enum {
     PC_LOAD,  /* the elements at `data` */
     PC_CAST,  /* input 0 in another dtype */
+    PC_RETYPE, /* its bits as another dtype of their width */
     PC_LOOP,  /* of its inputs, which are cast to the loop's dtypes, as its result is from there */
     PC_FOLD,  /* of input 0 over the reduced axes, around the centre in input 1; stored at `data` unless that is null */
     PC_STORE, /* input 0, cast, at `data` */

@@ -83,11 +83,11 @@ static void list_values(pc_job *job, int *made)
         int inputs[PC_MAX_INPUTS], arity = pc_arity(step), loops = step->action == PC_LOOP;
         for (int k = 0; k < arity; k++) {
             inputs[k] = made[step->inputs[k]];
-            if (step->action != PC_FOLD)
+            if (step->action != PC_FOLD && step->action != PC_RETYPE)
                 inputs[k] = as_dtype(job, inputs[k], steps[step->inputs[k]].dtype, loops ? step->loop->dtypes[k] : step->dtype);
         }
         int dtype = loops ? step->loop->dtypes[arity] : step->dtype;
-        made[at] = step->action == PC_CAST   ? inputs[0]
+        made[at] = step->action == PC_CAST || step->action == PC_RETYPE ? inputs[0]
                    : step->action == PC_FOLD ? add_fold(job, step, inputs)
                                              : add_value(job, step->action, dtype, step, arity, inputs);
         if (loops) {

@@ -1,0 +1,33 @@
+from cpython.contextvars cimport get_value
+
+from paddle_cy._array cimport _strided
+from paddle_cy._array._layout cimport Layout
+from paddle_cy._array._strided cimport Strided
+
+
+cdef class Deferral:
+    cdef bint is_open
+
+    cpdef bint is_strict(self) except -1
+    cdef bint takes(self, const Layout *space, tuple operands) noexcept
+    cdef Strided copy(self, Strided source, int dtype)
+    cdef bint assign(self, Strided target, Strided source) except -1
+    cdef Strided concat(self, Layout *joined, tuple pieces, int axis)
+    cdef Strided apply(
+        self, str name, const void *loop, object table, Layout *result, const Layout **inputs, tuple operands,
+        Strided out,
+    )
+    cdef Strided fold(self, const void *reduction, Layout *kept, Strided x, Strided centres)
+
+
+cdef object CURRENT
+
+cdef int refuse_shuffle(Strided x, object row) except -1
+
+
+cdef inline Deferral current_deferral():
+    """That of the fused call that this code runs in, or None."""
+    if _strided.watcher is None:
+        return None
+    cdef Deferral deferral = <Deferral>get_value(CURRENT)
+    return deferral if deferral is not None and deferral.is_open else None

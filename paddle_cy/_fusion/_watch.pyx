@@ -1,0 +1,113 @@
+"""Keeps each pending value what it was at its own line: which memory may be read later, and what a write ends.
+
+Memory of our own may, while nobody else can write to it. So may an argument's, by the decorator's one
+assumption. Several storages can stand for the same argument's bytes, so those are matched by address.
+"""
+
+cimport cython
+from cpython.object cimport PyObject
+
+from paddle_cy._array cimport _dtype, _strided
+from paddle_cy._array._deferral cimport current_deferral
+from paddle_cy._array._layout cimport Layout, may_overlap
+from paddle_cy._array._storage cimport is_exposed
+from paddle_cy._array._strided cimport Watcher, make
+from paddle_cy._fusion._graph cimport Pending, held_readers, true_layout
+from paddle_cy._fusion._pass cimport wait_for_passes
+from paddle_cy._fusion._schedule cimport store
+
+cdef int calls = 0  # of fused functions, on all threads
+cdef set borrowed = set()  # arguments' storages that nodes read, and that may share their bytes
+cdef list exports = []  # of arguments, during their calls: pairs of an export, or None, and its tensor
+
+
+@cython.final
+@cython.internal
+cdef class Guard(Watcher):
+    cdef int evaluate(self, Storage pending) except -1:
+        node = (<Pending>pending).node
+        return 0 if node is None else store([node], "its values were needed")
+
+    cdef int before_write(self, Strided target) except -1:
+        return release(target, None, "an input was about to be written")
+
+    cdef int before_export(self, Strided tensor, object export) except -1:
+        if tensor.storage.lent:
+            drop_exports()
+            exports.append((export, make(tensor.storage, &tensor.layout)))
+        return release(tensor, None, "an input was exported")
+
+
+def refuse_swapped(dtype):
+    if current_deferral() is not None:
+        raise TypeError(f"a tensor cannot hold the byte-swapped dtype {dtype.str}; cast np.asarray(x) instead")
+
+
+cdef Guard GUARD = Guard()
+_dtype.check_swapped = refuse_swapped
+
+
+cdef int begin_watch() except -1:
+    global calls
+    calls += 1
+    _strided.watcher = GUARD
+    return 0
+
+
+cdef int end_watch() except -1:
+    global calls
+    calls -= 1
+    if not calls:
+        _strided.watcher = None
+    return drop_exports()
+
+
+cdef inline bint is_open(tuple entry) noexcept:
+    return (<Strided>entry[1]).storage.lent and (entry[0] is None or (<PyObject *>entry[0]).ob_refcnt > 1)
+
+
+cdef int drop_exports() except -1:
+    if exports:
+        exports[:] = [entry for entry in exports if is_open(entry)]
+    return 0
+
+
+cdef bint can_wait(Strided x) except -1:
+    """Whether we will hear of any write to x."""
+    if not is_exposed(x.storage):
+        return True
+    cdef Layout read = true_layout(x)
+    for entry in exports:
+        if is_open(entry) and may_overlap(&read, &(<Strided>entry[1]).layout):
+            return False
+    return x.storage.lent != 0
+
+
+cdef int note_reader(Storage storage) except -1:
+    if storage.lent and is_exposed(storage):
+        borrowed.add(storage)
+    return 0
+
+
+cdef bint release(Strided target, Node spared, str reason) except -1:
+    """Stores what depends on the target's values. Returns whether `spared`, which it leaves, does."""
+    cdef Storage storage = target.storage
+    cdef list nodes = held_readers(storage, &target.layout, spared) if storage.readers else None
+    for storage in borrowed if borrowed and is_exposed(storage) else ():
+        if storage.readers and storage is not target.storage:
+            nodes = (nodes or []) + held_readers(storage, &target.layout, spared)
+    if nodes:
+        store([node for node in nodes if node is not spared], reason)
+    wait_for_passes(&target.layout)
+    return nodes is not None and spared in nodes
+
+
+cdef int take_back(Storage storage) except -1:
+    """Ends a call's claim on an argument."""
+    storage.lent -= 1
+    if storage.lent or not is_exposed(storage):
+        return 0
+    borrowed.discard(storage)
+    if storage.readers is not None:
+        store(held_readers(storage, NULL, None), "a function that had an input as its argument returned")
+    return 0
