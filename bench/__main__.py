@@ -7,22 +7,34 @@ from collections.abc import Sequence
 from contextlib import nullcontext, redirect_stdout
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.markup import escape
 from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
 import paddle_cy as pc
-from bench import footprint, gpu, growth, machine, runner, sweep
-from bench.case import MIB, PEERS, Case, Target
+from bench import first_call, footprint, gpu, growth, machine, runner, sweep
+from bench.case import COMPILED, MIB, PEERS, Case, Suite, Target
 from bench.libraries import NUMPY, PADDLE_CY, installed_peers
 from bench.report import print_run, size_text
 from bench.results import Cost, Run, Section
-from bench.suites import SUITES, programs
+from bench.suites import SUITES, jobs, programs
 
 # No case above twice NumPy's time under the same load.
 BUSY_TARGETS = [Target("worst case", 0.5)]
-Plan = list[tuple[Section, list[tuple[int, Case]]]]
+DEFAULT_SUITES = ("jobs", "small_jobs", "numpy_calls", "small", "copy")
+
+
+class Part(NamedTuple):
+    """An empty section, with the cases that will fill it and the suite that they are from."""
+
+    section: Section
+    cases: list[tuple[int, Case]]
+    suite: Suite
+
+
+Plan = list[Part]
 
 
 def _words(text: str) -> list[str]:
@@ -34,13 +46,9 @@ def _layout(text: str) -> tuple[int, Case]:
     return sweep.layout(seed, index)
 
 
-# These take about a minute.
-DEFAULT_SUITES = ("small", "copy")
-
-
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="python -m bench", description="Time paddle_cy beside NumPy, PyTorch and Paddle."
+        prog="python -m bench", description="Time paddle_cy beside NumPy, JAX, PyTorch and Paddle."
     )
     add = parser.add_argument
     add(
@@ -67,7 +75,11 @@ def _parser() -> argparse.ArgumentParser:
         "installed, or NumPy alone with -k, --size, --busy or --sweep)",
     )
     add("--place", choices=("cpu", "gpu"), default="cpu", help="gpu: beside CuPy and PyTorch, with events")
-    add("--full", action="store_true", help="add a plain copy, one thread, and the cache off")
+    add(
+        "--full",
+        action="store_true",
+        help="add a plain copy, one thread, the cache off, lone copies and torch.compile",
+    )
     add("--busy", action="store_true", help="with another process spinning on every core")
     add("--sweep", type=int, metavar="N", help="time N random layouts instead of the suites")
     add("--seed", type=int, default=0, help="of the sweep")
@@ -87,72 +99,85 @@ def _wanted(options: argparse.Namespace, size: int, case: Case) -> bool:
 
 
 def _plan(options: argparse.Namespace) -> Plan:
-    """Empty sections, each with the cases that will fill it."""
     sweeping = bool(options.sweep or options.layout)
     if sweeping:
         drawn = options.layout or [sweep.layout(options.seed, i) for i in range(options.sweep)]
-        chosen = [("Random layouts", sweep.TARGETS, drawn)]
+        chosen = [(Suite("Random layouts", lambda nbytes, turn: (), sweep.TARGETS), drawn)]
     else:
         default = gpu.SUITES if options.place == "gpu" else SUITES if options.match else DEFAULT_SUITES
         suites = [SUITES[name] for name in options.suites or default if name in SUITES]
-        chosen = [(suite.title, suite.targets, suite.cases()) for suite in suites]
+        chosen = [(suite, suite.cases()) for suite in suites]
     plan: Plan = []
-    for title, targets, cases in chosen:
-        section = Section(title, list(targets), [], sweeping)
+    for suite, cases in chosen:
+        title = suite.title
+        section = Section(title, list(suite.targets), [], sweeping)
         if options.busy:
             section = Section(f"{title}, every core busy", BUSY_TARGETS, [], sweeping)
         if wanted := [sized for sized in cases if _wanted(options, *sized)]:
-            plan += gpu.sections(title, wanted) if options.place == "gpu" else [(section, wanted)]
+            parts = gpu.sections(title, wanted) if options.place == "gpu" else [(section, wanted)]
+            plan += [Part(*part, suite) for part in parts]
     return plan
 
 
 def _costs() -> list[Cost]:
     copies = (case for size, case in SUITES["copy"].cases() if size == 8 * MIB)
-    return [footprint.memory(copies), footprint.import_time()]
+    job_memory = footprint.job_memory([*jobs.build(jobs.SIZES[1], 1)])
+    return [*first_call.costs(), *job_memory, footprint.memory(copies), footprint.import_time()]
 
 
 def _run(options: argparse.Namespace, plan: Plan) -> Run:
-    sweeping = any(section.sweep for section, _ in plan)
+    sweeping = any(part.section.sweep for part in plan)
     narrowed = sweeping or options.match or options.size or options.busy
-    peers = installed_peers(options.libs or (() if narrowed or not plan else PEERS))
+    named = {*(options.libs or (() if narrowed else PEERS)), *([COMPILED] if options.full else [])}
+    peers = installed_peers(named & {name for part in plan for name in part.suite.peers})
     everything = not (options.suites or narrowed)
     machine.warm_allocator()
-    method = runner.BUSY if options.busy else runner.QUIET
+    method = (
+        runner.BUSY if options.busy else runner.QUICK if everything and not options.full else runner.QUIET
+    )
     # No refresh thread: it would take a core and the GIL in the middle of a timing.
     columns = BarColumn(), MofNCompleteColumn(), "{task.description}"
     bar = Progress(*columns, console=Console(stderr=True), auto_refresh=False, transient=True)
     with bar:
-        task = bar.add_task("memory and import", total=sum(len(cases) for _, cases in plan))
+        task = bar.add_task("first calls, memory and import", total=sum(len(part.cases) for part in plan))
         costs = _costs() if everything or "footprint" in options.suites else []
         if "programs" in options.suites and not narrowed:  # too long for every run
             costs += programs.growth()
         if "growth" in options.suites:
             costs += growth.costs()
         with machine.spinners() if options.busy else nullcontext():
-            for section, cases in plan:
+            for section, cases, suite in plan:
+                joined = [peer for peer in peers if peer.name in suite.peers]
                 for size, case in cases:
                     bar.update(task, description=escape(case.family), refresh=True)
                     full = options.full and size > 0
                     row = runner.measure(
-                        case, size, peers, method, variants=full, plain_copy=full or sweeping
+                        case,
+                        size,
+                        joined,
+                        method,
+                        variants=full,
+                        plain_copy=full or sweeping,
+                        lone_calls=full and suite.lone_calls,
                     )
                     section.rows.append(row)
                     bar.advance(task)
     with redirect_stdout(io.StringIO()) as config:
         pc.show_config()
     versions = {
-        library.name: getattr(library.module, "__version__", "") for library in (PADDLE_CY, NUMPY, *peers)
+        library.name: getattr(sys.modules[library.name.partition(".")[0]], "__version__", "")
+        for library in (PADDLE_CY, NUMPY, *peers)
     }
-    sections = [section for section, _ in plan]
+    sections = [part.section for part in plan]
     return Run(machine.describe(), versions, config.getvalue().strip(), sections, costs)
 
 
 def _run_on_gpu(options: argparse.Namespace, plan: Plan) -> Run:
     peers = gpu.installed_peers(options.libs or gpu.PEERS)
-    for section, cases in plan:
+    for section, cases, _ in plan:
         section.rows.extend(gpu.measure(case, size, peers) for size, case in cases)
     versions = {library.name: library.module.__version__ for library in (PADDLE_CY, *peers)}
-    return Run(gpu.describe(), versions, "", [section for section, _ in plan], [])
+    return Run(gpu.describe(), versions, "", [part.section for part in plan], [])
 
 
 def _check_options(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
@@ -199,7 +224,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if not plan and (options.chart or not {"footprint", "growth"} & set(options.suites)):
             parser.error("no case matches; --list shows them all")
         if options.list:
-            for size, case in (sized for _, cases in plan for sized in cases):
+            for size, case in (sized for part in plan for sized in part.cases):
                 print(f"{case.family:26}{size_text(size):>5}  {case.label:40}{case.numpy}")
             return
         run = (_run_on_gpu if options.place == "gpu" else _run)(options, plan)

@@ -18,11 +18,16 @@ NO_CACHE = "no cache"
 BARE = "1 thread, no cache"
 PLAIN_COPY = "plain copy"
 LAYER = "layer"
-PEERS = ("numpy", "torch", "paddle")
-ALL_PEERS = (*PEERS, "cupy")  # CuPy runs only on a GPU
+UNFUSED = "unfused"
+# The columns of lone calls, by the library that makes them.
+LONE = {OURS: "lone", "numpy": "lone numpy"}
+COMPILED = "torch.compile"
+PEERS = ("numpy", "jax", "torch", "paddle")
+ALL_PEERS = (*PEERS, COMPILED, "cupy")  # CuPy runs only on a GPU
 FASTEST = "fastest peer"
 
 Array: TypeAlias = NDArray[Any]
+Function: TypeAlias = Callable[..., Any]
 Shape: TypeAlias = tuple[int, ...]
 Spellings: TypeAlias = str | tuple[str, ...]
 
@@ -85,7 +90,8 @@ class Case:
     """One job, as a statement in each library's own words.
 
     A statement sees the inputs by name, its library as `xp`, and the dtypes by name. A library
-    with no statement of its own runs NumPy's; one with several is timed on its fastest.
+    with no statement of its own runs NumPy's; one with several is timed on its fastest. JAX's is
+    an expression that gets jitted, and for a write it gives the new `x`.
 
     The `effect` is checked: "copy" is a fresh C-ordered array, "view" shares an input's memory,
     "value" is any number or array, and "write" changes the input `x`.
@@ -98,6 +104,8 @@ class Case:
     ours: Spellings = ()
     torch: Spellings = ()
     paddle: Spellings = ()
+    jax: Spellings = ()
+    function: Function | None = None  # NumPy code that the statement calls by name; ours is fused
     layer: str = ""  # our eager statement, where `ours` replays its capture
     effect: Literal["copy", "view", "value", "write"] = "copy"
     name: str = ""  # what tells it from its family's other cases, where the first input doesn't
@@ -105,6 +113,7 @@ class Case:
     moved: int | None = None  # the mean of the bytes read and written, if that is not the result's size
     part: str = ""  # NumPy's view of the elements of `x` that are touched, if not all are
     tolerance: float = 0.0  # as a share of the largest expected value; 0 asks for the same bits
+    peer_tolerance: float = 0.0  # for peers, where they need more than we do
     reference: str = ""  # a NumPy statement for the right answer, where the timed one is inexact
 
     @property
@@ -114,7 +123,7 @@ class Case:
 
     def statements(self, library: str) -> tuple[str, ...]:
         """The ways in which `library` can do this job."""
-        own = {OURS: self.ours, "torch": self.torch, "paddle": self.paddle}
+        own = {OURS: self.ours, "torch": self.torch, "paddle": self.paddle, "jax": self.jax}
         spellings = own.get(library) or self.numpy
         return (spellings,) if isinstance(spellings, str) else spellings
 
@@ -128,6 +137,7 @@ class Target:
     baseline: str = "numpy"
     subject: str = OURS
     size: int = 0  # only the cases of this nominal size count
+    least_size: int = 0  # or only those of at least this one
 
 
 @dataclass(frozen=True)
@@ -142,6 +152,8 @@ class Suite:
     build: Callable[[int, int], Iterable[Case]]
     targets: tuple[Target, ...]
     sizes: tuple[int, ...] = (0,)
+    peers: tuple[str, ...] = ("torch", "paddle")  # those that take part, besides NumPy
+    lone_calls: bool = False  # whether the full mode times them
 
     def cases(self) -> list[tuple[int, Case]]:
         """Every case with its nominal size, family by family."""

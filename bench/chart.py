@@ -6,10 +6,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-from bench.case import FASTEST, OURS, PEERS
+from bench.case import COMPILED, FASTEST, OURS
 from bench.results import Run, Section, geometric_mean
 
-NAMES = {"numpy": "NumPy", "torch": "PyTorch", "paddle": "Paddle"}
+NAMES = {"numpy": "NumPy", "jax": "jax.jit", "torch": "PyTorch", "paddle": "Paddle", COMPILED: COMPILED}
 COLOURS = {"numpy": "#2b6cb0", FASTEST: "#ed9b40"}
 INCHES_A_FAMILY = 0.23
 
@@ -46,9 +46,9 @@ def draw(run: Run, path: Path) -> None:
     """Write the chart, in the format that the path's extension names."""
     labels = {"numpy": "against NumPy"}
     if all(geometric_mean(section.rows, FASTEST) for section in run.sections):
-        peers = ", ".join(NAMES[name] for name in PEERS if name in run.versions)
+        peers = ", ".join(title for name, title in NAMES.items() if name in run.versions)
         labels[FASTEST] = f"against each case's fastest of {peers}"
-    sections = sorted(run.sections, key=lambda section: -len(section.rows))
+    sections = run.sections
     lines = [len(section.families()) for section in sections]
     height = INCHES_A_FAMILY * sum(lines) + 0.5 * len(lines) + 1
     figure = Figure(figsize=(8, height), layout="constrained")
@@ -60,6 +60,6 @@ def draw(run: Run, path: Path) -> None:
     panels[-1].set_xlabel(f"Geometric mean of the speed-ups, log scale. {run.machine}", size=8)
     handles, texts = panels[0].get_legend_handles_labels()
     figure.legend(
-        handles, texts, title=f"Speed of {OURS}", loc="outside upper center", ncols=2, frameon=False
+        handles, texts, title=f"Speed of {OURS}", loc="outside upper center", ncols=1, frameon=False
     )
     figure.savefig(path, dpi=130, facecolor="white")

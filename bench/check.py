@@ -7,6 +7,8 @@ import numpy as np
 from bench.case import Array, Case
 from bench.libraries import Library
 
+PIECE = 1 << 15
+
 
 class WrongResultError(Exception):
     """A statement gave other values than NumPy, or not the kind of result that the case asks."""
@@ -20,11 +22,18 @@ def evaluate(case: Case, statement: str, library: Library, names: dict[str, Any]
     return library.to_numpy(eval(statement, names))
 
 
-def _same_values(case: Case, result: Array, expected: Array) -> bool:
-    if case.tolerance:
-        wanted = expected.astype(np.float64)
-        error = np.abs(result.astype(np.float64) - wanted).max()
-        return bool(error <= case.tolerance * np.abs(wanted).max())
+def _close(result: Array, expected: Array, tolerance: float) -> bool:
+    """In pieces that fit the cache: whole float64 copies would take longer than the timing."""
+    errors, sizes = [], []
+    pieces = -(-expected.size // PIECE)
+    for got, wanted in zip(*(np.array_split(a.reshape(-1), pieces) for a in (result, expected)), strict=True):
+        wide = wanted.astype(np.float64)
+        errors.append(np.abs(got.astype(np.float64) - wide).max())
+        sizes.append(np.abs(wide).max())
+    return bool(np.max(errors) <= tolerance * np.max(sizes))
+
+
+def _equal(case: Case, result: Array, expected: Array) -> bool:
     if case.effect == "value" or expected.itemsize > 8:
         return np.array_equal(result, expected)
     bits = f"u{expected.itemsize}"
@@ -37,7 +46,7 @@ def verify(case: Case, result: Array, expected: Array, data: dict[str, Array | l
         raise WrongResultError(f"shape {result.shape}, not {expected.shape}")
     if case.effect != "value" and result.dtype != expected.dtype:
         raise WrongResultError(f"dtype {result.dtype}, not {expected.dtype}")
-    if not _same_values(case, result, expected):
+    if not (_equal(case, result, expected) or (case.tolerance and _close(result, expected, case.tolerance))):
         raise WrongResultError("values differ from NumPy's")
     shares = any(
         np.may_share_memory(result, array)

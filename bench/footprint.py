@@ -1,16 +1,16 @@
-"""What the speed costs: memory allocated by a copy, and the time to import."""
+"""What the speed costs: memory allocated by a copy or a job, and the time to import."""
 
 import os
 import statistics
 import subprocess
 import sys
 import tracemalloc
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
 import paddle_cy as pc
-from bench.case import NO_CACHE, OURS, Case
+from bench.case import MIB, NO_CACHE, OURS, Case
 from bench.check import evaluate
-from bench.libraries import PADDLE_CY, variant
+from bench.libraries import ours, variant
 from bench.results import Cost
 from bench.runner import make_data
 
@@ -24,7 +24,7 @@ print(time.perf_counter() - start)
 
 def peak(case: Case) -> tuple[int, int]:
     """The most bytes held during a call, and those of its result."""
-    names = PADDLE_CY.namespace(case, make_data(case))
+    names = ours(case).namespace(case, make_data(case))
     with variant(NO_CACHE):
         # The peak can't be reset, so untouched ballast lifts the current figure up to it.
         # It comes in blocks, since the system refuses any one that is larger than its memory.
@@ -34,7 +34,7 @@ def peak(case: Case) -> tuple[int, int]:
         before = pc.memory_stats()["allocated_bytes"]
         tracemalloc.start()  # sees a temporary that NumPy would make for us
         try:
-            result = evaluate(case, case.statements(OURS)[0], PADDLE_CY, names)
+            result = evaluate(case, case.statements(OURS)[0], ours(case), names)
             traced = tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
@@ -53,6 +53,20 @@ def memory(cases: Iterable[Case]) -> Cost:
     """The worst case. The limit lies midway between no temporary and a full-size one."""
     ratio, worst = max((peak_over_result(case), f"{case.family}, {case.label}") for case in cases)
     return Cost("Peak allocation of a copy over its result", ratio, 1.5, "x", worst)
+
+
+def beyond_result(case: Case) -> float:
+    """The most MiB held during a call, besides its result."""
+    held, nbytes = peak(case)
+    return (held - nbytes) / MIB
+
+
+def job_memory(cases: Sequence[Case]) -> Iterator[Cost]:
+    """The worst of the jobs that reduce, which are those with a tolerance, and the worst of the rest."""
+    for kind, reduces in ("an elementwise chain", False), ("a chain with a reduction", True):
+        extra, worst = max((beyond_result(c), c.family) for c in cases if bool(c.tolerance) == reduces)
+        title = f"Jobs: peak allocation of {kind}, beyond its result"
+        yield Cost(title, extra, 2 * pc.get_num_threads(), " MiB", worst)
 
 
 def import_time(runs: int = 5) -> Cost:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from bench import footprint
 from bench.case import NO_CACHE, OURS, Case, Input
 from bench.check import evaluate
-from bench.libraries import PADDLE_CY, variant
+from bench.libraries import ours, variant
 from bench.results import Cost
 from bench.runner import make_data
 from bench.suites import SUITES
@@ -21,11 +21,11 @@ INPUTS = (10_000, 100_000)
 
 def _seconds(case: Case) -> float:
     """The block cache is off, since only the smaller result would fit in it."""
-    names, samples = PADDLE_CY.namespace(case, make_data(case)), list[float]()
+    names, samples = ours(case).namespace(case, make_data(case)), list[float]()
     with variant(NO_CACHE):
         while len(samples) < 3 or sum(samples) < 0.1:
             start = time.perf_counter()
-            evaluate(case, case.statements(OURS)[0], PADDLE_CY, names)
+            evaluate(case, case.statements(OURS)[0], ours(case), names)
             samples.append(time.perf_counter() - start)
     return statistics.median(samples)
 

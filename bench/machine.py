@@ -71,6 +71,13 @@ def settle() -> None:
         time.sleep(0.0002)
 
 
+def work(seconds: float) -> None:
+    """Keep this thread in a Python loop, which lets other threads fall asleep and leaves the caches warm."""
+    deadline = time.perf_counter() + seconds
+    while time.perf_counter() < deadline:
+        pass
+
+
 @contextmanager
 def spinners() -> Iterator[list[subprocess.Popen[bytes]]]:
     """Keep another process spinning on every core."""

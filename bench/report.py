@@ -7,17 +7,21 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from bench.case import ALL_PEERS, FASTEST, KIB, LAYER, MIB, OURS, PLAIN_COPY
+from bench.case import ALL_PEERS, FASTEST, KIB, LAYER, LONE, MIB, OURS, PLAIN_COPY, UNFUSED
 from bench.libraries import VARIANTS
 from bench.results import Row, Run, Section, geometric_mean, ranked
 
 # The ratio columns: heading, baseline, subject.
 RATIOS = [
     ("vs\nnumpy", "numpy", OURS),
+    ("vs\njax", "jax", OURS),
     ("vs\nfastest", FASTEST, OURS),
     *((f"{name}, vs numpy".replace(", ", "\n"), "numpy", name) for name in VARIANTS),
     ("vs plain\ncopy", PLAIN_COPY, OURS),
     ("vs\nlayer", LAYER, OURS),
+    ("vs\nunfused", UNFUSED, OURS),
+    ("lone\nvs numpy", LONE["numpy"], LONE[OURS]),
+    ("lone\nvs loop", OURS, LONE[OURS]),
 ]
 WORST_SHOWN = 15
 
@@ -61,7 +65,7 @@ def _cases(section: Section) -> Table:
     rows, ratios = section.rows, _ratio_columns(section.rows)
     timed = [
         name
-        for name in (OURS, LAYER, *ALL_PEERS, PLAIN_COPY)
+        for name in (OURS, LAYER, UNFUSED, *ALL_PEERS, PLAIN_COPY, *LONE.values())
         if any(name in row.seconds or name in row.absent for row in rows)
     ]
     headings = ["size", *timed, *(heading for heading, _, _ in ratios)]
@@ -108,6 +112,7 @@ def _targets(run: Run) -> Table:
         for target in section.targets:
             subject = "" if target.subject == OURS else f" ({target.subject})"
             size = f" at {size_text(target.size)}" if target.size else ""
+            size += f" from {size_text(target.least_size)}" if target.least_size else ""
             title = f"{section.title}{subject}{size}: {target.statistic} vs {target.baseline}"
             goal, measured = f">= {target.at_least:.3g}x", section.measured(target)
             if measured is None:

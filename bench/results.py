@@ -62,7 +62,7 @@ class Section:
 
     def ranked(self, target: Target) -> list[tuple[float, Row]]:
         """The rows that a target is about, with their speed-ups, worst first."""
-        rows = (row for row in self.rows if target.size in (0, row.size))
+        rows = (row for row in self.rows if target.size in (0, row.size) and row.size >= target.least_size)
         return ranked(rows, target.baseline, target.subject)
 
     def measured(self, target: Target) -> float | None:

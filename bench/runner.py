@@ -13,9 +13,9 @@ import numpy as np
 
 import paddle_cy as pc
 from bench import machine
-from bench.case import LAYER, ONE_THREAD, OURS, PLAIN_COPY, Array, Case
+from bench.case import LAYER, LONE, ONE_THREAD, OURS, PLAIN_COPY, UNFUSED, Array, Case
 from bench.check import evaluate, verify
-from bench.libraries import NUMPY, PADDLE_CY, VARIANTS, Library, variant
+from bench.libraries import NUMPY, PADDLE_CY, VARIANTS, Library, ours, variant
 from bench.results import Row
 from bench.traffic import plain_bytes
 
@@ -25,6 +25,8 @@ UNROLL_BELOW = 5e-6
 # Longer calls than this gain nothing from warm caches and woken threads.
 WARM_UP_BELOW = 0.01
 LEAST_ROUNDS = 3
+# Seconds of other work before a lone call.
+LONE_AFTER = 0.01
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,12 @@ class Method:
     budget: float  # a contender sits out later rounds once its times a call add up to this
     statistic: Callable[[Sequence[float]], float]
     warm_up: bool
+    limit: float = math.inf  # like the budget, but even before `LEAST_ROUNDS`
 
 
 QUIET = Method(turn=0.002, rounds=7, budget=0.06, statistic=statistics.median, warm_up=True)
+# For the default run, in which three turns of each of the longest calls would take minutes.
+QUICK = replace(QUIET, limit=0.15)
 # Under load a turn spans several time slices, and every call counts, so that no stall is hidden.
 BUSY = Method(turn=0.02, rounds=5, budget=0.2, statistic=statistics.fmean, warm_up=False)
 
@@ -48,7 +53,7 @@ class Clock:
 
     def __init__(self, statement: str, names: dict[str, Any], first: float, turn: float) -> None:
         """Find how many calls fill a turn, given that one cold call took `first` seconds."""
-        self.statement = statement
+        self.statement = self._code = statement
         self._names = {name: value for name, value in names.items() if name != "__builtins__"}
         self.estimate, self._passes = first, 1
         self._compile(1)
@@ -62,10 +67,18 @@ class Clock:
         self._passes = math.ceil(turn / (self.estimate * self._copies))
 
     def _compile(self, copies: int) -> None:
-        self._copies = copies
+        self._copies, self._timer = copies, self._timer_of(copies)
+
+    def _timer_of(self, copies: int) -> timeit.Timer:
         setup = f"{', '.join(self._names)}, = _names.values()"
-        body = "\n".join([self.statement] * copies)
-        self._timer = timeit.Timer(body, setup, globals={"_names": self._names})
+        return timeit.Timer("\n".join([self._code] * copies), setup, globals={"_names": self._names})
+
+    def lone(self) -> float:
+        """Seconds of one call that follows other work, which follows an untimed call."""
+        timer = self._timer_of(1)
+        timer.timeit(1)
+        machine.work(LONE_AFTER)
+        return timer.timeit(1)
 
     def once(self) -> float:
         """Seconds a call, over one pass of the loop."""
@@ -100,18 +113,23 @@ def _checked_clock(
 ) -> Clock:
     """The library's fastest statement that is right. If none is, raise what went wrong."""
     clocks, failures = [], []
+    peer = library.name not in ("numpy", OURS)
+    if peer:
+        case = replace(case, tolerance=max(case.tolerance, case.peer_tolerance))
     for statement in case.statements(library.name):
         try:
             names = library.namespace(case, data)
+            staged = library.stage(case, statement, names)
             start = time.perf_counter()
-            result = evaluate(case, statement, library, names)
+            result = evaluate(case, staged, library, names)
             first = time.perf_counter() - start
             if not (library is NUMPY and case.reference):
                 verify(case, result, expected, data)
             del result
-            clocks.append(Clock(statement, names, first, turn))
+            clocks.append(Clock(staged, names, first, turn))
+            clocks[-1].statement = statement
         except Exception as error:
-            if library in (NUMPY, PADDLE_CY):
+            if not peer:
                 error.add_note(f"{library.name}, {case.family}, {case.label}: {statement}")
                 raise
             failures.append(error)
@@ -132,9 +150,12 @@ def _take_turns(contenders: list[Contender], method: Method, flushes_cache: bool
     shuffler = random.Random(0)
     for round_ in range(method.rounds):
         for contender in shuffler.sample(contenders, len(contenders)):
-            if round_ >= LEAST_ROUNDS and sum(contender.samples) > method.budget:
+            if sum(contender.samples) > (method.budget if round_ >= LEAST_ROUNDS else method.limit):
                 continue
             machine.settle()
+            if contender.name in LONE.values():
+                contender.samples.append(contender.clock.lone())
+                continue
             with variant(contender.name):
                 if method.warm_up and contender.clock.estimate < WARM_UP_BELOW:
                     contender.clock.turn()
@@ -151,13 +172,14 @@ def measure(
     *,
     variants: bool = False,
     plain_copy: bool = False,
+    lone_calls: bool = False,
 ) -> Row:
-    """Time a case. Our failure raises; that of PyTorch or Paddle leaves it absent from the row."""
+    """Time a case. Our failure raises; that of a peer leaves it absent from the row."""
     data = make_data(case)
     answer = case.reference or case.statements("numpy")[0]
     expected = evaluate(case, answer, NUMPY, NUMPY.namespace(case, data))
     clocks, absent = {}, {}
-    for library in (NUMPY, PADDLE_CY, *peers):
+    for library in (NUMPY, ours(case), *peers):
         machine.settle()
         try:
             clocks[library.name] = _checked_clock(case, library, data, expected, method.turn)
@@ -168,7 +190,11 @@ def measure(
     statements = {name: clock.statement for name, clock in clocks.items()}
     for name in VARIANTS if variants else ():
         with variant(name):
-            clocks[name] = _checked_clock(case, PADDLE_CY, data, expected, method.turn)
+            clocks[name] = _checked_clock(case, ours(case), data, expected, method.turn)
+    if case.function:
+        clocks[UNFUSED] = _checked_clock(case, PADDLE_CY, data, expected, method.turn)
+    if lone_calls:
+        clocks |= {column: clocks[name] for name, column in LONE.items()}
     if case.layer:
         clocks[LAYER] = _checked_clock(replace(case, ours=case.layer), PADDLE_CY, data, expected, method.turn)
     if plain_copy:

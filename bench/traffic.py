@@ -21,6 +21,8 @@ def lines_of(view: Array) -> int:
 
 def plain_bytes(case: Case, data: dict[str, Array | list[Array]], result: Array) -> int:
     """The size of a contiguous copy that reads and writes as many cache lines as the case must."""
+    if case.function:
+        return (sum(np.asarray(value).nbytes for value in data.values()) + result.nbytes) // 2
     nbytes = case.moved or result.nbytes
     if case.part:
         part = eval(case.part, dict(data))

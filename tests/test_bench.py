@@ -8,6 +8,7 @@ import sys
 from collections import Counter
 from dataclasses import replace
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +16,24 @@ import pytest
 from rich.console import Console
 
 import paddle_cy as pc
-from bench import footprint, growth, libraries, machine, runner, suites, sweep, traffic
+from bench import first_call, footprint, growth, libraries, machine, runner, suites, sweep, traffic
 from bench.__main__ import main
-from bench.case import BARE, FASTEST, KIB, LAYER, MIB, NO_CACHE, ONE_THREAD, OURS, Case, Input, Target
+from bench.case import (
+    BARE,
+    FASTEST,
+    KIB,
+    LAYER,
+    LONE,
+    MIB,
+    NO_CACHE,
+    ONE_THREAD,
+    OURS,
+    UNFUSED,
+    Case,
+    Input,
+    Target,
+    numpy_dtype,
+)
 from bench.check import WrongResultError, evaluate, verify
 from bench.report import print_run
 from bench.results import Cost, Row, Run, Section, geometric_mean
@@ -37,6 +53,7 @@ def tiny_cases(suite):
 def test_every_case_gives_numpys_result(name):
     for case in tiny_cases(suites.SUITES[name]):
         columns = {"numpy", OURS, LAYER} if case.layer else {"numpy", OURS}
+        columns |= {UNFUSED} if case.function else set()
         assert set(runner.measure(case, 0, method=ONCE).seconds) == columns
 
 
@@ -52,7 +69,61 @@ def test_pytorch_is_given_a_right_statement_for_every_case(name):
         expected = evaluate(case, answer, libraries.NUMPY, libraries.NUMPY.namespace(case, data))
         for statement in case.statements("torch"):
             result = evaluate(case, statement, torch, torch.namespace(case, data))
-            verify(case, result, expected, data)
+            verify(replace(case, tolerance=max(case.tolerance, case.peer_tolerance)), result, expected, data)
+
+
+JAX_ABSENCES = """
+import json, sys
+from bench import libraries, runner, suites
+once = runner.Method(turn=1e-6, rounds=1, budget=1, statistic=min, warm_up=False)
+peers = libraries.installed_peers(["jax"])
+rows = [runner.measure(case, 0, peers, once) for case in suites.SUITES[sys.argv[1]].build(8192, 0)]
+print(json.dumps(sorted({row.family for row in rows if "jax" not in row.seconds})))
+"""
+
+
+@pytest.mark.skipif(not find_spec("jax"), reason="needs JAX")
+@pytest.mark.parametrize(
+    ("name", "absent"), [("jobs", []), ("copy", []), ("indexing", ["mask 1%", "mask 50%", "mask 99%"])]
+)
+def test_jax_does_every_case_whose_shape_jit_can_know(name, absent):
+    # In a process of its own, since a process that has started JAX warns at every fork.
+    output = subprocess.check_output([sys.executable, "-c", JAX_ABSENCES, name], cwd=ROOT)
+    assert json.loads(output) == absent
+
+
+def test_a_job_is_fused_on_ndarrays_and_undecorated_on_tensors():
+    seen = set()
+
+    def double(x):
+        seen.add(type(x))
+        return x + x
+
+    case = Case("family", SQUARE, "double(x)", function=double)
+    data = runner.make_data(case)
+    for library, result_type in (libraries.ours(case), np.ndarray), (libraries.PADDLE_CY, pc.Tensor):
+        assert type(eval(case.numpy, library.namespace(case, data))) is result_type
+    assert seen == {pc.Tensor}
+
+
+def test_the_inputs_of_a_job_come_to_its_nominal_size():
+    for size, case in suites.SUITES["jobs"].cases():
+        nbytes = sum(np.prod(spec.shape) * numpy_dtype(spec.dtype).itemsize for spec in case.inputs.values())
+        assert nbytes == pytest.approx(size, rel=0.2), case.family
+
+
+def test_the_second_size_of_first_calls_gives_every_job_a_new_shape():
+    for old, new in zip(*(suites.jobs.build(nbytes, 0) for nbytes in first_call.SIZES.values()), strict=True):
+        assert old.label != new.label
+
+
+def test_a_lone_call_follows_other_work(monkeypatch):
+    events = []
+    clock = runner.Clock("note('call')", {"note": events.append}, 0.0, 1e-4)
+    monkeypatch.setattr(machine, "work", events.append)
+    events.clear()
+    clock.lone()
+    assert events == ["call", runner.LONE_AFTER, "call"]
 
 
 def test_random_layouts_give_numpys_result_and_follow_their_seed():
@@ -161,6 +232,15 @@ def test_geometric_means():
     assert geometric_mean([Row("a", "alone", 0, {OURS: 1.0, "numpy": 2.0})], FASTEST) is None
 
 
+def test_a_target_may_leave_out_the_smaller_sizes():
+    rows = [Row("a", "", size, {OURS: 1.0, "numpy": float(size)}) for size in (1, 4, 16)]
+    assert Section("Suite", [], rows).measured(Target("geometric mean", 1, least_size=4)) == pytest.approx(8)
+
+
+def test_jax_counts_as_the_fastest_peer():
+    assert Row("a", "", 0, {OURS: 1.0, "numpy": 9.0, "torch": 5.0, "jax": 3.0}).speedup(FASTEST) == 3
+
+
 def test_the_report_shows_losses_like_wins():
     console = Console(width=200, record=True)
     print_run(RUN, console)
@@ -180,7 +260,7 @@ def test_a_run_writes_json_from_which_the_chart_is_drawn(tmp_path):
     saved, chart = tmp_path / "run.json", tmp_path / "run.png"
     main(["copy", "-k", "step 3,uint8", "--size", "256K", "--full", "--json", str(saved)])
     (row,) = json.loads(saved.read_text())["sections"][0]["rows"]
-    assert set(row["seconds"]) == {"numpy", OURS, ONE_THREAD, NO_CACHE, BARE, "plain copy"}
+    assert set(row["seconds"]) == {"numpy", OURS, ONE_THREAD, NO_CACHE, BARE, "plain copy", *LONE.values()}
     RUN.save(saved)
     assert Run.load(saved) == RUN
     main(["--load", str(saved), "--chart", str(chart)])
@@ -199,7 +279,7 @@ def test_a_sweep_prints_a_command_that_repeats_a_layout(capsys):
     ("arguments", "message"),
     [
         (["copies"], "'copies' is not one of"),
-        (["--libs", "jax"], "'jax' is not one of"),
+        (["--libs", "cupy"], "'cupy' is not one of"),
         (["-k", "nothing like it"], "no case matches"),
         (["--sweep", "0"], "at least one"),
         (["--json", "no/such/folder.json"], "cannot write"),
@@ -216,7 +296,7 @@ def test_bad_options_are_refused_before_any_timing(arguments, message, capsys):
 def test_a_filtered_run_imports_no_other_peer():
     code = "import sys; from bench.__main__ import main; main(['-k', 'x.T']); print(*sys.modules)"
     output = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True)
-    assert not {"torch", "paddle"} & set(output.splitlines()[-1].split())
+    assert not {"jax", "torch", "paddle"} & set(output.splitlines()[-1].split())
 
 
 def test_spinners_are_stopped_when_the_run_fails():
@@ -233,3 +313,16 @@ def test_spinners_are_stopped_when_the_run_fails():
 def test_the_memory_figure_sees_a_temporary(statement, expected):
     case = Case("family", {"x": Input((1024, 1024), "float32")}, "x.T.copy()", ours=statement)
     assert footprint.peak_over_result(case) == pytest.approx(expected, abs=0.1)
+
+
+def test_the_memory_figure_of_a_job_leaves_out_its_result_and_sees_a_temporary():
+    def direct(x):
+        return x + 1
+
+    def through_numpy(x):
+        return pc.from_numpy(np.asarray(x).copy()) + 1
+
+    x = {"x": Input((4096, 1024), "float32")}
+    for function, mib in (direct, 0), (through_numpy, 16):
+        case = Case("family", x, f"{function.__name__}(x)", function=function)
+        assert footprint.beyond_result(case) == pytest.approx(mib, abs=2)

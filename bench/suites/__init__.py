@@ -5,6 +5,8 @@ from importlib import import_module
 from bench.case import Suite
 
 NAMES = [
+    "jobs",
+    "small_jobs",
     "small",
     "copy",
     "indexing",

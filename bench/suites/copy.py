@@ -113,6 +113,7 @@ def _assignment(at: Point) -> Case:
         "slice assignment",
         {"x": x, "y": y},
         f"{part} = y",
+        jax=f"x.at{part[1:]}.set(y)",
         part=part,
         effect="write",
         name=f"{y} to step {step}",
@@ -157,6 +158,7 @@ def _image_to_half(at: Point) -> Case:
         {"x": Input((height, width, 3), "uint8")},
         "x.transpose(2, 0, 1).astype(float16, order='C')",
         ours="x.transpose(2, 0, 1).astype(float16)",
+        jax="x.transpose(2, 0, 1).astype(float16)",
         torch=(
             "x.permute(2, 0, 1).to(float16, memory_format=xp.contiguous_format)",
             "x.permute(2, 0, 1).contiguous().to(float16)",
@@ -202,8 +204,12 @@ SUITE = Suite(
         Target("geometric mean", 8.0),
         Target("geometric mean", 3.0, FASTEST),
         Target("worst case", 0.95),
+        Target("geometric mean", 2.0, "jax"),
+        Target("worst case", 0.9, "jax"),
         Target("geometric mean", 3.0, subject=BARE),
         Target("worst case", 1 / 1.5, PLAIN_COPY, size=SIZES[-1]),
     ),
     SIZES,
+    peers=("jax", "torch", "paddle"),
+    lone_calls=True,
 )

@@ -76,6 +76,7 @@ def _row_scatter(at: Point) -> Case:
         "x[i] = y",
         torch=("x[i] = y", "x.index_copy_(0, i, y)"),
         paddle=("x[i] = y", "x.scatter_(i, y)"),
+        jax=("x.at[i].set(y)", "x.at[i].set(y, unique_indices=True)"),
         effect="write",
         moved=math.prod(y.shape) * at.itemsize,
     )
@@ -90,6 +91,7 @@ def _masked_assignment(at: Point) -> Case:
         ours="x[mask] = 1",
         torch=peers,
         paddle=peers,
+        jax="xp.where(mask, 1, x)",
         effect="write",
     )
 
@@ -117,9 +119,11 @@ def build(nbytes: int, turn: int) -> Iterator[Case]:
     if nbytes:
         yield from rotate(FAMILIES)(nbytes, turn)
         return
-    for statement in ("x[[1, 5, 7]]", "x[i]", "x[i, i]", "x[i, 2:10]", "x[mask]"):
+    listed = "x[[1, 5, 7]]"
+    yield Case("small fancy keys", SMALL, listed, jax="x[xp.array([1, 5, 7])]", name=listed)
+    for statement in ("x[i]", "x[i, i]", "x[i, 2:10]", "x[mask]"):
         yield Case("small fancy keys", SMALL, statement, name=statement)
-    yield Case("small fancy keys", SMALL, "x[i] = 0", name="x[i] = 0", effect="write")
+    yield Case("small fancy keys", SMALL, "x[i] = 0", jax="x.at[i].set(0)", name="x[i] = 0", effect="write")
 
 
 SUITE = Suite(
@@ -131,4 +135,5 @@ SUITE = Suite(
         Target("worst case", 0.95),
     ),
     (*SIZES, 0),
+    peers=("jax", "torch", "paddle"),
 )

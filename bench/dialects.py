@@ -1,0 +1,28 @@
+"""Run a NumPy function's own text in a peer, respelling only what the peer does not accept."""
+
+import inspect
+from types import ModuleType
+
+from bench.case import Array, Function
+
+RESPELLINGS = {
+    "jax.numpy": {', order="C"': ""},  # its results always are
+    "torch": {
+        ".astype(": ".to(",
+        'order="C"': "memory_format=np.contiguous_format",
+        ".transpose(": ".permute(",
+        ".max(": ".amax(",
+        "[:, :, ::-1]": ".flip(2)",
+    },
+}
+
+
+def translate(module: ModuleType, function: Function) -> Function:
+    """The function with `module` as its `np`."""
+    text = inspect.getsource(function)
+    for ours, theirs in RESPELLINGS[module.__name__].items():
+        text = text.replace(ours, theirs)
+    names = {"__name__": __name__, "np": module, "bfloat16": module.bfloat16, "Array": Array}
+    exec(text, names)
+    translated: Function = names[function.__name__]
+    return translated
