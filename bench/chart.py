@@ -48,18 +48,15 @@ def draw(run: Run, path: Path) -> None:
     if all(geometric_mean(section.rows, FASTEST) for section in run.sections):
         peers = ", ".join(title for name, title in NAMES.items() if name in run.versions)
         labels[FASTEST] = f"against each case's fastest of {peers}"
-    sections = run.sections
-    lines = [len(section.families()) for section in sections]
+    lines = [len(section.families()) for section in run.sections]
     height = INCHES_A_FAMILY * sum(lines) + 0.5 * len(lines) + 1
     figure = Figure(figsize=(8, height), layout="constrained")
     panels = figure.subplots(len(lines), sharex=True, squeeze=False, height_ratios=lines)[:, 0]
     ends = [1.0]
-    for axes, section in zip(panels, sections, strict=True):
+    for axes, section in zip(panels, run.sections, strict=True):
         ends += _panel(axes, section, labels)
     panels[0].set_xlim(min(ends) / 1.25, max(ends) * 1.25)
     panels[-1].set_xlabel(f"Geometric mean of the speed-ups, log scale. {run.machine}", size=8)
     handles, texts = panels[0].get_legend_handles_labels()
-    figure.legend(
-        handles, texts, title=f"Speed of {OURS}", loc="outside upper center", ncols=1, frameon=False
-    )
+    figure.legend(handles, texts, title=f"Speed of {OURS}", loc="outside upper center", frameon=False)
     figure.savefig(path, dpi=130, facecolor="white")

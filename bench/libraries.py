@@ -22,6 +22,8 @@ DTYPES = (
     *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
 )
 BFLOAT16 = numpy_dtype("bfloat16")
+# Compiling a join takes JAX 0.2 s for 256 arrays, 4 s for 2,048, and minutes for 16,384.
+MOST_JITTED_ARRAYS = 1000
 
 
 @dataclass(frozen=True)
@@ -128,6 +130,8 @@ def _jax() -> Library:
     jax.config.update("jax_enable_x64", True)  # or 8-byte elements would silently be halved
 
     def stage(case: Case, statement: str, names: dict[str, Any]) -> str:
+        if (arrays := sum(spec.count or 1 for spec in case.inputs.values())) > MOST_JITTED_ARRAYS:
+            raise NotImplementedError(f"{arrays} arrays take too long to compile")
         inputs, writes = ", ".join(case.inputs), case.effect == "write"
         # Donating `x` lets a write happen in place, and uses `x` up, so the result takes its name.
         function = eval(f"lambda {inputs}: {statement}", names)

@@ -53,7 +53,7 @@ class Clock:
 
     def __init__(self, statement: str, names: dict[str, Any], first: float, turn: float) -> None:
         """Find how many calls fill a turn, given that one cold call took `first` seconds."""
-        self.statement = self._code = statement
+        self._statement = statement
         self._names = {name: value for name, value in names.items() if name != "__builtins__"}
         self.estimate, self._passes = first, 1
         self._compile(1)
@@ -71,7 +71,7 @@ class Clock:
 
     def _timer_of(self, copies: int) -> timeit.Timer:
         setup = f"{', '.join(self._names)}, = _names.values()"
-        return timeit.Timer("\n".join([self._code] * copies), setup, globals={"_names": self._names})
+        return timeit.Timer("\n".join([self._statement] * copies), setup, globals={"_names": self._names})
 
     def lone(self) -> float:
         """Seconds of one call that follows other work, which follows an untimed call."""
@@ -104,15 +104,11 @@ def make_data(case: Case) -> dict[str, Array | list[Array]]:
     return {name: spec.make(rng) for name, spec in case.inputs.items()}
 
 
-def _fastest(clocks: list[Clock]) -> Clock:
-    return min(clocks, key=lambda clock: clock.estimate)
-
-
 def _checked_clock(
     case: Case, library: Library, data: dict[str, Array | list[Array]], expected: Array, turn: float
-) -> Clock:
-    """The library's fastest statement that is right. If none is, raise what went wrong."""
-    clocks, failures = [], []
+) -> tuple[str, Clock]:
+    """The library's fastest statement that is right, and its clock. If none is, raise what went wrong."""
+    clocks, failures = {}, []
     peer = library.name not in ("numpy", OURS)
     if peer:
         case = replace(case, tolerance=max(case.tolerance, case.peer_tolerance))
@@ -126,8 +122,7 @@ def _checked_clock(
             if not (library is NUMPY and case.reference):
                 verify(case, result, expected, data)
             del result
-            clocks.append(Clock(staged, names, first, turn))
-            clocks[-1].statement = statement
+            clocks[statement] = Clock(staged, names, first, turn)
         except Exception as error:
             if not peer:
                 error.add_note(f"{library.name}, {case.family}, {case.label}: {statement}")
@@ -135,14 +130,15 @@ def _checked_clock(
             failures.append(error)
     if not clocks:
         raise failures[0]
-    return _fastest(clocks)
+    return min(clocks.items(), key=lambda item: item[1].estimate)
 
 
 def _plain_copy(nbytes: int, turn: float) -> Clock:
     """Bytes into memory that exists already, by the faster of memcpy and our threaded copy."""
     arrays = {"x": np.ones(nbytes, np.uint8), "y": np.ones(nbytes, np.uint8)}
     tensors = {name: pc.from_numpy(array) for name, array in arrays.items()}
-    return _fastest([Clock("x[...] = y", names, 0.0, turn) for names in (arrays, tensors)])
+    clocks = [Clock("x[...] = y", names, 0.0, turn) for names in (arrays, tensors)]
+    return min(clocks, key=lambda clock: clock.estimate)
 
 
 def _take_turns(contenders: list[Contender], method: Method, flushes_cache: bool) -> None:
@@ -159,8 +155,8 @@ def _take_turns(contenders: list[Contender], method: Method, flushes_cache: bool
             with variant(contender.name):
                 if method.warm_up and contender.clock.estimate < WARM_UP_BELOW:
                     contender.clock.turn()
-                elif flushes_cache and contender.name in (OURS, ONE_THREAD):
-                    contender.clock.once()  # a turn with the cache off has emptied it
+                elif flushes_cache and contender.name in (OURS, ONE_THREAD, UNFUSED):
+                    contender.clock.once()  # takes back the blocks that another column pushed out
                 contender.samples.append(contender.clock.turn())
 
 
@@ -178,31 +174,35 @@ def measure(
     data = make_data(case)
     answer = case.reference or case.statements("numpy")[0]
     expected = evaluate(case, answer, NUMPY, NUMPY.namespace(case, data))
-    clocks, absent = {}, {}
+    statements, clocks, absent = {}, {}, {}
     for library in (NUMPY, ours(case), *peers):
         machine.settle()
         try:
-            clocks[library.name] = _checked_clock(case, library, data, expected, method.turn)
+            statements[library.name], clocks[library.name] = _checked_clock(
+                case, library, data, expected, method.turn
+            )
         except Exception as error:
             if library not in peers:
                 raise
             absent[library.name] = f"{type(error).__name__}: {' '.join(str(error).split())[:160]}"
-    statements = {name: clock.statement for name, clock in clocks.items()}
     for name in VARIANTS if variants else ():
         with variant(name):
-            clocks[name] = _checked_clock(case, ours(case), data, expected, method.turn)
+            _, clocks[name] = _checked_clock(case, ours(case), data, expected, method.turn)
     if case.function:
-        clocks[UNFUSED] = _checked_clock(case, PADDLE_CY, data, expected, method.turn)
+        _, clocks[UNFUSED] = _checked_clock(case, PADDLE_CY, data, expected, method.turn)
     if lone_calls:
         clocks |= {column: clocks[name] for name, column in LONE.items()}
     if case.layer:
-        clocks[LAYER] = _checked_clock(replace(case, ours=case.layer), PADDLE_CY, data, expected, method.turn)
+        _, clocks[LAYER] = _checked_clock(
+            replace(case, ours=case.layer), PADDLE_CY, data, expected, method.turn
+        )
     if plain_copy:
         clocks[PLAIN_COPY] = _plain_copy(plain_bytes(case, data, expected), method.turn)
     del expected
 
     contenders = [Contender(name, clock) for name, clock in clocks.items()]
-    _take_turns(contenders, method, variants)
+    # Turning our cache off empties it, and so do the intermediates of an unfused job.
+    _take_turns(contenders, method, flushes_cache=variants or UNFUSED in clocks)
     seconds = {contender.name: method.statistic(contender.samples) for contender in contenders}
     inputs = {name: str(spec) for name, spec in case.inputs.items()}
     return Row(case.family, case.label, size, seconds, absent, statements, inputs)

@@ -10,16 +10,18 @@ from dataclasses import replace
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from rich.console import Console
 
 import paddle_cy as pc
-from bench import first_call, footprint, growth, libraries, machine, runner, suites, sweep, traffic
+from bench import first_call, footprint, growth, jobs, libraries, machine, runner, suites, sweep, traffic
 from bench.__main__ import main
 from bench.case import (
     BARE,
+    COMPILED,
     FASTEST,
     KIB,
     LAYER,
@@ -92,6 +94,42 @@ def test_jax_does_every_case_whose_shape_jit_can_know(name, absent):
     assert json.loads(output) == absent
 
 
+@pytest.mark.skipif(not find_spec("jax"), reason="needs JAX")
+def test_jax_sits_out_a_join_that_would_take_minutes_to_compile(tmp_path):
+    saved = tmp_path / "run.json"
+    arguments = ["copy", "-k", "concat many", "--size", "8M", "--libs", "jax", "--json", saved]
+    subprocess.check_output([sys.executable, "-m", "bench", *arguments], cwd=ROOT)
+    (section,) = Run.load(saved).sections
+    assert ["too long to compile" in row.absent["jax"] for row in section.rows] == [True, True]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")
+def test_the_full_mode_adds_torch_compile_to_a_job(tmp_path):
+    saved = tmp_path / "run.json"
+    arguments = ["jobs", "-k", "stencil", "--size", "1M", "--libs", "torch", "--full", "--json", saved]
+    subprocess.check_output([sys.executable, "-m", "bench", *arguments], cwd=ROOT)
+    (row,) = Run.load(saved).sections[0].rows
+    assert {"torch", COMPILED, UNFUSED} <= set(row.seconds), row.absent
+
+
+def test_the_default_run_has_every_job_at_every_size(capsys):
+    main(["--list"])
+    listing = capsys.readouterr().out
+    functions = [
+        name for name, value in vars(jobs).items() if getattr(value, "__module__", "") == jobs.__name__
+    ]
+    assert [listing.count(f" {name}(") for name in functions] == [4] * 14
+
+
+def test_only_peers_are_allowed_the_peers_tolerance():
+    case = Case("family", SQUARE, "x + 0", torch="x * 1.001", peer_tolerance=0.01)
+    peer = replace(libraries.NUMPY, name="torch")
+    assert "torch" in runner.measure(case, 0, [peer], ONCE).seconds
+    with pytest.raises(WrongResultError):
+        runner.measure(replace(case, ours=case.torch), 0, [peer], ONCE)
+
+
 def test_a_job_is_fused_on_ndarrays_and_undecorated_on_tensors():
     seen = set()
 
@@ -115,6 +153,22 @@ def test_the_inputs_of_a_job_come_to_its_nominal_size():
 def test_the_second_size_of_first_calls_gives_every_job_a_new_shape():
     for old, new in zip(*(suites.jobs.build(nbytes, 0) for nbytes in first_call.SIZES.values()), strict=True):
         assert old.label != new.label
+
+
+def test_the_first_call_figures_see_a_compile_for_each_shape(monkeypatch):
+    shapes = set()
+
+    def compiling(x):
+        if isinstance(x, pc.Tensor):
+            shapes.add(x.shape)
+        return x + 1
+
+    def build(nbytes, turn):
+        yield Case("family", {"x": Input((nbytes,), "uint8")}, "compiling(x)", function=compiling)
+
+    monkeypatch.setattr(first_call, "build", build)
+    monkeypatch.setattr(first_call, "time", SimpleNamespace(perf_counter=lambda: len(shapes)))
+    assert first_call.extra_seconds() == {kind: {"family": 1} for kind in first_call.SIZES}
 
 
 def test_a_lone_call_follows_other_work(monkeypatch):

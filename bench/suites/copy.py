@@ -124,7 +124,9 @@ def _assignment(at: Point) -> Case:
 def _concat(which: str, axis: int, at: Point) -> Case:
     count = at.either(4, 3)
     pieces = Input(at.sides(3, count * at.itemsize), at.dtype, count=count)
-    return Case(f"concat {which} axis", {"x": pieces}, f"xp.concat(x, {axis})")
+    return Case(
+        f"concat {which} axis", {"x": pieces}, f"xp.concat(x, {axis})", jax=f"xp.concat(x, axis={axis})"
+    )
 
 
 def _concat_many(at: Point) -> Case:
