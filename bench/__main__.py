@@ -115,7 +115,7 @@ def _plan(options: argparse.Namespace) -> Plan:
             section = Section(f"{title}, every core busy", BUSY_TARGETS, [], sweeping)
         if wanted := [sized for sized in cases if _wanted(options, *sized)]:
             parts = gpu.sections(title, wanted) if options.place == "gpu" else [(section, wanted)]
-            plan += [Part(*part, suite) for part in parts]
+            plan += [Part(empty, members, suite) for empty, members in parts]
     return plan
 
 

@@ -3,7 +3,7 @@
 import inspect
 from types import ModuleType
 
-from bench.case import Array, Function
+from bench.case import Function
 
 RESPELLINGS = {
     "jax.numpy": {', order="C"': ""},  # its results always are
@@ -22,7 +22,7 @@ def translate(module: ModuleType, function: Function) -> Function:
     text = inspect.getsource(function)
     for ours, theirs in RESPELLINGS[module.__name__].items():
         text = text.replace(ours, theirs)
-    names = {"__name__": __name__, "np": module, "bfloat16": module.bfloat16, "Array": Array}
+    names = {**function.__globals__, "__name__": __name__, "np": module, "bfloat16": module.bfloat16}
     exec(text, names)
     translated: Function = names[function.__name__]
     return translated
