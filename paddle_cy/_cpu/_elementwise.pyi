@@ -17,5 +17,6 @@ class ElementwiseKernel(Kernel):
         *,
         cheap: bool = ...,
         dense: bool = ...,
+        differs: str = ...,
         shortcuts: dict[float, str] | None = ...,
     ) -> Self: ...

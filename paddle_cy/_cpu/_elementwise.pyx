@@ -34,6 +34,7 @@ cdef class Binding:
     cdef int result
     cdef int numbers[MAX_INPUTS]  # the dtype in which a Python number is given to the loop
     cdef bint takes_shortcuts  # it has floats and a real Python number
+    cdef bint checks_exponent  # the loop is only for one that is a number, and not negative
     cdef int tabulated  # the position of the only tensor, if it pays to look its 16 bits up; or -1
     cdef Strided table
     cdef str table_numbers  # the other operands that the table was made with
@@ -127,16 +128,18 @@ cdef class ElementwiseKernel(Kernel):
     NumPy's loops are taken from `ufunc`, which may be None. The keywords are the fields of `Elementwise`.
     """
 
-    cdef str name
+    cdef str name, differs
     cdef object signature, ufunc
     cdef bint cheap, dense
     cdef dict shortcuts, bindings
     cdef int last_key
     cdef Binding last_binding
 
-    def __cinit__(self, name, fallback, signature, ufunc, *, cheap=False, dense=False, shortcuts=None):
+    def __cinit__(self, name, fallback, signature, ufunc, *, cheap=False, dense=False, shortcuts=None,
+                  differs=""):
         self.name, self.fallback, self.signature, self.ufunc = name, fallback, signature, ufunc
         self.cheap, self.dense, self.shortcuts, self.bindings, self.last_key = cheap, dense, shortcuts, {}, -1
+        self.differs = differs
 
     cdef Binding make_binding(self, tuple operands):
         try:
@@ -162,8 +165,9 @@ cdef class ElementwiseKernel(Kernel):
             loop.dtypes[k] = dt.code_of(compute[k])
             binding.numbers[k] = dt.code_of(promoted[k]) if binding.result == dt.BOOL else loop.dtypes[k]
         loop.dtypes[count] = loop.dtypes[count - 1] if dt.is_narrow(binding.result) else binding.result
-        # Of NumPy's loops for our dtypes, only the integer power can raise.
-        if self.ufunc is not None and not (self.name == "pow" and dt.is_integer(binding.result)):
+        # Of NumPy's loops for our dtypes, only the signed integer power can raise.
+        binding.checks_exponent = self.name == "pow" and dt.rows[common].kind == b"i"
+        if self.ufunc is not None and chr(dt.rows[common].kind) not in self.differs:
             find_loop(loop, self.ufunc)
         return binding
 
@@ -209,6 +213,8 @@ cdef class ElementwiseKernel(Kernel):
             return None
         cdef Deferral deferral = current_deferral()
         if deferral is not None and deferral.is_strict():
+            return None
+        if binding.checks_exponent and (isinstance(operands[1], Strided) or operands[1] < 0):
             return None
         if binding.takes_shortcuts and operands[1] in self.shortcuts:
             return kernel_of(self.shortcuts[operands[1]]).compute(operands[:1], out)

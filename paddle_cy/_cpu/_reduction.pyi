@@ -14,4 +14,5 @@ class ReductionKernel(Kernel):
         centre: str | None = ...,
         averages: bool = ...,
         takes_root: bool = ...,
+        of_truth: bool = ...,
     ) -> Self: ...

@@ -8,7 +8,7 @@ from paddle_cy._array._deferral cimport Deferral, current_deferral
 from paddle_cy._array._layout cimport (
     Layout, Scratch, append_axis, copy_layout, is_contiguous, pack_strides, size_of, start_layout,
 )
-from paddle_cy._array._movement cimport allocate
+from paddle_cy._array._movement cimport allocate, copy_lazily
 from paddle_cy._array._storage cimport CPU
 from paddle_cy._array._strided cimport hold, is_on_cpu, is_pending, make, make_on_cpu, settle
 from paddle_cy._array._views cimport reshape
@@ -66,11 +66,11 @@ cdef class ReductionKernel(Kernel):
     """A `fold` of _kernels/math/folds.h, around a `centre` that is another fold's result, or else 0."""
 
     cdef int fold, centre
-    cdef bint averages, takes_root
+    cdef bint averages, takes_root, of_truth
 
-    def __cinit__(self, fallback, fold, *, centre=None, averages=False, takes_root=False):
+    def __cinit__(self, fallback, fold, *, centre=None, averages=False, takes_root=False, of_truth=False):
         self.fallback, self.fold, self.centre = fallback, FOLDS[fold], FOLDS[centre]
-        self.averages, self.takes_root = averages, takes_root
+        self.averages, self.takes_root, self.of_truth = averages, takes_root, of_truth
 
     def __call__(self, x, axis=None, keepdims=False, dtype=None, **attrs):
         result = None
@@ -78,16 +78,25 @@ cdef class ReductionKernel(Kernel):
             result = self.reduce(x, axis, keepdims, dtype, attrs.get("correction", 0))
         return self.fallback(x, axis, keepdims, dtype, **attrs) if result is None else result
 
-    cdef int result_dtype(self, int source, object dtype) except -2:
-        """-1 for what is NumPy's: it is as fast at the positions and products of the wider dtypes."""
-        cdef int result = -1
-        if self.fold == _cpu.FIND or self.fold == _cpu.PRODUCT:
-            if dt.is_narrow(source):
-                result = dt.INT64 if self.fold == _cpu.FIND else source
-        elif dt.is_real_float(source):
+    cdef int result_dtype(self, int source, object dtype, bint pending) except -2:
+        """-1 for what is NumPy's. It is as fast at all but sums and narrow floats, unless they save a store."""
+        cdef int result = -1, total = dt.UINT64 if dt.rows[source].kind == b"u" else dt.INT64
+        cdef bint is_float = dt.is_real_float(source)
+        if self.of_truth:
+            result = dt.BOOL if pending else -1
+        elif dt.is_complex(source):
+            pass
+        elif self.fold == _cpu.FIND:
+            if dt.is_narrow(source) or (pending and (is_float or dt.itemsize_of(source) < 8)):
+                result = dt.INT64
+        elif self.fold == _cpu.PRODUCT:  # a wide one would overflow elsewhere than NumPy's
+            result = source if dt.is_narrow(source) else total if pending and not is_float else -1
+        elif is_float:
             result = source
-        elif self.fold == _cpu.SUM and not dt.is_complex(source):
-            result = dt.FLOAT64 if self.averages else dt.UINT64 if dt.rows[source].kind == b"u" else dt.INT64
+        elif self.fold == _cpu.SUM:
+            result = dt.FLOAT64 if self.averages else total
+        elif pending and self.fold != _cpu.SQUARES and source != dt.UINT64:
+            result = source
         if result < 0 or dtype is None or dt.code_of(dtype) == result:
             return result
         return dt.FLOAT32 if dt.is_narrow(result) and dt.code_of(dtype) == dt.FLOAT32 else -1
@@ -95,7 +104,7 @@ cdef class ReductionKernel(Kernel):
     cdef Strided reduce(self, Strided x, object axis, bint keepdims, object dtype, double correction):
         x = hold(x)
         cdef uint64_t axes
-        cdef int k, code = self.result_dtype(x.layout.dtype, dtype)
+        cdef int k, code = self.result_dtype(x.layout.dtype, dtype, is_pending(x))
         if code < 0 or not is_on_cpu(x) or not size_of(&x.layout):
             return None
         cdef Deferral deferral = current_deferral()
@@ -119,8 +128,11 @@ cdef class ReductionKernel(Kernel):
             if size_of(out) > 1:
                 return None
             x = reshape(x, (1,) * (out.ndim - 1) + (count,))  # a flat position counts in C order
+        if self.of_truth and x.layout.dtype != dt.BOOL:
+            x = copy_lazily(x, dt.BOOL, CPU)
         cdef Strided result, centres = None
-        if x.layout.dtype == dt.BOOL and code == dt.INT64 and is_one_run(&x.layout, count) and not is_pending(x):
+        counts = self.fold == _cpu.SUM and x.layout.dtype == dt.BOOL and code == dt.INT64
+        if counts and is_one_run(&x.layout, count) and not is_pending(x):
             x, result = settle(x), make_on_cpu(shown, pack_strides(shown))
             with nogil:
                 (<int64_t *>shown.data)[0] = count_true(<const uint8_t *>x.layout.data, count)

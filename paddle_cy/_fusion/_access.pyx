@@ -42,7 +42,7 @@ cdef bint covers(const Access *access, const Space *space, uint64_t without, Nod
     cdef int axis
     for axis in range(space.ndim):
         shape[axis] = 1 if without >> axis & 1 else space.shape[axis]
-    cdef Layout layout = Layout(access.data, shape, <int64_t *>access.strides, space.ndim, node.layout.dtype)
+    cdef Layout layout = Layout(NULL, &shape[0], <int64_t *>&access.strides[0], space.ndim, node.layout.dtype)
     cdef int64_t nbytes = count_points(space, without) * itemsize_of(layout.dtype)
     return nbytes == node.nbytes and has_distinct_elements(&layout)
 

@@ -85,7 +85,7 @@ cdef Node new_node(Graph graph, str name, int action, const Layout *layout, int6
     cdef int axis
     last_key += 1
     node.graph, node.key, node.name, node.action, node.nbytes = graph, last_key, name, action, nbytes
-    node.layout = Layout(unborn(), node.dims, node.dims + <int>MAX_AXES, layout.ndim, layout.dtype)
+    node.layout = Layout(unborn(), &node.dims[0], &node.dims[<int>MAX_AXES], layout.ndim, layout.dtype)
     for axis in range(layout.ndim):
         node.layout.shape[axis], node.layout.strides[axis] = layout.shape[axis], layout.strides[axis]
     node.inputs, node.cost, node.has_fold = [], 1, action == FOLD

@@ -123,7 +123,7 @@ cdef Pass start_pass(list goals, bint nests_folds, int most_uses):
 
 
 cdef inline Layout seen_from(Space *space, Access *access) noexcept:
-    return Layout(access.data, space.shape, access.strides, space.ndim, access.dtype)
+    return Layout(access.data, &space.shape[0], &access.strides[0], space.ndim, access.dtype)
 
 
 @cython.final
@@ -363,7 +363,8 @@ cdef class Pass:
 
     cdef bint run(self) except -1:
         """False, with nothing written, if it is too large for the driver."""
-        cdef _cpu.Pass work = _cpu.Pass(self.space.ndim, self.count, self.space.shape, self.steps, self.space.reduced)
+        cdef Space *space = &self.space
+        cdef _cpu.Pass work = _cpu.Pass(space.ndim, self.count, &space.shape[0], self.steps, space.reduced)
         cdef Visit visit
         running.add(self)
         try:

@@ -46,9 +46,10 @@ class Signature(NamedTuple):
 class Elementwise(Op):
     """An op on each element. Its operands are tensors or Python numbers, which it broadcasts and promotes.
 
-    `ufunc` gives the dtype rule, and is the CPU kernel unless there is a `kernel(*arrays, out=)`. An op that
-    depends on the format's own spacing has `widens=False`. Beside the operands, the `cpu` and `cuda` kernels
-    take `out=`: a tensor that `write` has checked, which may overlap them and have another dtype.
+    `ufunc` gives the dtype rule, and is the CPU kernel unless there is a `kernel(*arrays, out=)`, which
+    `differs` from it for some kinds of dtype. An op that depends on the format's own spacing has `widens=False`.
+    Beside the operands, the `cpu` and `cuda` kernels take `out=`: a tensor that `write` has checked, which
+    may overlap them and have another dtype.
 
     `cuda` is a C++ expression in `a` and `b`, or one for floats and one for the rest; it can call what is in
     cuda/kernels/arithmetic.cuh. A kernel cannot raise, so `cuda_check(signature, *operands)` may, beforehand.
@@ -69,13 +70,13 @@ class Elementwise(Op):
         cheap: bool = False,
         dense: bool = False,
         kernel: Callable[..., Any] | None = None,
+        differs: str = "",
         widens: bool = True,
         autocast: str | None = None,
         partials: Sequence[Rule | None] = (),
     ) -> None:
-        loops = ufunc if kernel is None or ufunc is np.power else None  # pow's kernel only adds a check
         self.native = ElementwiseKernel(
-            name, self._on_host, self.signature, loops, cheap=cheap, dense=dense, shortcuts=shortcuts
+            name, self._on_host, self.signature, ufunc, cheap=cheap, dense=dense, shortcuts=shortcuts, differs=differs
         )
         super().__init__(name, infer=self._infer, cpu=self.native, cuda=self._on_device, autocast=autocast)
         self.expressions, self.cuda_check = (cuda, cuda) if isinstance(cuda, str) else cuda, cuda_check

@@ -11,8 +11,8 @@ typedef enum {
     PC_MAX,
     PC_MIN,
     PC_SQUARES, /* the sum of squared distances from the centre */
-    PC_PRODUCT, /* of 16-bit floats */
-    PC_FIND,    /* the first position, along one axis of 16-bit floats, of the centre or a NaN */
+    PC_PRODUCT, /* of 16-bit floats, or of integers */
+    PC_FIND,    /* the first position, along one axis, of the centre or a NaN */
     PC_FOLD_COUNT
 } pc_fold;
 

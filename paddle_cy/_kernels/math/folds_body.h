@@ -51,6 +51,8 @@ SPECIALISED int picks(int fold)
 
 SPECIALISED words combine(int fold, int format, words a, words b)
 {
+    if (picks(fold) && format == PC_INT64)
+        return choose(fold == PC_MAX ? (words)((signed_longs)a > (signed_longs)b) : (words)((signed_longs)a < (signed_longs)b), a, b);
     if (picks(fold))
         return extreme(format, fold == PC_MAX, a, b);
     return fold == PC_PRODUCT ? LANEWISE(format, a, *, b) : LANEWISE(format, a, +, b);
@@ -58,6 +60,8 @@ SPECIALISED words combine(int fold, int format, words a, words b)
 
 SPECIALISED words identity(int fold, int format)
 {
+    if (format == PC_INT64)
+        return (words)((signed_longs){0} + (fold == PC_MAX ? INT64_MIN : fold == PC_MIN ? INT64_MAX : fold == PC_PRODUCT));
     float infinity = __builtin_inff();
     float value = fold == PC_MAX ? -infinity : fold == PC_MIN || fold == PC_FIND ? infinity : fold == PC_PRODUCT;
     return is_wide(format) ? (words)((double)value - (doubles){0}) : (words)repeat(value);
@@ -70,9 +74,13 @@ SPECIALISED words term(int fold, int format, const char *address, int k, words c
     words x = format == PC_FLOAT16    ? (words)widen_float16(address)
               : format == PC_BFLOAT16 ? (words)widen_bfloat16(address)
                                       : load(address);
-    if (fold == PC_FIND)
-        return choose(LANEWISE(format, x, ==, centres) | LANEWISE(format, x, !=, x), (words)positions,
-                      identity(fold, format));
+    if (fold == PC_FIND) {
+        doubles wide = {0};
+        UNROLLED for (int lane = 0; lane < FLOATS / 2; lane++)
+            wide[lane] = positions[2 * lane];
+        return choose(LANEWISE(format, x, ==, centres) | LANEWISE(format, x, !=, x),
+                      is_wide(format) ? (words)wide : (words)positions, identity(fold, format));
+    }
     if (fold == PC_SQUARES) {
         x = LANEWISE(format, x, -, centres);
         return LANEWISE(format, x, *, x);
@@ -138,6 +146,8 @@ SPECIALISED pc_total fold_lanes(int fold, int format, words *lanes)
     const int count = 32 / lane_size(format);
     UNROLLED for (int k = 0; k < count; k++)
         totals[k] = lane_at(format, last, k);
+    if (format == PC_INT64 && fold == PC_PRODUCT)
+        return (pc_total){.integer = totals[0].integer * totals[1].integer * totals[2].integer * totals[3].integer};
     if (format == PC_INT64)
         return (pc_total){.integer = totals[0].integer + totals[1].integer + totals[2].integer + totals[3].integer};
     if (format == PC_FLOAT64 && fold == PC_SUM)
@@ -238,7 +248,7 @@ SPECIALISED void fold_columns(int fold, int format, const pc_fold_tile *tile, pc
 #define EACH_HALF_FOLD(X, format) EACH_FLOAT_FOLD(X, format) X(PRODUCT, format) X(FIND, format)
 #define EACH_FOLD(X)                                                                                         \
     EACH_HALF_FOLD(X, FLOAT16) EACH_HALF_FOLD(X, BFLOAT16) EACH_FLOAT_FOLD(X, FLOAT32)                       \
-    EACH_FLOAT_FOLD(X, FLOAT64) X(SUM, INT64)
+    X(FIND, FLOAT32) EACH_FLOAT_FOLD(X, FLOAT64) X(FIND, FLOAT64) X(SUM, INT64) X(MAX, INT64) X(MIN, INT64) X(PRODUCT, INT64)
 
 #define DEFINE_FOLD_OF(lines, fold, format)                                                                  \
     static void fold##_##format##_##lines(const pc_fold_tile *tile, pc_total *results)                       \

@@ -1,6 +1,8 @@
 /* Fits the block kernels of the ISA in use to the signature of an inner loop. */
 #include "loops.h"
 
+#include <tgmath.h>
+
 #include "arithmetic_kernels.h"
 #include "half.h"
 #include "kernels.h"
@@ -63,6 +65,24 @@ static void run_plain(char **operands, const intptr_t *count, const intptr_t *st
     PC_BEST(arithmetic->plain[(intptr_t)index])(operands, count, steps, NULL);
 }
 
+/* The whole quotient that goes with the remainder's sign rule. Unlike NumPy's, it keeps an infinite dividend infinite. */
+#define DEFINE_FLOOR_DIVIDE(type)                                                                            \
+    static void floor_divide_##type(char **at, const intptr_t *count, const intptr_t *steps, void *data)     \
+    {                                                                                                        \
+        (void)data;                                                                                          \
+        for (intptr_t i = 0; i < *count; i++) {                                                              \
+            type a = *(type *)(at[0] + i * steps[0]), b = *(type *)(at[1] + i * steps[1]), result = a / b;   \
+            if (b != 0 && !isinf(a)) {                                                                       \
+                type rest = fmod(a, b), nearly = (a - rest) / b - (rest != 0 && (rest < 0) != (b < 0));      \
+                type below = floor(nearly);                                                                  \
+                result = nearly == 0 ? copysign((type)0, result) : below + (nearly - below > (type)0.5);     \
+            }                                                                                                \
+            *(type *)(at[2] + i * steps[2]) = result;                                                        \
+        }                                                                                                    \
+    }
+DEFINE_FLOOR_DIVIDE(float)
+DEFINE_FLOOR_DIVIDE(double)
+
 pc_loop pc_find_loop(const char *name, int dtype, int numbers)
 {
     static const char *const names[PC_OP_COUNT] = {
@@ -70,7 +90,7 @@ pc_loop pc_find_loop(const char *name, int dtype, int numbers)
         [PC_DIVIDE] = "divide", [PC_MAXIMUM] = "maximum", [PC_MINIMUM] = "minimum", [PC_LESS] = "less",
         [PC_LESS_EQUAL] = "less_equal", [PC_GREATER] = "greater", [PC_GREATER_EQUAL] = "greater_equal",
         [PC_EQUAL] = "equal", [PC_NOT_EQUAL] = "not_equal", [PC_NEGATIVE] = "negative", [PC_ABS] = "abs",
-        [PC_WHERE] = "where",
+        [PC_WHERE] = "where", [PC_RSQRT] = "rsqrt", [PC_FLOOR_DIVIDE] = "floor_divide",
     };
     intptr_t op = strcmp(name, "square") ? 0 : PC_MULTIPLY;
     while (strcmp(name, "square") && op < PC_OP_COUNT && strcmp(name, names[op]))
@@ -78,6 +98,11 @@ pc_loop pc_find_loop(const char *name, int dtype, int numbers)
     void *plain = (void *)PC_PLAIN(op, (intptr_t)pc_itemsize(dtype));
     if (op == PC_WHERE)
         return (pc_loop){run_plain, plain, 3, {PC_BOOL, dtype, dtype, dtype}, .takes_rows = 1, .cost = 1};
+    int wide = pc_dtypes[dtype].compute;
+    if (op == PC_RSQRT && pc_is_real_float(dtype))
+        return (pc_loop){run_plain, (void *)PC_PLAIN(op, (intptr_t)pc_itemsize(wide)), 2, {wide, wide, wide}, .takes_rows = 1, .cost = 2};
+    if (op == PC_FLOOR_DIVIDE && pc_is_real_float(dtype))
+        return (pc_loop){wide == PC_FLOAT32 ? floor_divide_float : floor_divide_double, NULL, 2, {wide, wide, wide}, .cost = 8};
     if (op <= PC_DIVIDE && pc_is_real_float(dtype) && !pc_is_narrow(dtype))
         return (pc_loop){run_plain, plain, 2, {dtype, dtype, dtype}, .takes_rows = 1, .cost = 1};
     if (op == PC_OP_COUNT || !pc_is_narrow(dtype))

@@ -158,7 +158,8 @@ EACH_HALF_KERNEL(DEFINE_HALF)
     }
 
 #define EACH_FLOAT_LOOP(X, type, root)                                                                       \
-    X(ADD, type, a + b) X(SUBTRACT, type, a - b) X(MULTIPLY, type, a * b) X(DIVIDE, type, a / b) X(SQRT, type, root(a))
+    X(ADD, type, a + b) X(SUBTRACT, type, a - b) X(MULTIPLY, type, a * b) X(DIVIDE, type, a / b) X(SQRT, type, root(a)) \
+    X(RSQRT, type, 1 / root(a))
 #define WHERE_LOOP(X, type) X(WHERE, type, (item)((a & -flag) | (b & (flag - 1))))
 #define EACH_PLAIN_LOOP(X)                                                                                   \
     EACH_FLOAT_LOOP(X, float, __builtin_sqrtf) EACH_FLOAT_LOOP(X, double, __builtin_sqrt) WHERE_LOOP(X, uint8_t) \

@@ -8,6 +8,7 @@ VECTOR_OF(double, doubles);
 VECTOR_OF(int16_t, shorts);
 VECTOR_OF(uint32_t, words);
 VECTOR_OF(uint64_t, longs);
+VECTOR_OF(int64_t, signed_longs);
 
 /* For functions whose `op`, `fold` and `format` are constants, so that one branch of each is compiled. */
 #define SPECIALISED static inline __attribute__((always_inline))

@@ -7,6 +7,9 @@
 
 int pc_fold_format(const pc_step *fold, int dtype, int64_t length)
 {
+    int how = fold->reduction->fold;
+    if (!pc_is_real_float(dtype) && (how == PC_MAX || how == PC_MIN || how == PC_FIND)) /* one that holds them exactly */
+        return pc_itemsize(dtype) <= 2 ? PC_FLOAT32 : pc_itemsize(dtype) == 4 ? PC_FLOAT64 : PC_INT64;
     if (!pc_is_real_float(dtype))
         return pc_is_real_float(fold->dtype) ? PC_FLOAT64 : PC_INT64;
     return dtype == PC_FLOAT32 && length < PC_BLOCK ? PC_FLOAT64 : dtype; /* so that short sums come out exact */
@@ -19,8 +22,10 @@ static void merge(const pc_value *value, pc_total *restrict totals, const pc_tot
         totals[k].real = pc_combine(fold, totals[k].real, more[k].real)
     int fold = value->step->reduction->fold;
     if (value->fold.format == PC_INT64)
-        for (int64_t k = 0; k < count; k++)
-            totals[k].integer += more[k].integer;
+        for (int64_t k = 0; k < count; k++) {
+            uint64_t a = totals[k].integer, b = more[k].integer;
+            totals[k].integer = fold == PC_SUM ? a + b : fold == PC_PRODUCT ? a * b : ((int64_t)a > (int64_t)b) == (fold == PC_MAX) ? a : b;
+        }
     else if (fold == PC_SUM || fold == PC_SQUARES)
         MERGE_AS(PC_SUM);
     else
