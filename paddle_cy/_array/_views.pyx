@@ -51,6 +51,7 @@ cpdef Strided reshape(Strided x, object shape, object copy=None):
                          "without a copy")
     x = copy_lazily(x, x.layout.dtype, x.storage.place)
     layout.data = x.layout.data
+    pack_strides(layout)
     return make(x.storage, layout)
 
 

@@ -6,7 +6,7 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 from paddle_cy._array cimport _dtype as dt
 from paddle_cy._array._deferral cimport Deferral, current_deferral
 from paddle_cy._array._layout cimport (
-    Layout, Scratch, append_axis, copy_layout, is_contiguous, pack_strides, size_of, start_layout,
+    Layout, Scratch, append_axis, copy_layout, follow_operands, is_contiguous, pack_strides, size_of, start_layout,
 )
 from paddle_cy._array._movement cimport allocate, copy_lazily
 from paddle_cy._array._storage cimport CPU
@@ -128,6 +128,9 @@ cdef class ReductionKernel(Kernel):
             if size_of(out) > 1:
                 return None
             x = reshape(x, (1,) * (out.ndim - 1) + (count,))  # a flat position counts in C order
+        # NumPy, which has these unless they are pending, lays them out like their input.
+        cdef bint follows = self.fold != _cpu.FIND and self.result_dtype(x.layout.dtype, dtype, False) < 0
+        cdef Strided model = x if follows and not dt.is_narrow(x.layout.dtype) else None
         if self.of_truth and x.layout.dtype != dt.BOOL:
             x = copy_lazily(x, dt.BOOL, CPU)
         cdef Strided result, centres = None
@@ -141,22 +144,28 @@ cdef class ReductionKernel(Kernel):
         cdef Reduction how = Reduction(self.centre, count if self.averages else 1, False)
         out.dtype = dt.rows[x.layout.dtype].compute
         if self.centre >= 0:
-            centres = fold(&how, out, x, None)
+            centres = fold(&how, out, x, None, None)
         elif self.fold == _cpu.SQUARES:
             centres = allocate(out, CPU, True)
         how = Reduction(self.fold, how.divisor - correction, self.takes_root)
         out.dtype = code
-        result = fold(&how, out, x, centres)
+        result = fold(&how, out, x, centres, model)
         if keepdims:
             return result
-        pack_strides(shown)
-        shown.data = result.layout.data
+        shown.data, shown.ndim = result.layout.data, 0
+        for k in range(out.ndim):
+            if not axes >> k & 1:
+                append_axis(shown, out.shape[k], out.strides[k])
         return make(result.storage, shown)
 
 
-cdef Strided fold(const Reduction *how, Layout *kept, Strided x, Strided centres):
+cdef Strided fold(const Reduction *how, Layout *kept, Strided x, Strided centres, Strided model):
     cdef Deferral deferral = current_deferral()
     cdef int64_t nbytes = pack_strides(kept)
+    cdef const Layout *order
+    if model is not None:
+        order = &model.layout
+        follow_operands(kept, &order, 1)
     cdef Strided result
     if deferral is not None and deferral.takes(&x.layout, (x,)):
         if (result := deferral.fold(how, kept, x, centres)) is not None:

@@ -136,8 +136,8 @@ static void cut_for_loops(pc_job *job, int shrink)
     job->is_flat = (grid->shape[last] * job->widest < LONG_ROW && grid->shape[last - 1] > 1) ||
                    (last > 1 && grid->shape[last] * grid->shape[last - 1] < MIN_TILE);
     int crossing = job->is_flat ? -1 : crossing_axis(job), channels = job->is_flat ? -1 : interleaved_axis(job);
-    job->takes_any_step = is_lone && !loop->needs_dense && crossing < 0 && !job->is_flat &&
-                          (pc_product(grid->ndim, grid->shape) < STAGING_PAYS || (stepped_output && loop->cost == 1));
+    job->takes_any_step = is_lone && !loop->needs_dense && loop->cost == 1 && crossing < 0 && !job->is_flat &&
+                          (pc_product(grid->ndim, grid->shape) < STAGING_PAYS || stepped_output);
     int64_t room = (crossing >= 0 || (is_lone && dense && !job->is_flat) ? LARGE_TILE : SMALL_TILE) / job->widest / shrink;
 
     int end = last; /* of the axes that a tile spans */

@@ -78,6 +78,8 @@ static inline int run_small(const pc_loop *loop, const pc_layout *const *operand
             return 0;
         steps[k] = count[0] == 1 && k == loop->inputs ? size : steps[k];
         dense &= steps[k] == size || !steps[k];
+        if (steps[k] < 0 && loop->cost > 1) /* NumPy would leave its vector code, whose last bits are others */
+            return 0;
     }
     if (count[0] * count[1] > (dense && count[1] == 1 ? SMALL : SMALL_ROWS) || (loop->needs_dense && !dense) ||
         count[1] > (loop->takes_rows ? 32 : 8))
