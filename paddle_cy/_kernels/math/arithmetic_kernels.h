@@ -2,6 +2,7 @@
 #ifndef PC_ARITHMETIC_KERNELS_H
 #define PC_ARITHMETIC_KERNELS_H
 
+#include "chain.h"
 #include "folds.h"
 #include "loops.h"
 
@@ -49,6 +50,7 @@ typedef struct pc_arithmetic_kernels {
     pc_loop_fn plain[PC_PLAIN(PC_OP_COUNT, 0)];        /* on float32 and float64, and `where` on any bits */
     pc_half_fn half[PC_OP_COUNT][2];                   /* float16, bfloat16; "greater" is "less", swapped */
     pc_fold_fn fold[PC_DTYPE_COUNT][PC_FOLD_COUNT][2]; /* a result per column, a result per row */
+    const pc_chain_kernels *chain;
 } pc_arithmetic_kernels;
 
 extern const pc_arithmetic_kernels pc_arithmetic_portable, pc_arithmetic_avx2, pc_arithmetic_avx512, pc_arithmetic_neon;

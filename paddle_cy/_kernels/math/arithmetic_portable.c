@@ -35,4 +35,7 @@ SPECIALISED void store_flags(char *address, shorts first, shorts second)
 #include "folds_body.h"
 #include "loops_body.h"
 
-const pc_arithmetic_kernels pc_arithmetic_portable = {ALL_LOOPS, ALL_FOLDS};
+#define CHAIN_BLOCK 8
+#include "chain_body.h"
+
+const pc_arithmetic_kernels pc_arithmetic_portable = {ALL_LOOPS, ALL_FOLDS, .chain = &chain_kernels};

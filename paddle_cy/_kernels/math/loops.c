@@ -103,10 +103,15 @@ pc_loop pc_find_loop(const char *name, int dtype, int numbers)
         return (pc_loop){run_plain, (void *)PC_PLAIN(op, (intptr_t)pc_itemsize(wide)), 2, {wide, wide, wide}, .takes_rows = 1, .cost = 2};
     if (op == PC_FLOOR_DIVIDE && pc_is_real_float(dtype))
         return (pc_loop){wide == PC_FLOAT32 ? floor_divide_float : floor_divide_double, NULL, 2, {wide, wide, wide}, .cost = 8};
-    if (op <= PC_DIVIDE && pc_is_real_float(dtype) && !pc_is_narrow(dtype))
-        return (pc_loop){run_plain, plain, 2, {dtype, dtype, dtype}, .takes_rows = 1, .cost = 1};
+    static const int chain_ops[PC_OP_COUNT + 1] = {
+        [PC_SQRT] = PC_DO_SQRT, [PC_ADD] = PC_DO_ADD, [PC_SUBTRACT] = PC_DO_SUBTRACT, [PC_MULTIPLY] = PC_DO_MULTIPLY,
+        [PC_DIVIDE] = PC_DO_DIVIDE, [PC_NEGATIVE] = PC_DO_NEGATE, [PC_ABS] = PC_DO_ABS,
+    };
+    int chain_op = pc_is_real_float(dtype) && !pc_is_narrow(dtype) ? chain_ops[op] : 0;
+    if (op <= PC_DIVIDE && chain_op)
+        return (pc_loop){run_plain, plain, 2, {dtype, dtype, dtype}, .takes_rows = 1, .cost = 1, chain_op};
     if (op == PC_OP_COUNT || !pc_is_narrow(dtype))
-        return (pc_loop){0};
+        return (pc_loop){.chain_op = chain_op};
     if (op == PC_NEGATIVE || op == PC_ABS)
         return (pc_loop){run_sign, (void *)(intptr_t)(op == PC_NEGATIVE), 1, {dtype, dtype}, 1, .cost = 1};
     numbers = op <= PC_DIVIDE ? numbers : 0;

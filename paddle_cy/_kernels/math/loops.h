@@ -17,9 +17,10 @@ typedef struct {
     int needs_dense;             /* it takes no steps but the item size and, for an input, 0 */
     int takes_rows;              /* it runs over count[1] rows, whose pitches are from steps[PC_MAX_OPERANDS] on */
     int cost;                    /* of an element, as a multiple of the time to move its bytes */
+    int chain_op;                /* what a chain does in its place, from chain.h; or 0 */
 } pc_loop;
 
-/* Our loop for the op of this name on `dtype`, if there is one; otherwise its `run` is null. Each computes as
+/* Our loop for the op of this name on `dtype`, if there is one; otherwise only `chain_op` is set. Each computes as
  * in the dtype's compute dtype, and rounds once. Bit k of `numbers` says that input k is one number throughout,
  * which narrow arithmetic then takes as a float32. A square or a root takes its operand twice. */
 pc_loop pc_find_loop(const char *name, int dtype, int numbers);

@@ -6,6 +6,7 @@
 VECTOR_OF(float, floats);
 VECTOR_OF(double, doubles);
 VECTOR_OF(int16_t, shorts);
+VECTOR_OF(int32_t, ints);
 VECTOR_OF(uint32_t, words);
 VECTOR_OF(uint64_t, longs);
 VECTOR_OF(int64_t, signed_longs);

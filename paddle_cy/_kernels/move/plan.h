@@ -14,6 +14,7 @@ enum {
     PC_CROSSED_STAGE = 16 << 10, /* of a transposed tile that is cast or scattered afterwards */
     PC_SHARED_FROM = 384 << 10,  /* bytes of traffic, about 6 us, from which awake workers help */
     PC_STREAMED_RUN = 512,       /* bytes from which a run is worth writing past the cache */
+    PC_STREAMED_RESULT = 4 << 20, /* bytes; a smaller one of a large pass is worth its place in the cache */
     PC_FEW_ELEMENTS = 128,       /* moved one by one in less time than a better kernel takes to set up */
     PC_MAX_LAYERS = 32,
     PC_MAX_SIDE = 512,           /* rows or columns of a transposed tile */

@@ -113,7 +113,11 @@ static int interleaved_axis(const pc_job *job)
 static int64_t even_block(int64_t side, int64_t most)
 {
     int64_t unit = most >= 4 * PC_LINE ? PC_LINE : 1;
-    return side <= most ? side : pc_divide_up(side, pc_divide_up(side, most) * unit) * unit;
+    int64_t block = side <= most ? side : pc_divide_up(side, pc_divide_up(side, most) * unit) * unit;
+    /* A chain needs a vector in every row. */
+    for (int tries = 0; unit > 1 && tries < 2 && side % block && side % block < PC_MAX_LANES; tries++)
+        block -= unit;
+    return block;
 }
 
 static void cut_for_loops(pc_job *job, int shrink)

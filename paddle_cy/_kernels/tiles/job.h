@@ -1,4 +1,5 @@
-/* A pass made ready to run. cut.c chooses its tiles, stage.c where each value lies, and walk.c and fold.c run it. */
+/* A pass made ready to run. cut.c chooses its tiles, chain.c what stays in registers, and stage.c where the rest
+ * lies; walk.c and fold.c run it. */
 #ifndef PC_JOB_H
 #define PC_JOB_H
 
@@ -21,6 +22,7 @@ enum { PC_LEAD, PC_KEPT, PC_FIRST_STEP };
 typedef struct {
     intptr_t count[2], steps[2 * PC_MAX_OPERANDS];
     const pc_plan *plan; /* of a load or a store, where it is worth keeping */
+    const pc_instruction *program; /* of the chain that ends with the value; count[0] is its vectors */
 } pc_call;
 
 /* What a step makes, or a cast or a spread that it needs. */
@@ -28,7 +30,17 @@ typedef struct {
     int action, dtype, spans, arity, inputs[PC_MAX_INPUTS];
     int in_place; /* it lies at `data`, and otherwise in a stage */
     int is_held;  /* neighbouring tiles load the same elements, so it keeps its stage */
-    int feeds_loop, last_use, shares_stage;
+    int chain;    /* the last value of the chain that makes it, which runs when that one's turn comes; or -1 */
+    int is_wide;  /* that chain is of float64 */
+    int leaves;   /* something other than a chain reads it; or, of a chain's value, other than its own */
+    int is_put;   /* its chain writes it to memory */
+    int streams;  /* it is stored past the cache */
+    int from;     /* of a cast: the dtype that it reads */
+    int last_use, last_chain; /* its last reader, and the turn of the last chain that reads it */
+    int readers, stores, needs_stage, feeds_loop, shares_stage, is_phase;
+    int64_t bytes; /* of its operand; 0 if another value has counted them */
+    int runs;      /* to prefetch for a tile, one for each row or one in all, of `run_bytes` from `run_start` */
+    int64_t run_start, run_bytes;
     int64_t stage; /* an offset into a thread's memory */
     char *data;
     const int64_t *strides;
@@ -56,11 +68,18 @@ typedef struct {
     int rank, axes[PC_MAX_RANK], is_flat;
     int loops, folds, reads_fold, widest;
     int takes_any_step;
+    const pc_chain_kernels *chains;
+    int has_chains;
+    int chains_rows;                /* they go along the tile's last axis, and not through a flat tile as one run */
+    int streams;
     /* A piece is the tiles that go into one partial result: `per_piece` of the `depth` that a result needs. */
     int along_rows, kept_axis;
     int64_t tiles, depth, per_piece, parts;
     int count;
     pc_value *values;
+    int *turns, turn_count; /* the values that need something done for each tile */
+    int phases;             /* those among them that take time, if the next tile is worth prefetching; or 0 */
+    int64_t footprint; /* the bytes of its operands */
     int64_t traffic, thread_bytes, spare; /* at the offset `spare`, a fold has room for a tile and its totals */
 } pc_job;
 
@@ -70,6 +89,10 @@ void *pc_take(pc_job *job, int64_t bytes);
 /* `shrink` divides the usual size of a tile. These return 0 if the pass is too large. */
 int pc_cut_tiles(pc_job *job, int shrink);
 pc_outcome pc_stage_values(pc_job *job);
+void pc_form_chains(pc_job *job);
+int pc_chain_can_use(const pc_job *job, const pc_value *value); /* as vectors, where it lies */
+int pc_chain_can_stream(const pc_job *job, const pc_value *store);
+int pc_compile_chains(pc_job *job, int size);
 void pc_walk(const void *job, int64_t first_piece, int64_t end_piece);
 
 /* The dtype in which a fold's kernel reads `dtype`, along runs of this length. */
@@ -109,6 +132,22 @@ static inline int pc_size_of_tile(const pc_job *job, const int64_t *corner)
     return (corner[columns] + grid->block[columns] > grid->shape[columns]) * PC_COLUMNS |
            (corner[rows] + grid->block[rows] > grid->shape[rows]) * PC_ROWS;
 }
+
+/* Its length along the k-th of its axes. */
+static inline int64_t pc_extent_of(const pc_job *job, int k, int size)
+{
+    int axis = job->axes[k], is_short = (k == 0 && size & PC_ROWS) || (k == job->rank - 1 && size & PC_COLUMNS);
+    return is_short ? job->grid.shape[axis] % job->grid.block[axis] : job->grid.block[axis];
+}
+
+/* The bits that some tile has in its size. */
+static inline int pc_short_sides(const pc_job *job)
+{
+    return (pc_extent_of(job, job->rank - 1, PC_COLUMNS) ? PC_COLUMNS : 0) | (pc_extent_of(job, 0, PC_ROWS) ? PC_ROWS : 0);
+}
+
+/* The strides of a value's stage along the axes of a tile of that size. */
+void pc_stage_strides(const pc_job *job, const pc_value *value, int size, int64_t *strides);
 
 /* The two sides of a load or a store in a tile of that size, both at `data`. `room` is for 3 * rank numbers. */
 void pc_lay_out(const pc_job *job, const pc_value *value, int size, pc_layout *stage, pc_layout *actual, int64_t *room);

@@ -6,6 +6,9 @@ enum {
     SLACK = PC_BLOCK * 8 + PC_LINE, /* a fold reads a whole block of a short row; and stages are not 4 KiB apart */
     PLANS_PAY = 4,                  /* tiles from which a copy's plan is kept */
     MAX_PLANS = 256,
+    NEIGHBOURS = 32,                /* values among which a load looks for one of the same array */
+    NEAR = 256 << 10,               /* bytes within which two loads are of the same array */
+    PREFETCH_FROM = 4 << 20,        /* bytes of operands, which then come from beyond the core's own caches */
 };
 
 /* Adds a value that varies as its inputs do. */
@@ -13,14 +16,11 @@ static int add_value(pc_job *job, int action, int dtype, const pc_step *step, in
 {
     int position = job->count++;
     pc_value *value = &job->values[position];
-    value->action = action, value->dtype = dtype, value->step = step, value->arity = arity;
-    value->spans = value->in_place = value->is_held = value->feeds_loop = 0;
-    value->last_use = position;
-    value->data = NULL;
+    *value = (pc_value){action, dtype, .arity = arity, .chain = -1, .last_use = position, .step = step};
     for (int k = 0; k < arity; k++) {
         pc_value *input = &job->values[value->inputs[k] = inputs[k]];
         value->spans |= input->spans;
-        input->last_use = position;
+        input->last_use = position, input->readers++;
         input->feeds_loop |= action == PC_LOOP;
     }
     job->traffic += action == PC_LOAD ? 0 : 2 * pc_itemsize(dtype);
@@ -33,7 +33,7 @@ static int as_dtype(pc_job *job, int position, int from, int to)
     if (pc_cast_keeps_bits(to, from))
         return position;
     position = add_value(job, PC_CAST, to, NULL, 1, &position);
-    job->values[position].cast = pc_find_cast(to, from);
+    job->values[position].cast = pc_find_cast(to, job->values[position].from = from);
     return position;
 }
 
@@ -110,7 +110,7 @@ static int is_usable(const pc_job *job, const pc_value *value, int needs_alignme
     uintptr_t bits = (uintptr_t)value->data;
     for (int axis = 0; axis < job->grid.ndim; axis++)
         bits |= (uintptr_t)value->strides[axis];
-    if (needs_alignment && bits & (uintptr_t)(size - 1))
+    if (value->needs_stage || (needs_alignment && bits & (uintptr_t)(size - 1)))
         return 0;
     if (!value->spans || job->takes_any_step)
         return 1;
@@ -122,37 +122,77 @@ static int is_usable(const pc_job *job, const pc_value *value, int needs_alignme
     return 1;
 }
 
-/* A load is read where it lies if it can be, and what is to be stored is made where it will lie. */
-static void place_values(pc_job *job)
+/* A load whose neighbouring tiles have the same elements keeps its stage. Results far larger than the cache go past it,
+ * unless they replace what has just been loaded. */
+static void weigh_operands(pc_job *job)
 {
     pc_value *values = job->values, *end = values + job->count;
     int turning = job->grid.ndim - 1; /* the axis that changes from one tile to the next */
     while (turning > 0 && job->grid.block[turning] >= job->grid.shape[turning])
         turning--;
+    job->footprint = job->streams = 0;
     for (pc_value *value = values; value < end; value++) {
-        if (value->action == PC_LOAD) {
-            value->in_place = is_usable(job, value, value->feeds_loop);
-            value->is_held = !value->strides[turning];
+        if (value->action != PC_LOAD && value->action != PC_STORE)
+            continue;
+        int64_t low = 0, high = 0, count = pc_itemsize(value->dtype);
+        for (int axis = 0; axis < job->grid.ndim; axis++) {
+            int64_t travel = value->strides[axis] * (job->grid.shape[axis] - 1);
+            *(travel < 0 ? &low : &high) += travel;
+            count *= travel ? job->grid.shape[axis] : 1;
+        }
+        value->is_held = value->action == PC_LOAD && !value->strides[turning];
+        value->bytes = pc_min(high - low, 4 * count);
+        /* Loads of one array, such as a stencil's, count once. */
+        for (pc_value *other = value - pc_min(value - values, NEIGHBOURS); other < value; other++)
+            if (other->bytes && pc_magnitude((intptr_t)other->data - (intptr_t)value->data) < pc_min(other->bytes / 8, NEAR))
+                value->bytes = 0;
+        job->footprint += value->bytes;
+    }
+    for (pc_value *value = end - 1; value >= values && value->action != PC_FOLD; value--) {
+        int last = job->axes[job->rank - 1];
+        if (value->action != PC_STORE || value->bytes < PC_STREAMED_RESULT || value->strides[last] != pc_itemsize(value->dtype))
+            continue;
+        pc_layout whole = {value->data, job->grid.shape, (int64_t *)value->strides, job->grid.ndim, value->dtype};
+        value->streams = !job->takes_any_step && pc_distance_of(&whole, job->footprint) == PC_IN_MEMORY && pc_kernels()->move->stream;
+        for (pc_value *load = values; load < value; load++)
+            value->streams &= load->data != value->data;
+        job->streams |= value->streams;
+    }
+}
+
+/* A load is read where it lies if it can be, and what is to be stored is made where it will lie. */
+static void place_values(pc_job *job)
+{
+    pc_value *values = job->values, *end = values + job->count;
+    for (pc_value *value = values; value < end; value++) {
+        if (value->action == PC_LOAD && value->chain < 0) {
+            value->in_place = (job->has_chains && !value->leaves) || is_usable(job, value, value->feeds_loop);
             job->traffic += value->in_place ? 0 : 2 * pc_itemsize(value->dtype);
         }
         if (value->action != PC_STORE)
             continue;
         pc_value *maker = &values[value->inputs[0]];
-        int fits = (maker->action == PC_LOOP || maker->action == PC_CAST) && !maker->in_place &&
-                   maker->spans == value->spans && is_usable(job, value, 1);
+        int is_chained = maker->chain >= 0, fits = (maker->action == PC_LOOP || maker->action == PC_CAST) && !maker->in_place;
+        fits &= maker->spans == value->spans;
+        fits &= is_usable(job, value, 1) || (is_chained && !maker->leaves && pc_chain_can_use(job, value));
+        if (value->streams) /* and nothing may read it back */
+            fits &= is_chained && !maker->leaves && maker->readers == 1 && pc_chain_can_stream(job, value);
         for (pc_value *load = values; load < value; load++) {
             if (load->action == PC_LOAD && load->data == value->data) {
                 /* Its old elements must outlast their readers. A cast may read an element twice. */
                 fits &= load->last_use + (maker->action == PC_CAST) <= maker - values;
+                fits &= is_chained || load->last_chain < maker - values;
                 load->in_place &= values[load->last_use].action != PC_STORE;
             }
         }
         if (fits) {
             maker->in_place = value->in_place = 1;
-            maker->data = value->data, maker->strides = value->strides;
+            maker->data = value->data, maker->strides = value->strides, maker->streams = value->streams;
             job->traffic -= 2 * pc_itemsize(value->dtype);
         }
     }
+    for (pc_value *value = values; value < end; value++)
+        value->last_use = (int)pc_max(value->last_use, value->last_chain);
 }
 
 static int64_t in_lines(int64_t bytes)
@@ -165,17 +205,17 @@ static int64_t in_lines(int64_t bytes)
 static void assign_stages(pc_job *job, int *spares)
 {
     int64_t rows = job->is_flat ? 1 : job->grid.block[job->axes[0]], columns = 1;
-    int64_t start = in_lines(2 * job->count * (int64_t)sizeof(char *));
+    int64_t start = in_lines(3 * job->count * (int64_t)sizeof(char *));
     for (int k = !job->is_flat; k < job->rank; k++)
         columns *= job->grid.block[job->axes[k]];
-    for (int at = 0, spare_count = 0; at < job->count; at++) {
+    for (int at = 0, spare_count = 0, chain_start = 0; at < job->count; at++) {
         pc_value *value = &job->values[at];
         int64_t count = (value->spans & PC_ROWS ? rows : 1) * (value->spans & PC_COLUMNS ? columns : 1);
-        int is_staged = !value->in_place && value->action != PC_STORE;
+        int is_staged = !value->in_place && value->action != PC_STORE && (value->chain < 0 || value->is_put);
         int shares = is_staged && count == rows * columns && !value->is_held && value->action != PC_FOLD;
         value->stage = -1;
         /* A loop can write over its input, which keeps the stages few. */
-        for (int k = 0; shares && value->action == PC_LOOP && k < value->arity && value->stage < 0; k++) {
+        for (int k = 0; shares && value->action == PC_LOOP && value->chain < 0 && k < value->arity && value->stage < 0; k++) {
             pc_value *input = &job->values[value->inputs[k]];
             if (input->last_use == at && input->shares_stage && pc_itemsize(input->dtype) == pc_itemsize(value->dtype))
                 value->stage = input->stage, input->shares_stage = 0;
@@ -184,14 +224,20 @@ static void assign_stages(pc_job *job, int *spares)
             value->stage = spares[--spare_count];
         } else if (value->stage < 0 && is_staged) {
             value->stage = start;
-            start += in_lines(count * (shares ? job->widest : pc_itemsize(value->dtype))) + (job->folds ? SLACK : PC_LINE);
+            start += in_lines(pc_max(count * (shares ? job->widest : pc_itemsize(value->dtype)), shares * job->has_chains * 4 * PC_MAX_LANES * PC_MAX_BLOCK)) +
+                     (job->folds ? SLACK : PC_LINE);
         }
         value->shares_stage = shares;
-        for (int k = 0; k < value->arity; k++) {
-            pc_value *input = &job->values[value->inputs[k]];
-            if (input->last_use == at && input->shares_stage)
-                spares[spare_count++] = (int)input->stage, input->shares_stage = 0;
+        /* A chain reads its inputs in the turn of its last value. */
+        int from = value->chain == at ? chain_start : at;
+        for (const pc_value *reader = job->values + from; reader <= value; reader++) {
+            for (int k = 0; k < reader->arity; k++) {
+                pc_value *input = &job->values[reader->inputs[k]];
+                if (input->last_use == at && input->shares_stage)
+                    spares[spare_count++] = (int)input->stage, input->shares_stage = 0;
+            }
         }
+        chain_start = value->chain == at ? at + 1 : chain_start;
         if (value->action == PC_FOLD) {
             value->fold.totals = start;
             start += in_lines(count * (int64_t)sizeof(pc_total));
@@ -203,22 +249,25 @@ static void assign_stages(pc_job *job, int *spares)
     job->thread_bytes = start;
 }
 
-static int64_t extent_of(const pc_job *job, int k, int size)
+void pc_stage_strides(const pc_job *job, const pc_value *value, int size, int64_t *strides)
 {
-    int axis = job->axes[k], is_short = (k == 0 && size & PC_ROWS) || (k == job->rank - 1 && size & PC_COLUMNS);
-    return is_short ? job->grid.shape[axis] % job->grid.block[axis] : job->grid.block[axis];
+    for (int64_t k = job->rank - 1, stride = pc_itemsize(value->dtype); k >= 0; k--) {
+        int varies = value->spans & (k == 0 && !job->is_flat ? PC_ROWS : PC_COLUMNS);
+        strides[k] = varies ? stride : 0;
+        stride *= varies ? pc_extent_of(job, (int)k, size) : 1;
+    }
 }
 
 void pc_lay_out(const pc_job *job, const pc_value *value, int size, pc_layout *stage, pc_layout *actual, int64_t *room)
 {
     const pc_value *staged = value->action == PC_STORE ? &job->values[value->inputs[0]] : value;
-    int64_t *shape = room, *dense = room + job->rank, *strides = dense + job->rank, stride = pc_itemsize(value->dtype);
+    int64_t *shape = room, *dense = room + job->rank, *strides = dense + job->rank;
+    pc_stage_strides(job, staged, size, dense);
     for (int k = job->rank - 1; k >= 0; k--) {
         int side = k == 0 && !job->is_flat ? PC_ROWS : PC_COLUMNS;
-        shape[k] = value->spans & side ? extent_of(job, k, size) : 1;
+        shape[k] = value->spans & side ? pc_extent_of(job, k, size) : 1;
         strides[k] = value->strides[job->axes[k]];
-        dense[k] = staged->in_place ? staged->strides[job->axes[k]] : staged->spans & side ? stride : 0;
-        stride *= staged->spans & side ? extent_of(job, k, size) : 1;
+        dense[k] = staged->in_place ? staged->strides[job->axes[k]] : dense[k];
     }
     *stage = (pc_layout){value->data, shape, dense, job->rank, value->dtype};
     *actual = (pc_layout){value->data, shape, strides, job->rank, value->dtype};
@@ -250,16 +299,18 @@ static void prepare_call(const pc_job *job, const pc_value *value, pc_call *call
 
 static int prepare_calls(pc_job *job)
 {
-    int sizes = (extent_of(job, job->rank - 1, PC_COLUMNS) ? PC_COLUMNS : 0) | (extent_of(job, 0, PC_ROWS) ? PC_ROWS : 0);
+    int sizes = pc_short_sides(job);
     pc_call *calls = pc_take(job, job->count * (sizes + 1) * (int64_t)sizeof(pc_call));
     for (int size = 0, plans = 0; calls && size <= sizes; size++) {
-        int64_t rows = job->is_flat ? 1 : extent_of(job, 0, size), columns = 1, room[3 * PC_MAX_RANK];
+        int64_t rows = job->is_flat ? 1 : pc_extent_of(job, 0, size), columns = 1, room[3 * PC_MAX_RANK];
         for (int k = !job->is_flat; k < job->rank; k++)
-            columns *= extent_of(job, k, size);
+            columns *= pc_extent_of(job, k, size);
         for (int at = 0; at < job->count && !(size & ~sizes); at++) {
             pc_value *value = &job->values[at];
             pc_call *call = (value->calls = calls + at * (sizes + 1)) + size;
             call->plan = NULL;
+            if (value->chain >= 0)
+                continue;
             if (value->action != PC_LOAD && value->action != PC_STORE) {
                 prepare_call(job, value, call, rows, columns);
             } else if (!value->in_place && job->tiles >= PLANS_PAY && plans++ < MAX_PLANS) {
@@ -267,12 +318,52 @@ static int prepare_calls(pc_job *job)
                 pc_plan *plan = pc_take(job, sizeof(pc_plan));
                 int stores = value->action == PC_STORE;
                 pc_lay_out(job, value, size, &sides[stores], &sides[!stores], room);
-                if (plan && pc_plan_copy(plan, &sides[0], &sides[1], PC_IN_CORE, job->tiles))
+                if (plan && pc_plan_copy(plan, &sides[0], &sides[1], value->streams ? PC_IN_MEMORY : PC_IN_CORE, job->tiles))
                     call->plan = plan;
             }
         }
+        if (job->has_chains && !(size & ~sizes) && !pc_compile_chains(job, size))
+            return 0;
     }
     return calls != NULL;
+}
+
+/* Describes the memory of a load's tile, unless that is mostly gaps. */
+static void find_runs(const pc_job *job, pc_value *load)
+{
+    int64_t count = 1, bytes = pc_itemsize(load->dtype), start = 0;
+    load->runs = 1;
+    for (int k = job->rank - 1; k >= 0; k--) {
+        int64_t side = job->grid.block[job->axes[k]], stride = load->strides[job->axes[k]];
+        if (k == 0 && pc_magnitude(stride) > 2 * bytes + PC_LINE) {
+            load->runs = (int)side;
+        } else {
+            count *= stride ? side : 1;
+            bytes += pc_magnitude(stride) * (side - 1), start += pc_min(0, stride * (side - 1));
+        }
+    }
+    load->run_start = start, load->run_bytes = bytes <= 16 * count ? bytes : 0;
+}
+
+/* Numbers, and what stays in a chain's registers, need no turn. */
+static void list_turns(pc_job *job, int *turns)
+{
+    job->turns = turns, job->turn_count = job->phases = 0;
+    for (int at = 0; at < job->count; at++) {
+        pc_value *value = &job->values[at];
+        int moves = 0, is_transfer = value->action == PC_LOAD || value->action == PC_STORE;
+        for (int axis = 0; value->data && axis < job->grid.ndim; axis++)
+            moves |= value->strides[axis] != 0;
+        int works = value->chain >= 0 ? value->chain == at : !is_transfer || !value->in_place;
+        if (works || (moves && value->action != PC_STORE))
+            turns[job->turn_count++] = at;
+        value->is_phase = works && (value->spans & PC_COLUMNS || value->action == PC_FOLD) && !value->is_held;
+        job->phases += value->is_phase;
+        if (value->action == PC_LOAD && value->bytes >= PREFETCH_FROM / 4)
+            find_runs(job, value);
+    }
+    if (job->phases < 2 || job->footprint < PREFETCH_FROM)
+        job->phases = 0;
 }
 
 pc_outcome pc_stage_values(pc_job *job)
@@ -284,8 +375,11 @@ pc_outcome pc_stage_values(pc_job *job)
         return PC_NO_MEMORY;
     job->count = 0, job->traffic = 0;
     list_values(job, (int *)(job->values + most));
+    weigh_operands(job);
+    pc_form_chains(job);
     place_values(job);
     assign_stages(job, (int *)(job->values + most));
+    list_turns(job, (int *)(job->values + most));
     if (job->thread_bytes > PC_STAGE_ROOM)
         return PC_TOO_LARGE;
     job->traffic *= pc_min(pc_product(job->grid.ndim, job->grid.shape), (int64_t)1 << 40);
