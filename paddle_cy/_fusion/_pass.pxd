@@ -41,6 +41,7 @@ cdef class Pass:
     cdef str admit_fold(self, Node node, const Access *access)
     cdef bint split(self, const Indices *indices) noexcept
     cdef int position_of(self, object use) except -1
+    cdef int add_steps(self, object use) except -1
     cdef Step *add_step(self, int action, int dtype) noexcept
     cdef int list_steps(self) except -1
 

@@ -122,6 +122,14 @@ cdef Pass start_pass(list goals, bint nests_folds, int most_uses):
     return work
 
 
+cdef inline int depth_of(Use use) noexcept:
+    return -1 if use.visit is None else use.visit.node.depth
+
+
+cdef inline char *stored_at(Use use) noexcept:
+    return use.visit.memory.data + (use.access.data - unborn())
+
+
 cdef inline Layout seen_from(Space *space, Access *access) noexcept:
     return Layout(access.data, &space.shape[0], &access.strides[0], space.ndim, access.dtype)
 
@@ -298,57 +306,65 @@ cdef class Pass:
         return step
 
     cdef int position_of(self, object given) except -1:
-        """A load stands just before its first reader."""
+        """Lists the steps of a use. The deepest input comes first, which keeps few values alive."""
+        cdef list waiting = [given]
+        cdef Use use, source, deepest
+        while waiting:
+            use, deepest = waiting[len(waiting) - 1], None
+            for source in use.inputs if use.position < 0 and use.visit is not None else ():
+                if source.position < 0 and (deepest is None or depth_of(source) > depth_of(deepest)):
+                    deepest = source
+            if deepest is not None:
+                waiting.append(deepest)
+            elif waiting.pop() is not None and use.position < 0:
+                self.add_steps(use)
+        return (<Use>given).position
+
+    cdef int add_steps(self, object given) except -1:
         cdef Use use = <Use>given
+        cdef Node node = None if use.visit is None else use.visit.node
         cdef Step *step
-        if use.position < 0:
-            use.position, step = self.count, self.add_step(_cpu.LOAD, use.access.dtype)
+        cdef int k
+        use.position = self.count
+        if node is None:
+            step = self.add_step(_cpu.LOAD, use.access.dtype)
             step.data, step.strides = use.access.data, use.access.strides
-            self.nbytes_read += itemsize_of(step.dtype) * count_points(
-                &self.space, repeated_axes(&use.access, &self.space)
-            )
-        return use.position
+            points = count_points(&self.space, repeated_axes(&use.access, &self.space))
+            self.nbytes_read += points * itemsize_of(step.dtype)
+            return 0
+        step = self.add_step(node.action, node.layout.dtype)
+        step.loop, step.reduction = &node.loop if node.action == _cpu.LOOP else NULL, &node.reduction
+        for k in range(len(use.inputs)):
+            step.inputs[k] = (<Use>use.inputs[k]).position
+        if use.visit.is_stored:
+            use.visit.memory = allocate_cpu(node.nbytes, False)
+            self.stored.append(use.visit)
+            self.nbytes_written += node.nbytes
+            if node.action == _cpu.FOLD:
+                step.data, step.strides = stored_at(use), use.access.strides
+        if use.access.dtype != node.layout.dtype:
+            self.add_step(_cpu.RETYPE, use.access.dtype).inputs[0] = use.position
+            use.position += 1
+        return 0
 
     cdef int list_steps(self) except -1:
         cdef Visit visit
-        cdef Node node
         cdef Use use
         cdef Goal goal
         cdef Step *step
-        cdef int k
-        cdef int[3] inputs = [0, 0, 0]
-        cdef list stores = []
         self.steps = <Step *>PyMem_Calloc(3 * len(self.uses) + len(self.goals), sizeof(Step))
         if self.steps == NULL:
             raise MemoryError()
-        for visit in reversed(self.order):
-            node = visit.node
-            if visit.is_stored:
-                visit.memory = allocate_cpu(node.nbytes, False)
-                self.stored.append(visit)
-                self.nbytes_written += node.nbytes
-            for use in visit.uses:
-                for k in range(len(use.inputs)):
-                    inputs[k] = self.position_of(use.inputs[k])
-                use.position, step = self.count, self.add_step(node.action, node.layout.dtype)
-                step.inputs, step.reduction = inputs, &node.reduction
-                step.loop = &node.loop if node.action == _cpu.LOOP else NULL
-                if visit.is_stored and node.action == _cpu.FOLD:
-                    step.data, step.strides = visit.memory.data + (use.access.data - unborn()), use.access.strides
-                elif visit.is_stored:
-                    stores.append((use, use.position))
-                if use.access.dtype != node.layout.dtype:
-                    self.add_step(_cpu.RETYPE, use.access.dtype).inputs[0] = use.position
-                    use.position += 1
         sources = [self.position_of(self.use_of(&goal.source, False)) for goal in self.goals]
-        for use, k in stores:
-            step = self.add_step(_cpu.STORE, use.visit.node.layout.dtype)
-            step.inputs[0], step.strides = k, use.access.strides
-            step.data = use.visit.memory.data + (use.access.data - unborn())
-        for goal, k in zip(self.goals, sources):
+        for visit in self.stored:
+            if visit.node.action != _cpu.FOLD:
+                use, step = visit.uses[0], self.add_step(_cpu.STORE, visit.node.layout.dtype)
+                step.inputs[0] = use.position - (use.access.dtype != step.dtype)
+                step.data, step.strides = stored_at(use), use.access.strides
+        for goal, source in zip(self.goals, sources):
             if goal.node is None:
                 step = self.add_step(_cpu.STORE, goal.target.dtype)
-                step.inputs[0], step.data, step.strides = k, goal.target.data, goal.target.strides
+                step.inputs[0], step.data, step.strides = source, goal.target.data, goal.target.strides
                 self.nbytes_written += size_of(layout_of(goal)) * itemsize_of(step.dtype)
         return 0
 

@@ -27,7 +27,8 @@ enum {
     PC_DO_FROM_SIGNED, PC_DO_FROM_UNSIGNED, PC_DO_FROM_BOOL, PC_DO_FROM_FLOAT,
     /* Each is followed by its twin that writes past the cache, to aligned addresses. */
     PC_DO_PUT, PC_DO_PUT_FLOAT16 = PC_DO_PUT + 2, PC_DO_PUT_BFLOAT16 = PC_DO_PUT + 4, PC_DO_PUT_FLOAT32 = PC_DO_PUT + 6,
-    PC_DO_END = PC_DO_PUT + 8,
+    PC_DO_PREFETCH = PC_DO_PUT + 8,
+    PC_DO_END,
 };
 
 enum { PC_MAX_LANES = 16, PC_MAX_BLOCK = 16 }; /* of a vector; vectors of a block */
@@ -41,13 +42,16 @@ typedef struct {
     int code, place;
     int advances; /* -1 if the table goes on from block to block, and 0 if each block has the same */
     int spare;    /* bits of a lane below its picked element */
+    int ahead;    /* of a prefetch: the bytes from this tile to the next */
+    int stride;   /* the bytes from one vector to the next in a row */
     const int32_t *table;
     const pc_pattern *pattern;
 } pc_instruction;
 
 typedef struct {
-    /* For float32 and float64. `vectors` is a whole number of blocks. */
-    void (*run[2])(const pc_instruction *program, char *const *places, int64_t vectors);
+    /* For float32 and float64. `vectors` is a whole number of blocks. Bit k of `even` says that every operand's
+     * vectors in block k are evenly spaced, which spares looking each one up. */
+    void (*run[2])(const pc_instruction *program, char *const *places, int64_t vectors, uint64_t even);
     int vector_bytes, block;
 } pc_chain_kernels;
 

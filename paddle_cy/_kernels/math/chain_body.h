@@ -88,33 +88,34 @@ SPECIALISED words as_bfloat16(words value)
 #define EACH(statement)                                                                                      \
     UNROLLED for (int k = 0; k < CHAIN_BLOCK; k++) statement;                                                \
     continue
-#define HERE (base + table[k])
+#define OFFSET(stride) (is_even ? first + k * (intptr_t)(stride) : table[k])
+#define AT(stride) (base + OFFSET(stride))
 #define CALCULATE(x, operator, y) (is_wide ? (words)((doubles)(x) operator(doubles)(y)) : (words)((floats)(x) operator(floats)(y)))
 #define WITH_OPERAND(code, value)                                                                            \
-    case code + PC_VECTORS: EACH((b = load(HERE), block[k] = value));                                        \
-    case code + PC_NUMBERS: EACH((b = number_at(is_wide, HERE), block[k] = value));                          \
+    case code + PC_VECTORS: EACH((b = load(AT(VECTOR_BYTES)), block[k] = value));                            \
+    case code + PC_NUMBERS: EACH((b = number_at(is_wide, AT(0)), block[k] = value));                         \
     case code + PC_ONE_NUMBER: b = number_at(is_wide, base); EACH(block[k] = value)
 #define TAKE_INTEGERS(dtype)                                                                                 \
-    case PC_DO_TAKE_##dtype: if (is_wide) continue; EACH(block[k] = from_integers(0, widen_integers(PC_##dtype, HERE)))
+    case PC_DO_TAKE_##dtype: if (is_wide) continue; EACH(block[k] = from_integers(0, widen_integers(PC_##dtype, AT(FLOATS * pc_itemsize(PC_##dtype)))))
 #define PICK(size)                                                                                           \
     case PC_DO_PICK_LAST - size: {                                                                           \
         words indices = load(next->pattern->words), shifts = load(next->pattern->shifts);                    \
-        const char *first = base + next->pattern->windows[0], *second = base + next->pattern->windows[1];    \
-        EACH(block[k] = pick(first + table[k], second + table[k], VECTOR_BYTES >> size, indices) << shifts); \
+        const char *low = base + next->pattern->windows[0], *high = base + next->pattern->windows[1];        \
+        EACH(block[k] = pick(low + OFFSET(step), high + OFFSET(step), VECTOR_BYTES >> size, indices) << shifts); \
     }
+#define PUT_BYTES(dtype) (dtype == PC_FLOAT64 ? VECTOR_BYTES : VECTOR_BYTES / 2)
 #define PUT(code, applies, dtype, value)                                                                     \
-    case code: if (!(applies)) continue; EACH(put(dtype, HERE, value, 0));                                   \
-    case code + 1: if (!(applies)) continue; EACH(put(dtype, HERE, value, 1))
+    case code: if (!(applies)) continue; EACH(put(dtype, AT(PUT_BYTES(dtype)), value, 0));                   \
+    case code + 1: if (!(applies)) continue; EACH(put(dtype, AT(PUT_BYTES(dtype)), value, 1))
 
-SPECIALISED void run_chain(int is_wide, const pc_instruction *program, char *const *places, int64_t vectors)
+SPECIALISED void run_block(int is_wide, int is_even, const pc_instruction *program, char *const *places, int64_t done)
 {
     const words sign = is_wide ? (words)((longs){0} + ((uint64_t)1 << 63)) : (words){0} + 0x80000000;
     words block[CHAIN_BLOCK] = {{0}}, b;
-    int64_t done = 0;
     for (const pc_instruction *next = program;; next++) {
-    again:;
         char *base = places[next->place];
         const int32_t *table = next->table + (done & next->advances);
+        intptr_t first = table[0], step = next->stride;
         switch (next->code) {
             WITH_OPERAND(PC_DO_TAKE, b);
             WITH_OPERAND(PC_DO_ADD, CALCULATE(block[k], +, b));
@@ -131,8 +132,8 @@ SPECIALISED void run_chain(int is_wide, const pc_instruction *program, char *con
             TAKE_INTEGERS(UINT8);
             TAKE_INTEGERS(INT16);
             TAKE_INTEGERS(UINT16);
-        case PC_DO_TAKE_FLOAT16: if (is_wide) continue; EACH(block[k] = (words)widen_float16(HERE));
-        case PC_DO_TAKE_BFLOAT16: if (is_wide) continue; EACH(block[k] = (words)widen_integers(PC_UINT16, HERE) << 16);
+        case PC_DO_TAKE_FLOAT16: if (is_wide) continue; EACH(block[k] = (words)widen_float16(AT(2 * FLOATS)));
+        case PC_DO_TAKE_BFLOAT16: if (is_wide) continue; EACH(block[k] = (words)widen_integers(PC_UINT16, AT(2 * FLOATS)) << 16);
             PICK(0) PICK(1) PICK(2) PICK(3)
         case PC_DO_FROM_SIGNED: EACH(block[k] = from_integers(is_wide, (ints)block[k] >> next->spare));
         case PC_DO_FROM_UNSIGNED: EACH(block[k] = from_integers(is_wide, (ints)(block[k] >> next->spare)));
@@ -144,25 +145,31 @@ SPECIALISED void run_chain(int is_wide, const pc_instruction *program, char *con
             PUT(PC_DO_PUT_FLOAT16, !is_wide, PC_FLOAT16, block[k]);
             PUT(PC_DO_PUT_BFLOAT16, !is_wide, PC_BFLOAT16, as_bfloat16(block[k]));
             PUT(PC_DO_PUT_FLOAT32, is_wide, PC_FLOAT32, block[k]);
+        case PC_DO_PREFETCH:
+            base += next->ahead;
+            if (step > 64 || step < -64)
+                UNROLLED for (int k = 0; k < CHAIN_BLOCK; k++) __builtin_prefetch(AT(step) + step / 2);
+            if (step > 32 || step < -32)
+                UNROLLED for (int k = 1; k < CHAIN_BLOCK; k += 2) __builtin_prefetch(AT(step));
+            if (step > 16 || step < -16)
+                UNROLLED for (int k = 2; k < CHAIN_BLOCK; k += 4) __builtin_prefetch(AT(step));
+            UNROLLED for (int k = 0; k < CHAIN_BLOCK; k += 4) __builtin_prefetch(AT(step));
+            continue;
         case PC_DO_END:
-            if ((done += CHAIN_BLOCK) == vectors)
-                return;
-            next = program;
-            goto again;
+            return;
         default:
             __builtin_unreachable();
         }
     }
 }
 
-static void chain_floats(const pc_instruction *program, char *const *places, int64_t vectors)
-{
-    run_chain(0, program, places, vectors);
-}
-
-static void chain_doubles(const pc_instruction *program, char *const *places, int64_t vectors)
-{
-    run_chain(1, program, places, vectors);
-}
+#define DEFINE_CHAIN(name, is_wide)                                                                          \
+    static void name(const pc_instruction *program, char *const *places, int64_t vectors, uint64_t even)     \
+    {                                                                                                        \
+        for (int64_t done = 0; done < vectors; done += CHAIN_BLOCK, even >>= 1)                              \
+            even & 1 ? run_block(is_wide, 1, program, places, done) : run_block(is_wide, 0, program, places, done); \
+    }
+DEFINE_CHAIN(chain_floats, 0)
+DEFINE_CHAIN(chain_doubles, 1)
 
 static const pc_chain_kernels chain_kernels = {{chain_floats, chain_doubles}, VECTOR_BYTES, CHAIN_BLOCK};

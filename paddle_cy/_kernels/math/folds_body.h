@@ -8,6 +8,7 @@ enum {
     LANE_BYTES = 128,
     VECTORS = LANE_BYTES / VECTOR_BYTES,
     LEAF = 16,    /* terms of a row that a lane takes before it is added to the lane's total */
+    SHORT = 8,    /* terms to a lane in a row for which leaves and prefetches would cost as much as the fold */
     BAND = 8,     /* rows that are read side by side */
     AHEAD = 1024, /* bytes */
 };
@@ -142,6 +143,14 @@ SPECIALISED pc_total fold_lanes(int fold, int format, words *lanes)
             last[0] = combine(fold, format, last[0], swap_words(last[0], distance));
         return lane_at(format, last, 0);
     }
+    if (!is_wide(format) && fold != PC_PRODUCT) { /* the same additions as below, four at a time */
+        typedef float four __attribute__((vector_size(16)));
+        typedef double four_wide __attribute__((vector_size(32)));
+        four halves[2];
+        memcpy(halves, last, sizeof halves);
+        four_wide sums = __builtin_convertvector(halves[0], four_wide) + __builtin_convertvector(halves[1], four_wide);
+        return (pc_total){.real = (sums[0] + sums[2]) + (sums[1] + sums[3])};
+    }
     pc_total totals[8];
     const int count = 32 / lane_size(format);
     UNROLLED for (int k = 0; k < count; k++)
@@ -164,6 +173,17 @@ SPECIALISED void fold_rows(int fold, int format, const pc_fold_tile *tile, pc_to
     int64_t width = LANE_BYTES / lane_size(format), columns = tile->columns, whole = columns / width * width;
     /* The last lanes end with the row, and leave out what they share with the ones before. */
     int64_t tail = whole ? columns - width : 0;
+    if (whole == columns && columns <= SHORT * width && (fold == PC_SUM || fold == PC_MAX || fold == PC_MIN)) {
+        for (int64_t row = 0; row < tile->rows; row++) {
+            const char *data = tile->data + row * tile->pitch, *end = data + columns * item_size(format);
+            words none = identity(fold, format), leaf[VECTORS];
+            EACH_VECTOR(k) leaf[k] = none;
+            for (; data < end; data += width * item_size(format))
+                EACH_VECTOR(k) leaf[k] = combine(fold, format, leaf[k], term(fold, format, data, k, none, repeat(0)));
+            results[row] = fold_lanes(fold, format, leaf);
+        }
+        return;
+    }
     for (int64_t row = 0; row < tile->rows; row++) {
         const char *data = tile->data + row * tile->pitch;
         words none = identity(fold, format), centre = none, totals[VECTORS], leaf[VECTORS];

@@ -179,7 +179,9 @@ typedef struct {
         int64_t strides[3];
         int is_wide;
         const int32_t *offsets;
+        uint64_t even;
     } tables[MAX_TABLES];
+    uint64_t even;
     pc_instruction *next;
 } writer;
 
@@ -215,16 +217,22 @@ static const int32_t *table_for(writer *w, const int64_t *strides)
     size_t bytes = (size_t)job->rank * sizeof *strides;
     for (int k = 0; k < w->table_count; k++)
         if (w->tables[k].is_wide == w->is_wide && !memcmp(w->tables[k].strides, strides, bytes))
-            return w->vectors = w->tables[k].offsets[-1], w->tables[k].offsets;
+            return w->vectors = w->tables[k].offsets[-1], w->even &= w->tables[k].even, w->tables[k].offsets;
     int64_t rows = job->chains_rows ? pc_product(job->rank - 1, w->extents) : 1;
     int64_t most = pc_product(job->rank, w->extents) / lanes_of(job, w->is_wide) + 2 * rows + PC_MAX_BLOCK;
     int32_t *offsets = pc_take(job, (most + 1) * (int64_t)sizeof *offsets);
     if (!offsets)
         return w->failed = 1, NULL;
     offsets[0] = w->vectors = list_vectors(w, strides, offsets + 1);
+    uint64_t even = ~(uint64_t)0;
+    int64_t stride = strides[job->rank - 1] * lanes_of(job, w->is_wide), block = job->chains->block;
+    for (int first = 1, bit = 0; first <= w->vectors && bit < 64; first += block, bit++)
+        for (int k = first + 1; k < first + block; k++)
+            even &= ~((uint64_t)(offsets[k] - offsets[k - 1] != stride) << bit);
+    w->even &= even;
     if (job->rank <= 3 && w->table_count < MAX_TABLES) {
         memcpy(w->tables[w->table_count].strides, strides, bytes);
-        w->tables[w->table_count].is_wide = w->is_wide;
+        w->tables[w->table_count].is_wide = w->is_wide, w->tables[w->table_count].even = even;
         w->tables[w->table_count++].offsets = offsets + 1;
     }
     return offsets + 1;
@@ -249,6 +257,7 @@ static int64_t emit_on(writer *w, int code, int position, int from_operand)
     instruction->place = from_operand ? job->count + position : position;
     if (value->chain >= 0 && !value->leaves && !value->stores && !from_operand) { /* only a block of it is ever needed */
         instruction->table = one_block[job->chains->vector_bytes / 32];
+        instruction->stride = job->chains->vector_bytes;
         return pc_itemsize(value->dtype);
     }
     pc_stage_strides(job, value, w->size, strides);
@@ -258,6 +267,7 @@ static int64_t emit_on(writer *w, int code, int position, int from_operand)
         strides[job->rank - 1] = pc_itemsize(value->dtype);
     if (value->spans)
         instruction->table = table_for(w, strides), instruction->advances = -1;
+    instruction->stride = (int)(strides[job->rank - 1] * lanes_of(job, w->is_wide));
     return value->spans ? strides[job->rank - 1] : 0;
 }
 
@@ -300,6 +310,21 @@ static void emit_take(writer *w, int position, int dtype, int from_operand)
     }
 }
 
+/* The first instruction to read a large operand is followed by one that asks for the same part of the next tile. */
+static void emit_prefetch(writer *w, int position)
+{
+    const pc_job *job = w->job;
+    pc_value *load = &job->values[position];
+    if (load->action != PC_LOAD || !load->prefetches || job->footprint < K("PF",PC_PREFETCH_FROM) || load->prefetched == w->size + 1 || !(load->in_place || load->chain >= 0))
+        return;
+    int64_t ahead = load->strides[job->turning] * job->grid.block[job->turning];
+    load->prefetched = w->size + 1;
+    if (pc_magnitude(ahead) > INT32_MAX)
+        return;
+    emit_on(w, PC_DO_PREFETCH, position, !load->in_place);
+    w->next[-1].ahead = (int)ahead;
+}
+
 /* `held` is the value in the registers. Returns the one that is there afterwards. */
 static int emit_value(writer *w, int position, int held)
 {
@@ -324,6 +349,8 @@ static int emit_value(writer *w, int position, int held)
         else
             emit_with(w, op, right);
     }
+    for (int k = -1; k < value->arity; k++)
+        emit_prefetch(w, k < 0 ? position : value->inputs[k]);
     if (value->is_put)
         emit_on(w, put + value->streams, position, 0);
     return made;
@@ -340,14 +367,14 @@ int pc_compile_chains(pc_job *job, int size)
         if (last < 0)
             continue;
         pc_call *call = &job->values[last].calls[size];
-        if (!(call->program = w.next = pc_take(job, (3 * (last - first + 1) + 1) * (int64_t)sizeof(pc_instruction))))
+        if (!(call->program = w.next = pc_take(job, (5 * (last - first + 1) + 1) * (int64_t)sizeof(pc_instruction))))
             return 0;
-        w.is_wide = job->values[last].is_wide, w.vectors = job->chains->block;
+        w.is_wide = job->values[last].is_wide, w.vectors = job->chains->block, w.even = ~(uint64_t)0;
         for (; first <= last; first++)
             if (job->values[first].chain == last)
                 held = emit_value(&w, first, held);
         emit(&w, PC_DO_END);
-        call->count[0] = w.vectors;
+        call->count[0] = w.vectors, call->even = w.even;
         first = last;
     }
     return !w.failed;

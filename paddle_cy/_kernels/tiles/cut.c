@@ -12,6 +12,7 @@ enum {
     STAGING_PAYS = 1024,   /* elements from which a gather and a vector loop beat a stepped loop */
     RUN = 8192,            /* elements of a row that are folded in one go: 16 leaves of 16 to a lane */
     DEPTH = 256,           /* rows that are folded into columns in one go */
+    CHAIN_TILE = 2048,     /* elements */
     BAND = 16,             /* the same in a chain: fewer, and joining the tiles' totals costs as much as folding */
     PART = 64 << 10,       /* the fewest bytes that are worth a partial result of their own */
     ENOUGH_PIECES = 128,   /* to share out; not the thread count, on which no result may depend */
@@ -142,7 +143,7 @@ static void cut_for_loops(pc_job *job, int shrink)
     int crossing = job->is_flat ? -1 : crossing_axis(job), channels = job->is_flat ? -1 : interleaved_axis(job);
     job->takes_any_step = is_lone && !loop->needs_dense && loop->cost == 1 && crossing < 0 && !job->is_flat &&
                           (pc_product(grid->ndim, grid->shape) < STAGING_PAYS || stepped_output);
-    int64_t room = (crossing >= 0 || (is_lone && dense && !job->is_flat) ? LARGE_TILE : SMALL_TILE) / job->widest / shrink;
+    int64_t room = (crossing >= 0 || (is_lone && dense && !job->is_flat) ? LARGE_TILE : K("TS",SMALL_TILE)) / job->widest / shrink;
 
     int end = last; /* of the axes that a tile spans */
     if (crossing >= 0)
@@ -187,7 +188,11 @@ static int cut_for_folds(pc_job *job, int shrink)
         if (pick_axis(job, kind, 0) < 0)
             prepend_unit_axis(job, kind == KEPT);
     int vector_axis = pick_axis(job, EITHER, PC_BLOCK), rows = job->along_rows = !job->strides[PC_KEPT][vector_axis];
-    int cross_axis = pick_axis(job, !rows, 8), last = grid->ndim - 1, kept = 0;
+    /* A chain of short rows takes enough of them to repay a tile's many calls. */
+    int64_t wanted = job->loops && rows ? pc_max(8, CHAIN_TILE / grid->shape[vector_axis]) : 8;
+    int cross_axis = pick_axis(job, !rows, wanted), last = grid->ndim - 1, kept = 0, passed = 0;
+    for (int axis = cross_axis + 1; job->loops && rows && axis <= last; axis++)
+        passed += job->strides[PC_KEPT][axis] != 0;
     move_axis(job, pc_max(vector_axis, cross_axis), last);
     move_axis(job, pc_min(vector_axis, cross_axis), last - 1);
     if (job->strides[PC_KEPT][last])
@@ -198,7 +203,9 @@ static int cut_for_folds(pc_job *job, int shrink)
     for (int axis = 0; axis <= last; axis++)
         grid->block[axis] = 1;
     int along = rows ? last : kept - 1, other = rows ? kept - 1 : last;
-    job->kept_axis = kept - 1;
+    if (passed) /* the shorter kept axes within it turn first, while what they share is in the cache */
+        move_axis(job, other, other - passed), other -= passed;
+    job->kept_axis = rows ? other : along;
     job->rank = 2, job->axes[0] = other, job->axes[1] = along;
     job->is_flat = job->takes_any_step = 0;
 
@@ -220,7 +227,7 @@ static int cut_for_folds(pc_job *job, int shrink)
         }
         operand += step->data != NULL;
     }
-    int64_t room = (is_chain ? SMALL_TILE * (rows ? 1 : 2) : LARGE_TILE) / shrink, limit = rows ? RUN : PC_MAX_KEPT;
+    int64_t room = (is_chain ? K("TS",SMALL_TILE) * (rows ? 1 : 2) : LARGE_TILE) / shrink, limit = rows ? RUN : PC_MAX_KEPT;
     int64_t fewest = job->reads_fold && !rows ? height : crossed ? PC_BLOCK : is_chain && !rows ? BAND : 1;
     if (staged)
         limit = pc_min(limit, pc_max(1, room / size / pc_min(height, fewest) / PC_BLOCK) * PC_BLOCK);

@@ -9,8 +9,12 @@
 #include "runtime/grid.h"
 #include "runtime/workspace.h"
 
+#include <stdlib.h>
+#define K(n,d) (getenv(n)?atol(getenv(n)):(d))
 /* A tile is rows of columns. What does not vary along one of the two is kept, and computed, only once along it. */
 enum { PC_COLUMNS = 1, PC_ROWS = 2 };
+
+enum { PC_PREFETCH_FROM = 4 << 20 }; /* bytes of operands, which then come from beyond the core's own caches */
 
 enum { PC_SPREAD = PC_STORE + 1 }; /* the action that repeats a value into a stage, for a fold to read */
 
@@ -23,6 +27,7 @@ typedef struct {
     intptr_t count[2], steps[2 * PC_MAX_OPERANDS];
     const pc_plan *plan; /* of a load or a store, where it is worth keeping */
     const pc_instruction *program; /* of the chain that ends with the value; count[0] is its vectors */
+    uint64_t even;
 } pc_call;
 
 /* What a step makes, or a cast or a spread that it needs. */
@@ -39,6 +44,7 @@ typedef struct {
     int last_use, last_chain; /* its last reader, and the turn of the last chain that reads it */
     int readers, stores, needs_stage, feeds_loop, shares_stage, is_phase;
     int64_t bytes; /* of its operand; 0 if another value has counted them */
+    int prefetches, prefetched; /* its next tile is worth asking for; and a chain does so */
     int runs;      /* to prefetch for a tile, one for each row or one in all, of `run_bytes` from `run_start` */
     int64_t run_start, run_bytes;
     int64_t stage; /* an offset into a thread's memory */
@@ -67,6 +73,7 @@ typedef struct {
     /* The axes that a tile spans, outermost first: its rows and its columns, or if it `is_flat` those of one row. */
     int rank, axes[PC_MAX_RANK], is_flat;
     int loops, folds, reads_fold, widest;
+    int turning; /* the axis that changes from one tile to the next */
     int takes_any_step;
     const pc_chain_kernels *chains;
     int has_chains;

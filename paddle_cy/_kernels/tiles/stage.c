@@ -8,7 +8,6 @@ enum {
     MAX_PLANS = 256,
     NEIGHBOURS = 32,                /* values among which a load looks for one of the same array */
     NEAR = 256 << 10,               /* bytes within which two loads are of the same array */
-    PREFETCH_FROM = 4 << 20,        /* bytes of operands, which then come from beyond the core's own caches */
 };
 
 /* Adds a value that varies as its inputs do. */
@@ -127,10 +126,10 @@ static int is_usable(const pc_job *job, const pc_value *value, int needs_alignme
 static void weigh_operands(pc_job *job)
 {
     pc_value *values = job->values, *end = values + job->count;
-    int turning = job->grid.ndim - 1; /* the axis that changes from one tile to the next */
+    int turning = job->grid.ndim - 1;
     while (turning > 0 && job->grid.block[turning] >= job->grid.shape[turning])
         turning--;
-    job->footprint = job->streams = 0;
+    job->turning = turning, job->footprint = job->streams = 0;
     for (pc_value *value = values; value < end; value++) {
         if (value->action != PC_LOAD && value->action != PC_STORE)
             continue;
@@ -142,15 +141,18 @@ static void weigh_operands(pc_job *job)
         }
         value->is_held = value->action == PC_LOAD && !value->strides[turning];
         value->bytes = pc_min(high - low, 4 * count);
-        /* Loads of one array, such as a stencil's, count once. */
+        value->prefetches = value->action == PC_LOAD && value->bytes >= PC_PREFETCH_FROM / 8 && !value->is_held;
+        /* Parts of one array, such as a stencil's or a pixel's, count once. */
+        int64_t gap = INT64_MAX;
         for (pc_value *other = value - pc_min(value - values, NEIGHBOURS); other < value; other++)
-            if (other->bytes && pc_magnitude((intptr_t)other->data - (intptr_t)value->data) < pc_min(other->bytes / 8, NEAR))
-                value->bytes = 0;
-        job->footprint += value->bytes;
+            if (other->action == value->action && other->bytes >= value->bytes / 2)
+                gap = pc_min(gap, pc_magnitude((intptr_t)other->data - (intptr_t)value->data));
+        value->prefetches &= gap >= PC_LINE;
+        job->footprint += gap < pc_min(value->bytes / 8, NEAR) ? 0 : value->bytes;
     }
     for (pc_value *value = end - 1; value >= values && value->action != PC_FOLD; value--) {
         int last = job->axes[job->rank - 1];
-        if (value->action != PC_STORE || value->bytes < PC_STREAMED_RESULT || value->strides[last] != pc_itemsize(value->dtype))
+        if (value->action != PC_STORE || value->bytes < K("ST",PC_STREAMED_RESULT) || value->strides[last] != pc_itemsize(value->dtype))
             continue;
         pc_layout whole = {value->data, job->grid.shape, (int64_t *)value->strides, job->grid.ndim, value->dtype};
         value->streams = !job->takes_any_step && pc_distance_of(&whole, job->footprint) == PC_IN_MEMORY && pc_kernels()->move->stream;
@@ -349,6 +351,7 @@ static void find_runs(const pc_job *job, pc_value *load)
 static void list_turns(pc_job *job, int *turns)
 {
     job->turns = turns, job->turn_count = job->phases = 0;
+    int has_runs = 0;
     for (int at = 0; at < job->count; at++) {
         pc_value *value = &job->values[at];
         int moves = 0, is_transfer = value->action == PC_LOAD || value->action == PC_STORE;
@@ -359,10 +362,11 @@ static void list_turns(pc_job *job, int *turns)
             turns[job->turn_count++] = at;
         value->is_phase = works && (value->spans & PC_COLUMNS || value->action == PC_FOLD) && !value->is_held;
         job->phases += value->is_phase;
-        if (value->action == PC_LOAD && value->bytes >= PREFETCH_FROM / 4)
+        if (value->prefetches && !value->prefetched)
             find_runs(job, value);
+        has_runs |= value->run_bytes != 0;
     }
-    if (job->phases < 2 || job->footprint < PREFETCH_FROM)
+    if (!has_runs || job->phases < K("PH",3) || job->footprint < PC_PREFETCH_FROM)
         job->phases = 0;
 }
 
@@ -379,7 +383,6 @@ pc_outcome pc_stage_values(pc_job *job)
     pc_form_chains(job);
     place_values(job);
     assign_stages(job, (int *)(job->values + most));
-    list_turns(job, (int *)(job->values + most));
     if (job->thread_bytes > PC_STAGE_ROOM)
         return PC_TOO_LARGE;
     job->traffic *= pc_min(pc_product(job->grid.ndim, job->grid.shape), (int64_t)1 << 40);
@@ -388,5 +391,8 @@ pc_outcome pc_stage_values(pc_job *job)
         if (value->action == PC_FOLD && !(value->fold.partials = pc_take(job, totals * (int64_t)sizeof(pc_total))))
             return PC_NO_MEMORY;
     }
-    return prepare_calls(job) ? PC_DONE : PC_NO_MEMORY;
+    if (!prepare_calls(job))
+        return PC_NO_MEMORY;
+    list_turns(job, (int *)(job->values + most));
+    return PC_DONE;
 }

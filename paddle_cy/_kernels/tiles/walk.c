@@ -109,7 +109,7 @@ void pc_walk(const void *context, int64_t first_piece, int64_t end_piece)
                     prefetch_some(&ahead);
                 if (value->chain >= 0) {
                     if (value->chain == k)
-                        job->chains->run[value->is_wide](call->program, places, call->count[0]);
+                        job->chains->run[value->is_wide](call->program, places, call->count[0], call->even);
                     continue;
                 }
                 if (value->action == PC_LOAD || value->action == PC_STORE) {
