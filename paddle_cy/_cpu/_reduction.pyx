@@ -1,12 +1,12 @@
 """The native kernel of the reductions."""
 
 cimport cython
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from paddle_cy._array cimport _dtype as dt
 from paddle_cy._array._deferral cimport Deferral, current_deferral
 from paddle_cy._array._layout cimport (
-    Layout, Scratch, append_axis, copy_layout, follow_operands, is_contiguous, pack_strides, size_of, start_layout,
+    Layout, Scratch, append_axis, copy_layout, follow_operands, pack_strides, size_of, start_layout,
 )
 from paddle_cy._array._movement cimport allocate, copy_lazily
 from paddle_cy._array._storage cimport CPU
@@ -16,10 +16,6 @@ from paddle_cy._cpu cimport _backend as _cpu
 from paddle_cy._cpu._backend cimport Reduction
 from paddle_cy._cpu._kernel cimport Kernel, kernel_of
 from paddle_cy._registry cimport is_traced
-
-cdef enum:
-    LONG_MASK = 1024
-    TALLIED = 224  # whole vectors of flags, whose count fits in a byte
 
 cdef dict FOLDS = {
     None: -1, "sum": _cpu.SUM, "max": _cpu.MAX, "min": _cpu.MIN, "squares": _cpu.SQUARES,
@@ -39,26 +35,6 @@ cdef inline bint read_axes(uint64_t *axes, object given, int ndim) except -1:
             return False
         axes[0] |= <uint64_t>1 << axis
     return True
-
-
-cdef inline bint is_one_run(const Layout *layout, int64_t count) noexcept:
-    """Whether `count` elements are all there are, lie packed, and are enough to pay for releasing the GIL."""
-    packed = is_contiguous(layout, False) or is_contiguous(layout, True)
-    return packed and count == size_of(layout) and count >= LONG_MASK
-
-
-cdef int64_t count_true(const uint8_t *flags, int64_t count) noexcept nogil:
-    """Tallies in bytes, a block at a time. Widening each flag to 64 bits takes eight times as long."""
-    cdef int64_t total = 0, block, at
-    cdef uint8_t tally
-    for block in range(count // <int64_t>TALLIED):
-        tally = 0
-        for at in range(<int64_t>TALLIED):
-            tally += flags[block * TALLIED + at] != 0
-        total += tally
-    for at in range(count - count % TALLIED, count):
-        total += flags[at] != 0
-    return total
 
 
 @cython.final
@@ -134,13 +110,6 @@ cdef class ReductionKernel(Kernel):
         if self.of_truth and x.layout.dtype != dt.BOOL:
             x = copy_lazily(x, dt.BOOL, CPU)
         cdef Strided result, centres = None
-        counts = self.fold == _cpu.SUM and x.layout.dtype == dt.BOOL and code == dt.INT64
-        if counts and is_one_run(&x.layout, count) and not is_pending(x):
-            x, result = settle(x), make_on_cpu(shown, pack_strides(shown))
-            with nogil:
-                (<int64_t *>shown.data)[0] = count_true(<const uint8_t *>x.layout.data, count)
-            return result
-
         cdef Reduction how = Reduction(self.centre, count if self.averages else 1, False)
         out.dtype = dt.rows[x.layout.dtype].compute
         if self.centre >= 0:

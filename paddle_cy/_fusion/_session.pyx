@@ -33,7 +33,7 @@ cdef enum:
     CHEAP = 2  # the highest cost of a loop that is bound by memory
     SPARE_BYTES = 16 << 20  # of tensors that only nodes may be keeping alive, beside four like the newest
 
-cdef int64_t fewest = 1 << 15  # elements on which an op takes as long as making and planning its node
+cdef int64_t fewest = 1 << 16  # elements on which an op takes as long as making and planning its node
 cdef int64_t MOST_BYTES = <int64_t>1 << 58  # beyond this, a pending tensor's addresses could be real ones
 cdef tuple FOLD_NAMES = ("sum", "max", "min", "squares", "prod", "find")
 

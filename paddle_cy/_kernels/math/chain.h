@@ -18,7 +18,12 @@ enum {
     PC_DO_DIVIDE = 4 * PC_OPERAND_KINDS,
     PC_DO_SUBTRACT_FROM = 5 * PC_OPERAND_KINDS,
     PC_DO_DIVIDE_INTO = 6 * PC_OPERAND_KINDS,
-    PC_DO_SQUARE = 7 * PC_OPERAND_KINDS, PC_DO_SQRT, PC_DO_NEGATE, PC_DO_ABS,
+    /* A NaN wins. At a tie, which tells the zeros apart, the first two take the operand and the others keep the block. */
+    PC_DO_MAXIMUM = 7 * PC_OPERAND_KINDS,
+    PC_DO_MINIMUM = 8 * PC_OPERAND_KINDS,
+    PC_DO_AT_LEAST = 9 * PC_OPERAND_KINDS,
+    PC_DO_AT_MOST = 10 * PC_OPERAND_KINDS,
+    PC_DO_SQUARE = 11 * PC_OPERAND_KINDS, PC_DO_SQRT, PC_DO_NEGATE, PC_DO_ABS,
     /* Adjacent elements, as float32. */
     PC_DO_TAKE_INT8, PC_DO_TAKE_UINT8, PC_DO_TAKE_INT16, PC_DO_TAKE_UINT16, PC_DO_TAKE_FLOAT16, PC_DO_TAKE_BFLOAT16,
     /* Spaced elements, each to the top of a 32-bit lane, from two windows of an eighth, a quarter, a half or the whole

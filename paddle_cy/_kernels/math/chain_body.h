@@ -60,6 +60,8 @@ SPECIALISED void put(int dtype, char *address, words value, int streams)
 }
 #endif
 
+#define CALCULATE(x, operator, y) (is_wide ? (words)((doubles)(x) operator(doubles)(y)) : (words)((floats)(x) operator(floats)(y)))
+
 SPECIALISED words number_at(int is_wide, const char *address)
 {
     if (is_wide)
@@ -73,6 +75,11 @@ SPECIALISED words root_of(int is_wide, words value)
     for (int k = 0; k < FLOATS / 2; k++)
         wide[k] = __builtin_sqrt(wide[k]);
     return is_wide ? (words)wide : (words)calculate(PC_SQRT, (floats)value, (floats)value);
+}
+
+SPECIALISED words winner(int is_wide, int greater, words a, words b)
+{
+    return choose((greater ? CALCULATE(a, >, b) : CALCULATE(a, <, b)) | CALCULATE(a, !=, a), a, b);
 }
 
 SPECIALISED words from_integers(int is_wide, ints value)
@@ -90,7 +97,6 @@ SPECIALISED words as_bfloat16(words value)
     continue
 #define OFFSET(stride) (is_even ? first + k * (intptr_t)(stride) : table[k])
 #define AT(stride) (base + OFFSET(stride))
-#define CALCULATE(x, operator, y) (is_wide ? (words)((doubles)(x) operator(doubles)(y)) : (words)((floats)(x) operator(floats)(y)))
 #define WITH_OPERAND(code, value)                                                                            \
     case code + PC_VECTORS: EACH((b = load(AT(VECTOR_BYTES)), block[k] = value));                            \
     case code + PC_NUMBERS: EACH((b = number_at(is_wide, AT(0)), block[k] = value));                         \
@@ -124,6 +130,10 @@ SPECIALISED void run_block(int is_wide, int is_even, const pc_instruction *progr
             WITH_OPERAND(PC_DO_DIVIDE, CALCULATE(block[k], /, b));
             WITH_OPERAND(PC_DO_SUBTRACT_FROM, CALCULATE(b, -, block[k]));
             WITH_OPERAND(PC_DO_DIVIDE_INTO, CALCULATE(b, /, block[k]));
+            WITH_OPERAND(PC_DO_MAXIMUM, winner(is_wide, 1, block[k], b));
+            WITH_OPERAND(PC_DO_MINIMUM, winner(is_wide, 0, block[k], b));
+            WITH_OPERAND(PC_DO_AT_LEAST, winner(is_wide, 1, b, block[k]));
+            WITH_OPERAND(PC_DO_AT_MOST, winner(is_wide, 0, b, block[k]));
         case PC_DO_SQUARE: EACH(block[k] = CALCULATE(block[k], *, block[k]));
         case PC_DO_SQRT: EACH(block[k] = root_of(is_wide, block[k]));
         case PC_DO_NEGATE: EACH(block[k] ^= sign);

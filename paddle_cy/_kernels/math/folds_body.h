@@ -9,6 +9,7 @@ enum {
     VECTORS = LANE_BYTES / VECTOR_BYTES,
     LEAF = 16,    /* terms of a row that a lane takes before it is added to the lane's total */
     SHORT = 8,    /* terms to a lane in a row for which leaves and prefetches would cost as much as the fold */
+    TALLIED = 224, /* whole vectors of flags, whose count fits in a byte */
     BAND = 8,     /* rows that are read side by side */
     AHEAD = 1024, /* bytes */
 };
@@ -264,16 +265,58 @@ SPECIALISED void fold_columns(int fold, int format, const pc_fold_tile *tile, pc
         widen_totals(&results->real, (const float *)totals, columns);
 }
 
+/* Bytes are folded as they are, in any order, and left to the compiler. */
+#define BYTE(format, value) (uint8_t)(format == PC_BOOL ? (value) != 0 : (value))
+#define JOIN_BYTES(fold, a, b) (fold == PC_SUM ? (a) + (b) : fold == PC_MAX ? ((a) > (b) ? (a) : (b)) : (a) < (b) ? (a) : (b))
+
+SPECIALISED void fold_byte_rows(int fold, int format, const pc_fold_tile *tile, pc_total *results)
+{
+    for (int64_t row = 0; row < tile->rows; row++) {
+        const uint8_t *data = (const uint8_t *)tile->data + row * tile->pitch;
+        uint8_t best = data[0];
+        uint32_t total = 0;
+        int64_t at = 0;
+        for (; fold == PC_SUM && format == PC_BOOL && at + TALLIED <= tile->columns; at += TALLIED) {
+            uint8_t tally = 0;
+            for (int k = 0; k < TALLIED; k++)
+                tally += data[at + k] != 0;
+            total += tally;
+        }
+        for (; at < tile->columns; at++)
+            fold == PC_SUM ? (total += BYTE(format, data[at])) : (best = JOIN_BYTES(fold, best, data[at]));
+        results[row].integer = fold == PC_SUM ? total : BYTE(format, best);
+    }
+}
+
+SPECIALISED void fold_byte_columns(int fold, int format, const pc_fold_tile *tile, pc_total *results)
+{
+    uint16_t totals[PC_MAX_KEPT]; /* a tile has at most 256 rows */
+    const uint8_t *data = (const uint8_t *)tile->data;
+    int64_t columns = tile->columns;
+    for (int64_t at = 0; at < columns; at++)
+        totals[at] = BYTE(format, data[at]);
+    for (int64_t row = 1; row < tile->rows; row++)
+        for (int64_t at = 0; at < columns; at++)
+            totals[at] = (uint16_t)JOIN_BYTES(fold, totals[at], (uint16_t)BYTE(format, data[row * tile->pitch + at]));
+    for (int64_t at = 0; at < columns; at++)
+        results[at].integer = totals[at];
+}
+
+#define EACH_BYTE_FOLD(X, format) X(SUM, format) X(MAX, format) X(MIN, format)
 #define EACH_FLOAT_FOLD(X, format) X(SUM, format) X(MAX, format) X(MIN, format) X(SQUARES, format)
 #define EACH_HALF_FOLD(X, format) EACH_FLOAT_FOLD(X, format) X(PRODUCT, format) X(FIND, format)
 #define EACH_FOLD(X)                                                                                         \
     EACH_HALF_FOLD(X, FLOAT16) EACH_HALF_FOLD(X, BFLOAT16) EACH_FLOAT_FOLD(X, FLOAT32)                       \
-    X(FIND, FLOAT32) EACH_FLOAT_FOLD(X, FLOAT64) X(FIND, FLOAT64) X(SUM, INT64) X(MAX, INT64) X(MIN, INT64) X(PRODUCT, INT64)
+    X(FIND, FLOAT32) EACH_FLOAT_FOLD(X, FLOAT64) X(FIND, FLOAT64) X(SUM, INT64) X(MAX, INT64) X(MIN, INT64) X(PRODUCT, INT64) \
+    EACH_BYTE_FOLD(X, BOOL) EACH_BYTE_FOLD(X, UINT8)
 
 #define DEFINE_FOLD_OF(lines, fold, format)                                                                  \
     static void fold##_##format##_##lines(const pc_fold_tile *tile, pc_total *results)                       \
     {                                                                                                        \
-        fold_##lines(PC_##fold, PC_##format, tile, results);                                                 \
+        if (PC_##format == PC_BOOL || PC_##format == PC_UINT8)                                               \
+            fold_byte_##lines(PC_##fold, PC_##format, tile, results);                                        \
+        else                                                                                                 \
+            fold_##lines(PC_##fold, PC_##format, tile, results);                                             \
     }
 #define DEFINE_FOLD(fold, format) DEFINE_FOLD_OF(columns, fold, format) DEFINE_FOLD_OF(rows, fold, format)
 EACH_FOLD(DEFINE_FOLD)

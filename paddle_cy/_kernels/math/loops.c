@@ -90,7 +90,7 @@ pc_loop pc_find_loop(const char *name, int dtype, int numbers)
         [PC_DIVIDE] = "divide", [PC_MAXIMUM] = "maximum", [PC_MINIMUM] = "minimum", [PC_LESS] = "less",
         [PC_LESS_EQUAL] = "less_equal", [PC_GREATER] = "greater", [PC_GREATER_EQUAL] = "greater_equal",
         [PC_EQUAL] = "equal", [PC_NOT_EQUAL] = "not_equal", [PC_NEGATIVE] = "negative", [PC_ABS] = "abs",
-        [PC_WHERE] = "where", [PC_RSQRT] = "rsqrt", [PC_FLOOR_DIVIDE] = "floor_divide",
+        [PC_WHERE] = "where", [PC_RSQRT] = "rsqrt", [PC_FLOOR_DIVIDE] = "floor_divide", [PC_CLIP] = "clip",
     };
     intptr_t op = strcmp(name, "square") ? 0 : PC_MULTIPLY;
     while (strcmp(name, "square") && op < PC_OP_COUNT && strcmp(name, names[op]))
@@ -105,12 +105,15 @@ pc_loop pc_find_loop(const char *name, int dtype, int numbers)
         return (pc_loop){wide == PC_FLOAT32 ? floor_divide_float : floor_divide_double, NULL, 2, {wide, wide, wide}, .cost = 8};
     static const int chain_ops[PC_OP_COUNT + 1] = {
         [PC_SQRT] = PC_DO_SQRT, [PC_ADD] = PC_DO_ADD, [PC_SUBTRACT] = PC_DO_SUBTRACT, [PC_MULTIPLY] = PC_DO_MULTIPLY,
-        [PC_DIVIDE] = PC_DO_DIVIDE, [PC_NEGATIVE] = PC_DO_NEGATE, [PC_ABS] = PC_DO_ABS,
+        [PC_DIVIDE] = PC_DO_DIVIDE, [PC_NEGATIVE] = PC_DO_NEGATE, [PC_ABS] = PC_DO_ABS, [PC_CLIP] = PC_DO_AT_LEAST,
+#if defined(__x86_64__) /* elsewhere NumPy's loops, which run the op when it is alone, pick another zero */
+        [PC_MAXIMUM] = PC_DO_MAXIMUM, [PC_MINIMUM] = PC_DO_MINIMUM,
+#endif
     };
     int chain_op = pc_is_real_float(dtype) && !pc_is_narrow(dtype) ? chain_ops[op] : 0;
     if (op <= PC_DIVIDE && chain_op)
         return (pc_loop){run_plain, plain, 2, {dtype, dtype, dtype}, .takes_rows = 1, .cost = 1, chain_op};
-    if (op == PC_OP_COUNT || !pc_is_narrow(dtype))
+    if (op >= PC_CLIP || !pc_is_narrow(dtype))
         return (pc_loop){.chain_op = chain_op};
     if (op == PC_NEGATIVE || op == PC_ABS)
         return (pc_loop){run_sign, (void *)(intptr_t)(op == PC_NEGATIVE), 1, {dtype, dtype}, 1, .cost = 1};

@@ -82,6 +82,8 @@ static int chain_dtype(const pc_job *job, const pc_value *value, int whole)
 {
     if (value->spans != whole)
         return -1;
+    if (value->arity == 3 && (job->values[value->inputs[1]].spans || job->values[value->inputs[2]].spans))
+        return -1; /* NumPy's clip picks the other zero unless its bounds are numbers */
     if (value->action == PC_LOOP)
         return value->step->loop->chain_op ? value->dtype : -1;
     if (value->action == PC_LOAD)
@@ -95,15 +97,15 @@ static int chain_dtype(const pc_job *job, const pc_value *value, int whole)
 /* A lone op is as fast by its own loop, and so are loads and casts that no op is between. */
 static void close_chain(pc_job *job, int first, int end)
 {
-    int last = -1, members = 0, loops = 0, picks = 0;
+    int last = -1, members = 0, loops = 0, picks = 0, clips = 0;
     for (int at = first; at < end; at++) {
         const pc_value *value = &job->values[at];
         if (value->chain == first)
-            last = at, members++, loops += value->action == PC_LOOP;
+            last = at, members++, loops += value->action == PC_LOOP, clips |= value->arity == 3;
         if (value->chain == first && value->action == PC_CAST && job->values[value->inputs[0]].action == PC_LOAD)
             picks |= step_of(job, &job->values[value->inputs[0]]) != pc_itemsize(value->from);
     }
-    int pays = members > 1 ? loops || picks : picks || (loops && (job->streams || (job->is_flat && job->chains_rows)));
+    int pays = picks || clips || (loops && (members > 1 || job->streams || (job->is_flat && job->chains_rows)));
     for (int at = first; at < end; at++)
         if (job->values[at].chain == first)
             job->values[at].chain = pays ? -2 - last : -1;
@@ -165,6 +167,7 @@ void pc_form_chains(pc_job *job)
         }
         if (value->chain >= 0) {
             job->has_chains = 1;
+            job->traffic -= (value->action == PC_LOAD ? 0 : value->action == PC_LOOP ? 5 : 3) * pc_itemsize(value->dtype) / 2;
             value->is_put |= value->dtype != (value->is_wide ? PC_FLOAT64 : PC_FLOAT32);
             latest = value->action == PC_CAST && narrows(value->dtype, value->from) ? value->inputs[0] : at;
         }
@@ -329,6 +332,10 @@ static void emit_prefetch(writer *w, int position)
 static int emit_value(writer *w, int position, int held)
 {
     const pc_value *value = &w->job->values[position];
+    static const int swapped[PC_DO_END] = {
+        [PC_DO_SUBTRACT] = PC_DO_SUBTRACT_FROM, [PC_DO_DIVIDE] = PC_DO_DIVIDE_INTO, [PC_DO_MAXIMUM] = PC_DO_AT_LEAST,
+        [PC_DO_MINIMUM] = PC_DO_AT_MOST,
+    };
     int left = value->inputs[0], right = value->inputs[value->arity > 1], put = PC_DO_PUT, made = position;
     if (value->action == PC_LOAD) {
         emit_take(w, position, value->dtype, 1);
@@ -337,7 +344,7 @@ static int emit_value(writer *w, int position, int held)
     } else {
         int op = value->action == PC_LOOP ? value->step->loop->chain_op : 0;
         if (held == right && held != left) {
-            op = op == PC_DO_SUBTRACT ? PC_DO_SUBTRACT_FROM : op == PC_DO_DIVIDE ? PC_DO_DIVIDE_INTO : op;
+            op = swapped[op] ? swapped[op] : op;
             right = left;
         } else if (held != left) {
             emit_with(w, PC_DO_TAKE, left);
@@ -348,6 +355,8 @@ static int emit_value(writer *w, int position, int held)
             emit(w, op == PC_DO_MULTIPLY ? PC_DO_SQUARE : op);
         else
             emit_with(w, op, right);
+        if (value->arity == 3)
+            emit_with(w, PC_DO_AT_MOST, value->inputs[2]);
     }
     for (int k = -1; k < value->arity; k++)
         emit_prefetch(w, k < 0 ? position : value->inputs[k]);

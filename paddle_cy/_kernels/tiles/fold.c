@@ -8,6 +8,8 @@
 int pc_fold_format(const pc_step *fold, int dtype, int64_t length)
 {
     int how = fold->reduction->fold;
+    if ((dtype == PC_BOOL || dtype == PC_UINT8) && (how == PC_SUM || how == PC_MAX || how == PC_MIN))
+        return dtype;
     if (!pc_is_real_float(dtype) && (how == PC_MAX || how == PC_MIN || how == PC_FIND)) /* one that holds them exactly */
         return pc_itemsize(dtype) <= 2 ? PC_FLOAT32 : pc_itemsize(dtype) == 4 ? PC_FLOAT64 : PC_INT64;
     if (!pc_is_real_float(dtype))
@@ -21,10 +23,13 @@ static void merge(const pc_value *value, pc_total *restrict totals, const pc_tot
     for (int64_t k = 0; k < count; k++)                                                                      \
         totals[k].real = pc_combine(fold, totals[k].real, more[k].real)
     int fold = value->step->reduction->fold;
-    if (value->fold.format == PC_INT64)
+    if (!pc_is_real_float(value->fold.format) && fold == PC_SUM)
+        for (int64_t k = 0; k < count; k++)
+            totals[k].integer += more[k].integer;
+    else if (!pc_is_real_float(value->fold.format))
         for (int64_t k = 0; k < count; k++) {
             uint64_t a = totals[k].integer, b = more[k].integer;
-            totals[k].integer = fold == PC_SUM ? a + b : fold == PC_PRODUCT ? a * b : ((int64_t)a > (int64_t)b) == (fold == PC_MAX) ? a : b;
+            totals[k].integer = fold == PC_PRODUCT ? a * b : ((int64_t)a > (int64_t)b) == (fold == PC_MAX) ? a : b;
         }
     else if (fold == PC_SUM || fold == PC_SQUARES)
         MERGE_AS(PC_SUM);
@@ -57,7 +62,10 @@ void pc_finish_fold(const pc_job *job, const pc_value *value, const int64_t *cor
 {
     const pc_reduction *how = value->step->reduction;
     int64_t count = pc_block_extent(&job->grid, corner, job->kept_axis);
-    int dtype = value->fold.is_final || value->fold.format == PC_INT64 ? value->fold.format : PC_FLOAT64;
+    int is_whole = !pc_is_real_float(value->fold.format), is_real = pc_is_real_float(value->dtype);
+    int dtype = value->fold.is_final ? value->fold.format : is_whole && !is_real ? PC_INT64 : PC_FLOAT64;
+    for (int64_t k = 0; is_whole && is_real && k < count; k++)
+        totals[k].real = (double)(int64_t)totals[k].integer;
     if (!value->fold.is_final && dtype == PC_FLOAT64) {
         double *reals = &totals->real, divisor = how->divisor;
         for (int64_t k = 0; divisor != 1 && k < count; k++)

@@ -31,7 +31,7 @@ typedef struct {
 } pc_call;
 
 /* What a step makes, or a cast or a spread that it needs. */
-typedef struct {
+typedef struct pc_value {
     int action, dtype, spans, arity, inputs[PC_MAX_INPUTS];
     int in_place; /* it lies at `data`, and otherwise in a stage */
     int is_held;  /* neighbouring tiles load the same elements, so it keeps its stage */
@@ -44,6 +44,8 @@ typedef struct {
     int last_use, last_chain; /* its last reader, and the turn of the last chain that reads it */
     int readers, stores, needs_stage, feeds_loop, shares_stage, is_phase;
     int64_t bytes; /* of its operand; 0 if another value has counted them */
+    int planes, plane; /* of a store: how many it does at once; and which of them a value is made for */
+    const struct pc_value *plane_of;
     int prefetches, prefetched; /* its next tile is worth asking for; and a chain does so */
     int runs;      /* to prefetch for a tile, one for each row or one in all, of `run_bytes` from `run_start` */
     int64_t run_start, run_bytes;
@@ -86,6 +88,7 @@ typedef struct {
     pc_value *values;
     int *turns, turn_count; /* the values that need something done for each tile */
     int phases;             /* those among them that take time, if the next tile is worth prefetching; or 0 */
+    int64_t plane_pitch;
     int64_t footprint; /* the bytes of its operands */
     int64_t traffic, thread_bytes, spare; /* at the offset `spare`, a fold has room for a tile and its totals */
 } pc_job;
@@ -156,7 +159,7 @@ static inline int pc_short_sides(const pc_job *job)
 /* The strides of a value's stage along the axes of a tile of that size. */
 void pc_stage_strides(const pc_job *job, const pc_value *value, int size, int64_t *strides);
 
-/* The two sides of a load or a store in a tile of that size, both at `data`. `room` is for 3 * rank numbers. */
+/* The two sides of a load or a store in a tile of that size, both at `data`. `room` is for 3 * (rank + 1) numbers. */
 void pc_lay_out(const pc_job *job, const pc_value *value, int size, pc_layout *stage, pc_layout *actual, int64_t *room);
 
 #endif

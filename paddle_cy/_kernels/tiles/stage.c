@@ -1,4 +1,6 @@
 /* Decides where each value of a pass lies during a tile, in its operand or in a stage, and prepares its calls. */
+#include <string.h>
+
 #include "job.h"
 #include "kernels.h"
 
@@ -197,6 +199,31 @@ static void place_values(pc_job *job)
         value->last_use = (int)pc_max(value->last_use, value->last_chain);
 }
 
+/* Stores that make the channels of a pixel are one copy, from stages that lie evenly apart, which the planner shuffles. */
+static void join_stores(pc_job *job)
+{
+    for (pc_value *first = job->values, *end = first + job->count; first < end; first++) {
+        int64_t size = pc_itemsize(first->dtype), count = 0;
+        int64_t planes = first->action == PC_STORE ? first->strides[job->axes[job->rank - 1]] / size : 0;
+        for (pc_value *store = first; count < planes && store < end; store++, count++) {
+            pc_value *maker = &job->values[store->inputs[0]];
+            if (store->action != PC_STORE || store->in_place || store->dtype != first->dtype || store->data != first->data + count * size ||
+                memcmp(store->strides, first->strides, (size_t)job->grid.ndim * sizeof(int64_t)) || job->rank == PC_MAX_RANK)
+                break;
+            if (maker->in_place || maker->spans != first->spans || maker->action == PC_FOLD || maker->is_held || maker->plane_of)
+                break;
+            maker->plane_of = first;
+        }
+        int joins = planes > 1 && count == planes;
+        for (int64_t k = 0; k < count; k++) {
+            job->values[first[k].inputs[0]].plane_of = joins ? first : NULL;
+            job->values[first[k].inputs[0]].plane = (int)k;
+            first[k].in_place = joins && k;
+        }
+        first->planes = joins ? (int)planes : 0;
+    }
+}
+
 static int64_t in_lines(int64_t bytes)
 {
     return (bytes + PC_LINE - 1) & -PC_LINE;
@@ -210,12 +237,16 @@ static void assign_stages(pc_job *job, int *spares)
     int64_t start = in_lines(3 * job->count * (int64_t)sizeof(char *));
     for (int k = !job->is_flat; k < job->rank; k++)
         columns *= job->grid.block[job->axes[k]];
+    job->plane_pitch = in_lines(rows * columns * job->widest) + SLACK;
+    for (pc_value *store = job->values; store < job->values + job->count; store++)
+        store->stage = start, start += store->planes * job->plane_pitch;
     for (int at = 0, spare_count = 0, chain_start = 0; at < job->count; at++) {
         pc_value *value = &job->values[at];
         int64_t count = (value->spans & PC_ROWS ? rows : 1) * (value->spans & PC_COLUMNS ? columns : 1);
         int is_staged = !value->in_place && value->action != PC_STORE && (value->chain < 0 || value->is_put);
         int shares = is_staged && count == rows * columns && !value->is_held && value->action != PC_FOLD;
-        value->stage = -1;
+        shares &= !value->plane_of;
+        value->stage = value->plane_of ? value->plane_of->stage + value->plane * job->plane_pitch : -1;
         /* A loop can write over its input, which keeps the stages few. */
         for (int k = 0; shares && value->action == PC_LOOP && value->chain < 0 && k < value->arity && value->stage < 0; k++) {
             pc_value *input = &job->values[value->inputs[k]];
@@ -263,7 +294,9 @@ void pc_stage_strides(const pc_job *job, const pc_value *value, int size, int64_
 void pc_lay_out(const pc_job *job, const pc_value *value, int size, pc_layout *stage, pc_layout *actual, int64_t *room)
 {
     const pc_value *staged = value->action == PC_STORE ? &job->values[value->inputs[0]] : value;
-    int64_t *shape = room, *dense = room + job->rank, *strides = dense + job->rank;
+    int64_t *shape = room, *dense = room + job->rank + 1, *strides = dense + job->rank + 1;
+    int rank = job->rank + (value->planes > 0);
+    shape[job->rank] = value->planes, dense[job->rank] = job->plane_pitch, strides[job->rank] = pc_itemsize(value->dtype);
     pc_stage_strides(job, staged, size, dense);
     for (int k = job->rank - 1; k >= 0; k--) {
         int side = k == 0 && !job->is_flat ? PC_ROWS : PC_COLUMNS;
@@ -271,8 +304,8 @@ void pc_lay_out(const pc_job *job, const pc_value *value, int size, pc_layout *s
         strides[k] = value->strides[job->axes[k]];
         dense[k] = staged->in_place ? staged->strides[job->axes[k]] : dense[k];
     }
-    *stage = (pc_layout){value->data, shape, dense, job->rank, value->dtype};
-    *actual = (pc_layout){value->data, shape, strides, job->rank, value->dtype};
+    *stage = (pc_layout){value->data, shape, dense, rank, value->dtype};
+    *actual = (pc_layout){value->data, shape, strides, rank, value->dtype};
 }
 
 static void prepare_call(const pc_job *job, const pc_value *value, pc_call *call, int64_t rows, int64_t columns)
@@ -304,7 +337,7 @@ static int prepare_calls(pc_job *job)
     int sizes = pc_short_sides(job);
     pc_call *calls = pc_take(job, job->count * (sizes + 1) * (int64_t)sizeof(pc_call));
     for (int size = 0, plans = 0; calls && size <= sizes; size++) {
-        int64_t rows = job->is_flat ? 1 : pc_extent_of(job, 0, size), columns = 1, room[3 * PC_MAX_RANK];
+        int64_t rows = job->is_flat ? 1 : pc_extent_of(job, 0, size), columns = 1, room[3 * PC_MAX_RANK + 3];
         for (int k = !job->is_flat; k < job->rank; k++)
             columns *= pc_extent_of(job, k, size);
         for (int at = 0; at < job->count && !(size & ~sizes); at++) {
@@ -382,10 +415,12 @@ pc_outcome pc_stage_values(pc_job *job)
     weigh_operands(job);
     pc_form_chains(job);
     place_values(job);
+    join_stores(job);
     assign_stages(job, (int *)(job->values + most));
     if (job->thread_bytes > PC_STAGE_ROOM)
         return PC_TOO_LARGE;
     job->traffic *= pc_min(pc_product(job->grid.ndim, job->grid.shape), (int64_t)1 << 40);
+    job->traffic = pc_max(job->traffic, 0) + job->has_chains * job->footprint;
     for (pc_value *value = job->values; job->parts > 1 && value < job->values + job->count; value++) {
         int64_t totals = job->tiles / job->depth * job->parts * job->grid.block[job->kept_axis];
         if (value->action == PC_FOLD && !(value->fold.partials = pc_take(job, totals * (int64_t)sizeof(pc_total))))

@@ -11,7 +11,7 @@ static inline void transfer(const pc_job *job, const pc_value *value, int size, 
         pc_repeat_plan(value->calls[size].plan, stores ? shift : to_stage, stores ? to_stage : shift);
         return;
     }
-    int64_t room[3 * PC_MAX_RANK];
+    int64_t room[3 * PC_MAX_RANK + 3];
     pc_layout staged, actual;
     pc_lay_out(job, value, size, &staged, &actual, room);
     staged.data = stage, actual.data += shift;
