@@ -318,7 +318,7 @@ static void emit_prefetch(writer *w, int position)
 {
     const pc_job *job = w->job;
     pc_value *load = &job->values[position];
-    if (load->action != PC_LOAD || !load->prefetches || job->footprint < K("PF",PC_PREFETCH_FROM) || load->prefetched == w->size + 1 || !(load->in_place || load->chain >= 0))
+    if (load->action != PC_LOAD || !load->prefetches || job->footprint < PC_PREFETCH_FROM || load->prefetched == w->size + 1 || !(load->in_place || load->chain >= 0))
         return;
     int64_t ahead = load->strides[job->turning] * job->grid.block[job->turning];
     load->prefetched = w->size + 1;

@@ -143,7 +143,7 @@ static void cut_for_loops(pc_job *job, int shrink)
     int crossing = job->is_flat ? -1 : crossing_axis(job), channels = job->is_flat ? -1 : interleaved_axis(job);
     job->takes_any_step = is_lone && !loop->needs_dense && loop->cost == 1 && crossing < 0 && !job->is_flat &&
                           (pc_product(grid->ndim, grid->shape) < STAGING_PAYS || stepped_output);
-    int64_t room = (crossing >= 0 || (is_lone && dense && !job->is_flat) ? LARGE_TILE : K("TS",SMALL_TILE)) / job->widest / shrink;
+    int64_t room = (crossing >= 0 || (is_lone && dense && !job->is_flat) ? LARGE_TILE : SMALL_TILE) / job->widest / shrink;
 
     int end = last; /* of the axes that a tile spans */
     if (crossing >= 0)
@@ -227,7 +227,7 @@ static int cut_for_folds(pc_job *job, int shrink)
         }
         operand += step->data != NULL;
     }
-    int64_t room = (is_chain ? K("TS",SMALL_TILE) * (rows ? 1 : 2) : LARGE_TILE) / shrink, limit = rows ? RUN : PC_MAX_KEPT;
+    int64_t room = (is_chain ? SMALL_TILE * (rows ? 1 : 2) : LARGE_TILE) / shrink, limit = rows ? RUN : PC_MAX_KEPT;
     int64_t fewest = job->reads_fold && !rows ? height : crossed ? PC_BLOCK : is_chain && !rows ? BAND : 1;
     if (staged)
         limit = pc_min(limit, pc_max(1, room / size / pc_min(height, fewest) / PC_BLOCK) * PC_BLOCK);

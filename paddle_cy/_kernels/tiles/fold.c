@@ -77,7 +77,7 @@ void pc_finish_fold(const pc_job *job, const pc_value *value, const int64_t *cor
     }
     int64_t size = pc_itemsize(value->dtype), stride = value->data ? value->strides[job->kept_axis] : 0;
     char *out = value->data ? value->data + pc_block_offset(&job->grid, corner, value->strides) : NULL;
-    int goes_straight = !job->reads_fold && (stride == size || count == 1);
+    int goes_straight = out && !job->reads_fold && (stride == size || count == 1);
     char *results = goes_straight ? out : stage;
     if (pc_cast_keeps_bits(value->dtype, dtype)) {
         memcpy(results, totals, (size_t)(count * size));

@@ -9,8 +9,6 @@
 #include "runtime/grid.h"
 #include "runtime/workspace.h"
 
-#include <stdlib.h>
-#define K(n,d) (getenv(n)?atol(getenv(n)):(d))
 /* A tile is rows of columns. What does not vary along one of the two is kept, and computed, only once along it. */
 enum { PC_COLUMNS = 1, PC_ROWS = 2 };
 

@@ -82,7 +82,11 @@ static void list_values(pc_job *job, int *made)
     for (int at = 0, operand = PC_FIRST_STEP; at < job->pass->count; at++) {
         const pc_step *step = &steps[at];
         int inputs[PC_MAX_INPUTS], arity = pc_arity(step), loops = step->action == PC_LOOP;
-        for (int k = 0; k < arity; k++) {
+        /* Nothing is stored until everything has been read and cast. */
+        for (int k = at; step->action == PC_STORE && step[-1].action != PC_STORE && k < job->pass->count; k++)
+            made[k] = as_dtype(job, made[steps[k].inputs[0]], steps[steps[k].inputs[0]].dtype, steps[k].dtype);
+        inputs[0] = step->action == PC_STORE ? made[at] : 0;
+        for (int k = 0; k < arity && step->action != PC_STORE; k++) {
             inputs[k] = made[step->inputs[k]];
             if (step->action != PC_FOLD && step->action != PC_RETYPE)
                 inputs[k] = as_dtype(job, inputs[k], steps[step->inputs[k]].dtype, loops ? step->loop->dtypes[k] : step->dtype);
@@ -154,7 +158,7 @@ static void weigh_operands(pc_job *job)
     }
     for (pc_value *value = end - 1; value >= values && value->action != PC_FOLD; value--) {
         int last = job->axes[job->rank - 1];
-        if (value->action != PC_STORE || value->bytes < K("ST",PC_STREAMED_RESULT) || value->strides[last] != pc_itemsize(value->dtype))
+        if (value->action != PC_STORE || value->bytes < PC_STREAMED_RESULT || value->strides[last] != pc_itemsize(value->dtype))
             continue;
         pc_layout whole = {value->data, job->grid.shape, (int64_t *)value->strides, job->grid.ndim, value->dtype};
         value->streams = !job->takes_any_step && pc_distance_of(&whole, job->footprint) == PC_IN_MEMORY && pc_kernels()->move->stream;
@@ -399,7 +403,7 @@ static void list_turns(pc_job *job, int *turns)
             find_runs(job, value);
         has_runs |= value->run_bytes != 0;
     }
-    if (!has_runs || job->phases < K("PH",3) || job->footprint < PC_PREFETCH_FROM)
+    if (!has_runs || job->phases < 3 || job->footprint < PC_PREFETCH_FROM)
         job->phases = 0;
 }
 
