@@ -25,7 +25,9 @@ VERSION = 1
 _MOVED = {
     "_convert": "_exchange._convert",
     "_dispatch": "_numpy",
+    "_dispatch.functions": "_numpy.functions",
     "_dispatch.methods": "_numpy.methods",
+    "_dispatch.ufuncs": "_numpy.ufuncs",
     "_dlpack": "_exchange._dlpack",
     "_flags": "_array._flags",
     "_storage": "_array._storage",

@@ -51,6 +51,17 @@ print(put is pc.Tensor.put, put.__module__)
     assert run_python(code).stdout.split() == ["True", "paddle_cy"]
 
 
+@pytest.mark.parametrize("kind", ["ufunc", "function"])
+def test_a_protocol_pickles_after_numpy_has_called_it(kind):
+    np.sum(np.negative(pc.ones(2)))
+    path = f"pc.Tensor.__array_{kind}__"
+    stream = pickle.dumps(value_at(path), 0)
+    assert b"_numpy" not in stream
+    stored_after_a_call = f"cpaddle_cy._dispatch.{kind}s\narray_{kind}\n.".encode()
+    for each in stream, NAMES[path], stored_after_a_call:
+        assert pickle.loads(each) is value_at(path)
+
+
 @pytest.mark.parametrize("expression", INSTANCES)
 def test_a_stored_object_loads_as_one_made_today(expression):
     assert contents(pickle.loads(INSTANCES[expression])) == contents(make(expression))
