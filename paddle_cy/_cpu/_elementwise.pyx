@@ -202,6 +202,8 @@ cdef class ElementwiseKernel(Kernel):
     cdef Strided compute(self, tuple operands, Strided out):
         cdef Call call
         cdef int count = len(operands)
+        if out is not None and hold(out) is not out:
+            return None if self.compute(operands, hold(out)) is None else out
         operands = held(operands)
         cdef Binding binding = self.binding_for(operands) if count <= MAX_INPUTS else None
         if binding is None or (out is not None and not fits(out, binding.result)):

@@ -132,6 +132,30 @@ def test_an_argument_may_give_a_parameter_new_memory(statement, dtype):
         assert "changed dtype or place" in str(error)
 
 
+def test_a_destination_may_change_place_while_its_op_makes_a_table(run_python, place):
+    """The profiler stands for another thread. The op ends in the memory that it started in."""
+    code = f"""
+import sys
+import paddle_cy as pc
+
+layer = pc.nn.Linear(600, 600, pc.nn.initializer.Constant(1)).to(dtype="float16")
+x = layer.weight
+x.stop_gradient = True
+x **= 5
+x += 1
+before = x.detach()
+
+def move(frame, event, argument):
+    sys.setprofile(None)
+    layer.to("{place}", "float32")
+
+sys.setprofile(move)
+x **= 3
+print(x.dtype, before.min().item())
+"""
+    assert run_python(code).stdout.split() == ["float32", "8.0"]
+
+
 def test_rank_64_leaves_room_for_the_parts_of_complex_numbers():
     for shape in (1,) * 63 + (2,), (0,) * 64:
         array = np.full(shape, 1.26 + 2.34j, "complex64")
