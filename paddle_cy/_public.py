@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Container
 from functools import wraps
 from types import FunctionType, MethodType, ModuleType
-from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+from typing import Any, Concatenate, ForwardRef, ParamSpec, TypeVar, cast
 
 from paddle_cy._registry import FUNCTIONS, Op, register
 
@@ -43,9 +43,12 @@ def variant(
     leading = body.__code__.co_varnames[0]
     own.__annotations__ = {key: hint for key, hint in body.__annotations__.items() if key != leading}
     bound = MethodType(own, first)  # it has the signature, and its errors have the name
+    most = body.__code__.co_argcount - 1
 
     @wraps(bound)
     def function(*args: _P.args, **kwargs: _P.kwargs) -> Any:
+        if len(args) > most:  # Python's own message would count `first`
+            raise TypeError(f"{name}() got {len(args)} positional arguments, and takes at most {most}")
         return bound(*args, **kwargs)
 
     return register(function)
@@ -72,6 +75,11 @@ def set_path(value: Any, package: str) -> None:
     """Pickle stores `__module__` and `__qualname__`. Were they the source file's, it could never move."""
     _packages.add(package)
     if _lacks_path(value):
+        # `typing` reads a class's annotations in its `__module__`, unless they name their own.
+        hints = vars(value).get("__annotations__", {}) if isinstance(value, type) else {}
+        for name, hint in hints.items():
+            if isinstance(text := getattr(hint, "__forward_arg__", hint), str):
+                hints[name] = ForwardRef(text, module=value.__module__, is_class=True)
         value.__module__ = package
     for name, member in vars(value).items() if isinstance(value, type) else ():
         function = member.__func__ if isinstance(member, staticmethod) else member

@@ -3,7 +3,10 @@
 import enum
 import inspect
 import re
+import typing
 from pathlib import Path
+
+import pytest
 
 import paddle_cy as pc
 
@@ -56,6 +59,19 @@ def listing():
 
 def test_public_names_and_signatures_are_the_listed_ones():
     assert listing() == LISTING.read_text().splitlines()
+
+
+def test_typing_reads_the_annotations_that_a_class_inherits():
+    class Net(pc.nn.Layer):
+        width: int
+
+    assert typing.get_type_hints(Net)["width"] is int
+    assert typing.get_type_hints(pc.CUDAPlace)["_index"] is int
+
+
+def test_surplus_arguments_are_counted_as_the_caller_wrote_them():
+    with pytest.raises(TypeError, match=r"cumulative_sum\(\) got 2 positional arguments, .* at most 1"):
+        pc.cumulative_sum(pc.ones(2), 0)
 
 
 if __name__ == "__main__":
