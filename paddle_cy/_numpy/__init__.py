@@ -4,8 +4,12 @@ from paddle_cy._numpy import _protocols, _shortcuts
 from paddle_cy._numpy import methods as methods
 from paddle_cy._tensor import Tensor, attach
 
-attach("__array_ufunc__", _protocols.__array_ufunc__)
-attach("__array_function__", _protocols.__array_function__)
+# Pickles of version 0.1 name each protocol here, in one of two ways.
+__array_ufunc__ = array_ufunc = _protocols.__array_ufunc__
+__array_function__ = array_function = _protocols.__array_function__
+for _protocol in (__array_ufunc__, __array_function__):
+    _protocol.__module__, _protocol.__qualname__ = Tensor.__module__, f"Tensor.{_protocol.__name__}"
+    attach(_protocol.__name__, _protocol)
 # Dask reads this to choose among chunk types: above a plain array, and below a matrix or a masked array.
 attach("__array_priority__", 1.0)
 
