@@ -7,6 +7,7 @@ from paddle_cy._array._strided cimport Strided
 
 cdef class Deferral:
     cdef bint is_open
+    cdef bint for_numpy  # a user asked for it, so it raises where NumPy's result would differ silently
 
     cpdef bint is_strict(self) except -1
     cdef bint takes(self, const Layout *space, tuple operands) noexcept
@@ -22,6 +23,7 @@ cdef class Deferral:
 
 cdef object CURRENT
 
+cdef bint runs_numpy_code() except -1
 cdef int refuse_shuffle(Strided x, object row) except -1
 
 

@@ -39,12 +39,17 @@ cdef class Deferral:
         raise NotImplementedError
 
 
+cdef bint runs_numpy_code() except -1:
+    cdef Deferral deferral = current_deferral()
+    return deferral is not None and deferral.for_numpy
+
+
 cdef int refuse_shuffle(Strided x, object row) except -1:
     """NumPy shuffles what is no ndarray by `x[i], x[j] = x[j], x[i]`, which duplicates rows that are views.
 
     No protocol tells us of it. Its mark is that compiled code, and no statement, assigns one row to another.
     """
-    if isinstance(row, Strided) and (<Strided>row).storage is x.storage:
+    if isinstance(row, Strided) and (<Strided>row).storage is x.storage and runs_numpy_code():
         frame = sys._getframe()
         code = frame.f_code
         if code.co_code[frame.f_lasti] != opmap["STORE_SUBSCR"] and "setitem" not in "".join(code.co_names):

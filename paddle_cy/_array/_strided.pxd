@@ -56,7 +56,7 @@ cdef inline Strided hold_bytes(Strided x):
         if is_pending(x) and watcher is not None:
             watcher.evaluate(x.storage)
         if is_pending(x):
-            raise RuntimeError("this tensor has no values: the fused call that made it failed to compute them")
+            raise RuntimeError("this tensor has no values: the fused call that made it failed")
         x.layout.data = address_in(x.storage, x.layout.data)
     return x
 

@@ -232,8 +232,9 @@ cdef class ElementwiseKernel(Kernel):
             lay_out(&call, binding, operands, out)
         if call.loop.run == NULL:
             return None
-        if deferral is not None and deferral.takes(&call.result.layout, operands):
-            result = deferral.apply(self.name, &call.loop, table, &call.result.layout, call.layouts, operands, out)
+        cdef Layout *space = &call.result.layout
+        if deferral is not None and deferral.takes(space, operands):
+            result = deferral.apply(self.name, &call.loop, table, space, call.layouts, operands, out)
             if result is not None:
                 return result
         return run(&call, operands, out)

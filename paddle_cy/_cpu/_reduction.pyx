@@ -6,7 +6,8 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 from paddle_cy._array cimport _dtype as dt
 from paddle_cy._array._deferral cimport Deferral, current_deferral
 from paddle_cy._array._layout cimport (
-    Layout, Scratch, append_axis, copy_layout, follow_operands, is_contiguous, pack_strides, size_of, start_layout,
+    Layout, Scratch, append_axis, copy_layout, follow_operands, is_contiguous, pack_strides, size_of,
+    start_layout,
 )
 from paddle_cy._array._movement cimport allocate, copy_lazily
 from paddle_cy._array._storage cimport CPU
@@ -79,7 +80,7 @@ cdef class ReductionKernel(Kernel):
         return self.fallback(x, axis, keepdims, dtype, **attrs) if result is None else result
 
     cdef int result_dtype(self, int source, object dtype, bint pending) except -2:
-        """-1 for what is NumPy's. It is as fast at all but sums and narrow floats, unless they save a store."""
+        """-1 for what is NumPy's: all but sums and narrow floats, unless ours saves a store."""
         cdef int result = -1, total = dt.UINT64 if dt.rows[source].kind == b"u" else dt.INT64
         cdef bint is_float = dt.is_real_float(source)
         if self.of_truth:

@@ -19,7 +19,7 @@ cdef struct Access:
     int64_t strides[MAX_AXES]
 
 
-# An access to a node as the node's own indices: start + steps @ point. Axes that no input tells apart are one.
+# An access to a node as the node's own indices: start + steps @ point. Axes that no input parts are one.
 cdef struct Indices:
     int count
     int axes[MAX_AXES]  # the node's, or of several the innermost

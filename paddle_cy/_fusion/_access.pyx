@@ -78,8 +78,9 @@ cdef inline void read_digits(int64_t *digits, int64_t position, const Indices *i
 
 
 cdef bint find_indices(Indices *indices, const Access *access, const Space *space, Node node) noexcept:
-    """It takes each axis's steps from its first two points, and then checks that no index leaves its range."""
-    cdef int64_t step, low, high, width = itemsize_of(node.layout.dtype), offset = access.data - unborn()
+    """It takes each axis's steps from its first two points, then checks that no index leaves its range."""
+    cdef int64_t width = itemsize_of(node.layout.dtype), offset = access.data - unborn()
+    cdef int64_t step, low, high, length
     cdef int axis, k
     indices.split_axis = -1
     if itemsize_of(access.dtype) != width or offset % width:
@@ -99,9 +100,9 @@ cdef bint find_indices(Indices *indices, const Access *access, const Space *spac
             low += min(0, step * (space.shape[axis] - 1))
             high += max(0, step * (space.shape[axis] - 1))
             # As in a reshape that joins rows which the inputs keep apart.
-            if step and indices.lengths[k] % step == 0 and 1 < indices.lengths[k] // llabs(step) < space.shape[axis]:
-                indices.split_length = indices.lengths[k] // llabs(step)
-                indices.split_axis = -1 if space.shape[axis] % indices.split_length else axis
+            length = indices.lengths[k] // llabs(step) if step and indices.lengths[k] % step == 0 else 0
+            if 1 < length < space.shape[axis]:
+                indices.split_length, indices.split_axis = length, -1 if space.shape[axis] % length else axis
         if low < 0 or high >= indices.lengths[k]:
             return False
     return True

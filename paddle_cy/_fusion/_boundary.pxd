@@ -5,7 +5,7 @@ cimport cython
 cdef class Boundary:
     cdef list lent  # the arguments' storages
     cdef dict twins  # by the id of an argument or a result: it, and what stands for it on the other side
-    cdef list containers  # the lists and dicts among the arguments: as given, as passed, and the latter's items
+    cdef list containers  # lists and dicts among the arguments: as given, as passed, and what that held
     cdef bint has_arrays, has_tensors, is_nested
 
     cdef object bring_in(self, object value, int depth)

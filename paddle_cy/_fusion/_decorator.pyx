@@ -3,8 +3,9 @@
 cimport cython
 from cpython.object cimport PyObject_Call
 
-from paddle_cy._array._deferral cimport current_deferral
-from paddle_cy._array._storage cimport Storage
+from paddle_cy._array._deferral cimport current_deferral, runs_numpy_code
+from paddle_cy._array._storage cimport Storage, is_exposed
+from paddle_cy._array._strided cimport Strided
 from paddle_cy._fusion._boundary cimport Boundary
 from paddle_cy._fusion._session cimport Session, open_session
 from paddle_cy._fusion._watch cimport end_watch, take_back
@@ -38,8 +39,8 @@ cdef int leave(Session session, list lent) except -1:
     return 0
 
 
-cdef object run(object function, tuple arguments, dict keywords, list lent, bint is_nested):
-    cdef Session session = None if is_nested else open_session()
+cdef object run(object function, tuple arguments, dict keywords, list lent, Session session):
+    """It closes the session, which is None for a call within another."""
     cdef Storage storage
     for storage in lent:
         storage.lent += 1
@@ -49,9 +50,14 @@ cdef object run(object function, tuple arguments, dict keywords, list lent, bint
         leave(session, lent)
 
 
-def call_fused(function, *arguments):
-    """For our own code, which has tensors and wants no conversions."""
-    return function(*arguments) if current_deferral() is not None else run(function, arguments, {}, [], False)
+def call_fused(function, tuple tensors not None, *arguments):
+    """For our own code, which wants no conversions and no errors but those of its ops.
+
+    Nothing writes to `tensors` unseen during the call, so ops on them can wait even if others share them.
+    """
+    cdef Strided x
+    cdef list lent = [x.storage for x in tensors if x is not None and is_exposed(x.storage)]
+    return run(function, arguments, {}, lent, open_session(False) if current_deferral() is None else None)
 
 
 cdef object look_up(object module, object qualname):
@@ -74,19 +80,21 @@ cdef class Fused:
 
     def __call__(self, *arguments, **keywords):
         cdef Boundary edge = Boundary.__new__(Boundary)
-        edge.is_nested = current_deferral() is not None
+        edge.is_nested = runs_numpy_code()
         arguments = tuple([edge.bring_in(each, 0) for each in arguments])
         if keywords:
             keywords = {name: edge.bring_in(each, 0) for name, each in keywords.items()}
+        cdef Session session = None if edge.is_nested else open_session(True)
         try:
-            result = run(self.function, arguments, keywords, edge.lent, edge.is_nested)
+            result = run(self.function, arguments, keywords, edge.lent, session)
         finally:
             if edge.has_arrays:
                 edge.pass_on_changes()
         return edge.take_out(result, 0) if edge.has_arrays else result
 
     def __get__(self, instance, owner):
-        return self if instance is None or not isinstance(self.function, (FunctionType, Fused)) else MethodType(self, instance)
+        binds = instance is not None and isinstance(self.function, (FunctionType, Fused))
+        return MethodType(self, instance) if binds else self
 
     def __repr__(self):
         return f"fuse({self.function!r})"
@@ -96,7 +104,8 @@ cdef class Fused:
         """The plain function, under a name that leads to it."""
         if self.twin is None:
             plain = self.function
-            twin = FunctionType(plain.__code__, plain.__globals__, None, plain.__defaults__, plain.__closure__)
+            twin = FunctionType(plain.__code__, plain.__globals__, closure=plain.__closure__)
+            twin.__defaults__ = plain.__defaults__
             self.twin = functools.update_wrapper(twin, plain)
             del twin.__wrapped__
             twin.__kwdefaults__, twin.__qualname__ = plain.__kwdefaults__, plain.__qualname__ + TWIN
@@ -137,9 +146,10 @@ def fuse(function, /):
         raise TypeError(f"fuse takes a function, got {type(function).__name__}")
     for is_kind in (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction):
         if is_kind(function) or is_kind(type(function).__call__):
-            raise TypeError(f"fuse cannot decorate {function!r}: a generator or coroutine runs after the call")
+            raise TypeError(f"fuse cannot decorate {function!r}: its body would run after the call")
     if isinstance(function, FunctionType) and function.__qualname__.endswith(TWIN):
         owner = look_up(function.__module__, function.__qualname__.removesuffix(TWIN))
         if isinstance(owner, Fused) and (<Fused>owner).twin is function:
             return owner
-    return functools.update_wrapper(Fused(function), function, updated=("__dict__",) * inspect.isfunction(function))
+    updated = ("__dict__",) if inspect.isfunction(function) else ()
+    return functools.update_wrapper(Fused(function), function, updated=updated)

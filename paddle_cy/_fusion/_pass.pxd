@@ -2,6 +2,7 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from paddle_cy._array._layout cimport Layout
+from paddle_cy._array._storage cimport Storage
 from paddle_cy._array._strided cimport Strided
 from paddle_cy._cpu._backend cimport Step
 from paddle_cy._fusion._access cimport Access, Indices, Space
@@ -48,4 +49,5 @@ cdef class Pass:
 cdef Pass start_pass(list goals, bint nests_folds, int most_uses)
 cdef Goal node_goal(Node node)
 cdef Goal store_goal(Strided target, Strided source)
-cdef int wait_for_passes(const Layout *written) except -1
+cdef int run_plain_copy(const Layout *target, Strided source) except -1
+cdef int wait_for_passes(Storage storage, const Layout *written) except -1

@@ -15,7 +15,7 @@ from paddle_cy._cpu cimport _backend as _cpu
 from paddle_cy._fusion._access cimport (
     begin_access, count_points, covers, find_indices, follow, repeated_axes, split_axis,
 )
-from paddle_cy._fusion._graph cimport JOIN, MAX_AXES, Pending, count_readers, fill, is_held
+from paddle_cy._fusion._graph cimport JOIN, MAX_AXES, Pending, count_readers, fill, is_held, true_layout
 
 import os
 import time
@@ -33,7 +33,7 @@ cdef enum:
     CACHED = 1 << 20  # bytes of a result that stays in the cache while it is broadcast
     LONG_FOLD = 1 << 16  # elements of a row that is too long to stay in the cache between two visits
 
-cdef set running = set()  # passes, on any thread
+cdef set running = set()  # passes and plain copies, on any thread
 os.register_at_fork(after_in_child=running.clear)
 
 
@@ -135,7 +135,8 @@ cdef class Pass:
             (<Visit>visit).uses = None  # which refer back to it
 
     cdef object use_of(self, const Access *access, bint is_edge):
-        key = PyBytes_FromStringAndSize(<char *>access, <char *>&access.strides[self.space.ndim] - <char *>access)
+        cdef char *end = <char *>&access.strides[self.space.ndim]
+        key = PyBytes_FromStringAndSize(<char *>access, end - <char *>access)
         cdef Use use = self.uses.get(key)
         cdef Node node
         if use is None:
@@ -218,7 +219,8 @@ cdef class Pass:
                     return "its result is broadcast"
         if len(visit.uses) > (1 if visit.is_stored or is_fold else MOST_VIEWS):
             return "its result is read through several views"
-        if points > size and (node.is_costly or <double>(points - size) * node.cost > <double>STORING_COSTS * size):
+        cdef double extra = points - size
+        if extra > 0 and (node.is_costly or extra * node.cost > <double>STORING_COSTS * size):
             return "its result is read through overlapping views"
         if is_fold and not visit.is_goal and (obstacle := self.admit_fold(node, &use.access)) is not None:
             return obstacle
@@ -268,7 +270,8 @@ cdef class Pass:
                     ndim += 1
             self.space.ndim, self.has_folds, self.has_grown, self.is_redrawn = ndim, True, True, True
             return "the pass has grown"
-        if count_points(&self.space, ~repeated) != count or (self.has_folds and repeated != self.space.reduced):
+        cdef bint clashes = self.has_folds and repeated != self.space.reduced
+        if clashes or count_points(&self.space, ~repeated) != count:
             return "it reduces other axes than the pass that reads it"
         if node.reduction.fold == _cpu.FIND and repeated & (repeated - 1):
             return "it reduces other axes than the pass that reads it"
@@ -278,15 +281,16 @@ cdef class Pass:
 
     cdef bint split(self, const Indices *indices) noexcept:
         cdef int axis = indices.split_axis, ndim = self.space.ndim
-        cdef int64_t length = indices.split_length
+        cdef int64_t source, target, length = indices.split_length
         cdef uint64_t reduced = self.space.reduced
         cdef Goal goal
         if axis < 0 or ndim == MAX_AXES or (self.has_find and reduced >> axis & 1):
             return False
         split_axis(self.space.shape, ndim, axis, self.space.shape[axis] // length, length)
         for goal in self.goals:
-            split_axis(goal.source.strides, ndim, axis, goal.source.strides[axis] * length, goal.source.strides[axis])
-            split_axis(goal.target.strides, ndim, axis, goal.target.strides[axis] * length, goal.target.strides[axis])
+            source, target = goal.source.strides[axis], goal.target.strides[axis]
+            split_axis(goal.source.strides, ndim, axis, source * length, source)
+            split_axis(goal.target.strides, ndim, axis, target * length, target)
         self.space.reduced = reduced >> axis << (axis + 1) | reduced & ((<uint64_t>2 << axis) - 1)
         self.space.ndim, self.is_redrawn = ndim + 1, True
         return True
@@ -334,7 +338,8 @@ cdef class Pass:
                 step.inputs, step.reduction = inputs, &node.reduction
                 step.loop = &node.loop if node.action == _cpu.LOOP else NULL
                 if visit.is_stored and node.action == _cpu.FOLD:
-                    step.data, step.strides = visit.memory.data + (use.access.data - unborn()), use.access.strides
+                    step.data = visit.memory.data + (use.access.data - unborn())
+                    step.strides = use.access.strides
                 elif visit.is_stored:
                     stores.append((use, use.position))
                 if use.access.dtype != node.layout.dtype:
@@ -368,7 +373,7 @@ cdef class Pass:
         cdef Visit visit
         running.add(self)
         try:
-            if _cpu.run_pass(&work, min(count_points(&self.space, 0), 1 << 30) * self.count) == _cpu.TOO_LARGE:
+            if _cpu.run_pass(&work, min(count_points(space, 0), 1 << 30) * self.count) == _cpu.TOO_LARGE:
                 return False
         finally:
             running.discard(self)
@@ -383,13 +388,41 @@ cdef class Pass:
         return [(<Visit>visit).node.name for visit in reversed(self.order)]
 
 
-cdef int wait_for_passes(const Layout *written) except -1:
-    """Another thread may be computing, from this memory, a value whose line has long gone by."""
+@cython.final
+@cython.internal
+cdef class PlainCopy:
+    cdef Strided source
+
+
+cdef int run_plain_copy(const Layout *target, Strided source) except -1:
+    cdef Layout read = true_layout(source)
+    cdef PlainCopy work = PlainCopy.__new__(PlainCopy)
+    work.source = source
+    running.add(work)
+    _cpu.run_copy(target, &read)
+    running.discard(work)
+    return 0
+
+
+cdef bint loads_from(object work, Storage storage, const Layout *written) except -1:
     cdef Layout load
-    cdef Pass work
+    cdef Use use
+    if isinstance(work, PlainCopy):
+        load = true_layout((<PlainCopy>work).source)
+        return (<PlainCopy>work).source.storage is storage if written == NULL else may_overlap(&load, written)
+    for use in (<Pass>work).loads:
+        load = seen_from(&(<Pass>work).space, &use.access)
+        if use.loaded is storage if written == NULL else may_overlap(&load, written):
+            return True
+    return False
+
+
+cdef int wait_for_passes(Storage storage, const Layout *written) except -1:
+    """Another thread may be computing, from this memory, a value whose line has long gone by.
+
+    Null stands for all of the storage.
+    """
     for work in tuple(running) if running else ():
-        for use in work.loads:
-            load = seen_from(&work.space, &(<Use>use).access)
-            while work in running and (written == NULL or may_overlap(&load, written)):
-                time.sleep(1e-4)
+        while work in running and loads_from(work, storage, written):
+            time.sleep(1e-4)
     return 0

@@ -8,9 +8,9 @@ cimport cython
 from paddle_cy._array._layout cimport Layout, Scratch, copy_layout, is_contiguous, nbytes_of, shape_of
 from paddle_cy._array._storage cimport CpuStorage, allocate_cpu
 from paddle_cy._array._strided cimport is_pending, make
-from paddle_cy._cpu._backend cimport CAST, run_copy
-from paddle_cy._fusion._graph cimport JOIN, Node, fill, true_layout
-from paddle_cy._fusion._pass cimport Goal, Pass, node_goal, start_pass, store_goal
+from paddle_cy._cpu._backend cimport CAST
+from paddle_cy._fusion._graph cimport JOIN, Node, fill
+from paddle_cy._fusion._pass cimport Goal, Pass, node_goal, run_plain_copy, start_pass, store_goal
 
 from paddle_cy._fusion._log import report
 
@@ -68,10 +68,9 @@ cdef class Compute(Task):
         if node is None or node.action != CAST or is_pending(node.inputs[0]):
             return False
         cdef Strided source = node.inputs[0]
-        cdef Layout read = true_layout(source)
         cdef CpuStorage memory = allocate_cpu(node.nbytes, False)
         copy_layout(&scratch, &node.layout).data = memory.data
-        run_copy(&scratch.layout, &read)
+        run_plain_copy(&scratch.layout, source)
         if logs:
             report([node.name], nbytes_of(&source.layout), node.nbytes, self.reason)
         fill(node, memory)
@@ -125,7 +124,9 @@ cdef list tasks_for(list needs):
     cdef Compute task
     cdef list tasks = []
     cdef dict open_tasks = {}
-    for _, node, reason in sorted({(<Node>n).key: ((<Node>n).key, n, why) for n, why in needs}.values())[::-1]:
+    cdef dict by_key = {(<Node>need[0]).key: need for need in needs}
+    for key in sorted(by_key, reverse=True):
+        node, reason = by_key[key]
         node.is_wanted = True
         if node.action == JOIN:
             join = Join.__new__(Join)
@@ -133,7 +134,8 @@ cdef list tasks_for(list needs):
             tasks.append(join)
             continue
         # Results share a pass if they have one shape and one order, and reduce the same axes.
-        kind = shape_of(&node.layout), node.reduced, node.reduced or is_contiguous(&node.layout, False) or node.key
+        order = node.reduced or is_contiguous(&node.layout, False) or node.key
+        kind = shape_of(&node.layout), node.reduced, order
         task = open_tasks.get(kind)
         if task is None or len(task.goals) == MOST_GOALS or (node.action == CAST and not node.depth):
             tasks.append(task := compute([], reason))

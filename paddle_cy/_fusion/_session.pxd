@@ -22,4 +22,4 @@ cdef class Session(Deferral):
     cdef int close(self) except -1
 
 
-cdef Session open_session()
+cdef Session open_session(bint for_numpy)

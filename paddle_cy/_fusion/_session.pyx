@@ -37,7 +37,7 @@ cdef int64_t fewest = 1 << 15  # elements on which an op takes as long as making
 cdef int64_t MOST_BYTES = <int64_t>1 << 58  # beyond this, a pending tensor's addresses could be real ones
 cdef tuple FOLD_NAMES = ("sum", "max", "min", "squares", "prod", "find")
 
-# NumPy has its error state in a context variable, and asking for it by `geterr` would double a small op's time.
+# NumPy has its error state in a context variable. Asking for it by `geterr` would double a small op's time.
 _probe = Context()
 _probe.run(np.seterr, all="ignore")
 cdef object ERROR_STATE = next(iter(_probe))
@@ -51,14 +51,15 @@ def set_fewest(int64_t count):
     return count
 
 
-cdef Session open_session():
+cdef Session open_session(bint for_numpy):
     cdef const char *setting = getenv("PADDLE_CY_FUSE")
     cdef bytes mode = b"" if setting == NULL else setting
-    if mode and mode not in (b"log", b"off"):
-        raise ValueError(f"PADDLE_CY_FUSE must be 'log', 'off' or empty, got {mode.decode(errors='replace')!r}")
+    if for_numpy and mode and mode not in (b"log", b"off"):
+        given = mode.decode(errors="replace")
+        raise ValueError(f"PADDLE_CY_FUSE must be 'log', 'off' or empty, got {given!r}")
     cdef Session session = Session.__new__(Session)
     session.fewest, _schedule.logs = INT64_MAX if mode == b"off" else fewest, mode == b"log"
-    session.token, session.is_open = PyContextVar_Set(CURRENT, session), True
+    session.token, session.is_open, session.for_numpy = PyContextVar_Set(CURRENT, session), True, for_numpy
     begin_watch()
     return session
 
@@ -81,6 +82,8 @@ cdef int check_cast(Strided source, int dtype) except -1:
 cdef class Session(Deferral):
     cpdef bint is_strict(self) except -1:
         global last_state
+        if not self.for_numpy:
+            return False
         state = get_value(ERROR_STATE)
         if state is not last_state[0]:
             last_state = (state, not {"raise", "call", "log"}.isdisjoint(np.geterr().values()))
@@ -144,6 +147,8 @@ cdef class Session(Deferral):
             _schedule.store([node], "an operand is large, and others can write to it")
         elif node.depth >= MAX_DEPTH:
             _schedule.store([node], "the chain is too long for one pass")
+        elif not self.is_open:  # this thread has a copy of the caller's context, and has been overtaken
+            _schedule.store([node], "the function returned")
         return result
 
     cdef Strided copy(self, Strided source, int dtype):
@@ -154,9 +159,11 @@ cdef class Session(Deferral):
             return None
         copy_layout(&result, &source.layout).dtype = dtype
         cdef int64_t nbytes = pack_strides(&result.layout)
-        if not (is_pending(source) or can_wait(source)) or (operands := self.gather((source,), nbytes)) is None:
+        operands = self.gather((source,), nbytes) if is_pending(source) or can_wait(source) else None
+        if operands is None:
             return None
-        cdef Node node = self.begin("copy" if dtype == source.layout.dtype else "cast", _cpu.CAST, &result.layout, nbytes)
+        name = "copy" if dtype == source.layout.dtype else "cast"
+        cdef Node node = self.begin(name, _cpu.CAST, &result.layout, nbytes)
         self.read(node, operands[0], copy_layout(&seen, &source.layout))
         return self.finish(node, &result.layout, operands)
 
@@ -188,7 +195,7 @@ cdef class Session(Deferral):
         cdef Strided x
         cdef int k
         if out is not None:
-            if not any([isinstance(each, Strided) and is_pending(<Strided>each) for each in (out, *operands)]):
+            if not any([isinstance(y, Strided) and is_pending(<Strided>y) for y in (out, *operands)]):
                 return None
             pack_strides(result)
         cdef list tensors = self.gather(operands, nbytes_of(result))
@@ -255,15 +262,16 @@ cdef class Session(Deferral):
                 self.read(node, operands[0], spread)
                 target.storage.version += 1
                 replace(<Pending>target.storage, node)
-                if not operands.pop() or node.depth >= MAX_DEPTH:
+                if not operands.pop() or node.depth >= MAX_DEPTH or not self.is_open:
                     _schedule.store([node], "an operand could not wait")
                 return True
         target = hold_bytes(target)
         if not has_distinct_elements(&target.layout):
             return False
-        # A source that reads the target would have to be stored first, unless it can read itself back from there.
+        # A source that reads the target has to be stored first, unless it can read itself back from there.
         cdef bint can_follow = is_pending(source) and is_whole(source) and can_wait(target)
-        can_follow &= same_shape(&source.layout, &target.layout) and source.layout.dtype == target.layout.dtype
+        can_follow &= source.layout.dtype == target.layout.dtype
+        can_follow &= same_shape(&source.layout, &target.layout)
         cdef Node spared = node_of(source) if is_temporary or can_follow else None
         cdef bint reads_target = release(target, spared, "an input was about to be written")
         broadcast_strides(spread, &source.layout)

@@ -1,4 +1,4 @@
-"""Keeps each pending value what it was at its own line: which memory may be read later, and what a write ends.
+"""Keeps each pending value what it was at its line: which memory may be read later, and what a write ends.
 
 Memory of our own may, while nobody else can write to it. So may an argument's, by the decorator's one
 assumption. Several storages can stand for the same argument's bytes, so those are matched by address.
@@ -8,7 +8,7 @@ cimport cython
 from cpython.object cimport PyObject
 
 from paddle_cy._array cimport _dtype, _strided
-from paddle_cy._array._deferral cimport current_deferral
+from paddle_cy._array._deferral cimport runs_numpy_code
 from paddle_cy._array._layout cimport Layout, may_overlap
 from paddle_cy._array._storage cimport is_exposed
 from paddle_cy._array._strided cimport Watcher, make
@@ -39,8 +39,8 @@ cdef class Guard(Watcher):
 
 
 def refuse_swapped(dtype):
-    if current_deferral() is not None:
-        raise TypeError(f"a tensor cannot hold the byte-swapped dtype {dtype.str}; cast np.asarray(x) instead")
+    if runs_numpy_code():
+        raise TypeError(f"no tensor has the byte-swapped dtype {dtype.str}; cast np.asarray(x) instead")
 
 
 cdef Guard GUARD = Guard()
@@ -93,21 +93,22 @@ cdef bint release(Strided target, Node spared, str reason) except -1:
     """Stores what depends on the target's values. Returns whether `spared`, which it leaves, does."""
     cdef Storage storage = target.storage
     cdef list nodes = held_readers(storage, &target.layout, spared) if storage.readers else None
-    for storage in borrowed if borrowed and is_exposed(storage) else ():
+    for storage in tuple(borrowed) if borrowed and is_exposed(storage) else ():
         if storage.readers and storage is not target.storage:
             nodes = (nodes or []) + held_readers(storage, &target.layout, spared)
     if nodes:
         store([node for node in nodes if node is not spared], reason)
-    wait_for_passes(&target.layout)
+    wait_for_passes(target.storage, &target.layout)
     return nodes is not None and spared in nodes
 
 
 cdef int take_back(Storage storage) except -1:
     """Ends a call's claim on an argument."""
     storage.lent -= 1
-    if storage.lent or not is_exposed(storage):
+    if storage.lent or storage.readers is None:
         return 0
     borrowed.discard(storage)
-    if storage.readers is not None:
+    if is_exposed(storage):
         store(held_readers(storage, NULL, None), "a function that had an input as its argument returned")
+        wait_for_passes(storage, NULL)
     return 0

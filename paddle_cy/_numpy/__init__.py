@@ -1,7 +1,6 @@
 """NumPy's protocols on Tensor, and shortcuts for its commonest calls."""
 
-from paddle_cy._numpy import _protocols, _shortcuts
-from paddle_cy._numpy import methods as methods
+from paddle_cy._numpy import _protocols, _shortcuts, methods as methods
 from paddle_cy._tensor import Tensor, attach
 
 attach("__array_ufunc__", _protocols.__array_ufunc__)

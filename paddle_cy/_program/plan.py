@@ -9,6 +9,7 @@ from typing import Any
 
 from paddle_cy._array import _movement
 from paddle_cy._array._strided import alias
+from paddle_cy._fusion._decorator import call_fused
 from paddle_cy._place import Place
 from paddle_cy._program.program import Block, Operator, describe
 from paddle_cy._registry import OPS, any_traced
@@ -153,6 +154,9 @@ class Plan:
         if list(map(_DTYPE, self._live)) != list(self._live_dtypes.values()):
             self._check_state()
         given = (*inputs, *self._live)
+        return call_fused(self._replay, given, given, len(inputs), direct)
+
+    def _replay(self, given: tuple[Tensor, ...], inputs: int, direct: bool) -> list[Tensor]:
         values = list(map(alias, given) if direct else given)
         if self._place is not None:
             values = [each.to(self._place) for each in values]
@@ -167,6 +171,6 @@ class Plan:
         for position in self._copies:
             results[position] = results[position].copy()
         for slot in reversed(self._updated):
-            records = grad_enabled.get() and slot < len(inputs)  # an update of state has no history
+            records = grad_enabled.get() and slot < inputs  # an update of state has no history
             call_with(grad_enabled, records, given[slot].__setitem__, ..., results.pop())
         return results

@@ -131,7 +131,8 @@ floor_divide = binary(
     "floor_divide",
     "x1 // x2. An infinite x1 gives x1 / x2.",
     ufunc=np.floor_divide,
-    kernel=_floor_divide, differs="f",
+    kernel=_floor_divide,
+    differs="f",
     cuda="floor_divide(a, b)",
     partials=[None, None],
 )
@@ -199,7 +200,8 @@ rsqrt: Unary = unary(
     "1 / sqrt(x).",
     ufunc=np.sqrt,
     cuda="1 / sqrt(a)",
-    kernel=_rsqrt, differs="fc",
+    kernel=_rsqrt,
+    differs="fc",
     autocast="black",
     partials=[lambda t, out: t * (-0.5 * out * out * out)],
 )
@@ -214,7 +216,12 @@ hypot: Binary = binary(
 # Exponentials and logarithms
 exp: Unary = _standard("exp", "e ** x.", lambda t, out: t * out, autocast="black")
 expm1 = _standard(
-    "expm1", "exp(x) - 1, accurate near 0.", lambda t, x: t * exp(x), kernel=_expm1, differs="c", autocast="black"
+    "expm1",
+    "exp(x) - 1, accurate near 0.",
+    lambda t, x: t * exp(x),
+    kernel=_expm1,
+    differs="c",
+    autocast="black",
 )
 log: Unary = _standard("log", "The natural logarithm.", lambda t, x: t / x, autocast="black")
 log1p = _standard("log1p", "log(1 + x), accurate near 0.", lambda t, x: t / (1 + x), autocast="black")

@@ -221,8 +221,22 @@ _PROD = Reduction(
 _EXTREME: dict[str, Any] = {"rule": lambda dtype: dtype, "picks": True, "derivative": Weights(_shares)}
 _MAX = Reduction("max", native={"fold": "max"}, kernel=np.maximum.reduce, cuda="larger(a, b)", **_EXTREME)
 _MIN = Reduction("min", native={"fold": "min"}, kernel=np.minimum.reduce, cuda="smaller(a, b)", **_EXTREME)
-_ANY = Reduction("any", native={"fold": "max", "of_truth": True}, kernel=np.ndarray.any, cuda="a || b", identity=0, rule=lambda dtype: BOOL)
-_ALL = Reduction("all", native={"fold": "min", "of_truth": True}, kernel=np.ndarray.all, cuda="a && b", identity=1, rule=lambda dtype: BOOL)
+_ANY = Reduction(
+    "any",
+    native={"fold": "max", "of_truth": True},
+    kernel=np.ndarray.any,
+    cuda="a || b",
+    identity=0,
+    rule=lambda dtype: BOOL,
+)
+_ALL = Reduction(
+    "all",
+    native={"fold": "min", "of_truth": True},
+    kernel=np.ndarray.all,
+    cuda="a && b",
+    identity=1,
+    rule=lambda dtype: BOOL,
+)
 _ARGMAX, _ARGMIN = _locating("max", "a > b"), _locating("min", "a < b")
 _MEAN = Reduction(
     "mean",

@@ -47,7 +47,7 @@ class Elementwise(Op):
     """An op on each element. Its operands are tensors or Python numbers, which it broadcasts and promotes.
 
     `ufunc` gives the dtype rule, and is the CPU kernel unless there is a `kernel(*arrays, out=)`, which
-    `differs` from it for some kinds of dtype. An op that depends on the format's own spacing has `widens=False`.
+    `differs` from it for some kinds of dtype. An op that depends on the format's spacing has `widens=False`.
     Beside the operands, the `cpu` and `cuda` kernels take `out=`: a tensor that `write` has checked, which
     may overlap them and have another dtype.
 
@@ -76,7 +76,14 @@ class Elementwise(Op):
         partials: Sequence[Rule | None] = (),
     ) -> None:
         self.native = ElementwiseKernel(
-            name, self._on_host, self.signature, ufunc, cheap=cheap, dense=dense, shortcuts=shortcuts, differs=differs
+            name,
+            self._on_host,
+            self.signature,
+            ufunc,
+            cheap=cheap,
+            dense=dense,
+            shortcuts=shortcuts,
+            differs=differs,
         )
         super().__init__(name, infer=self._infer, cpu=self.native, cuda=self._on_device, autocast=autocast)
         self.expressions, self.cuda_check = (cuda, cuda) if isinstance(cuda, str) else cuda, cuda_check

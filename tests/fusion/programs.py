@@ -11,7 +11,10 @@ DTYPES = [
     *["float32"] * 5, "float64", "float64", "float16", ml_dtypes.bfloat16, "int8", "uint8", "int16", "int32",
     "uint32", "int64", "uint64", "bool", "complex64",
 ]  # fmt: skip
-UNARY = "negative abs sqrt square exp tanh floor isnan logical_not sign reciprocal rsqrt expm1 log erf".split()  # noqa: SIM905
+UNARY = [
+    "negative", "abs", "sqrt", "square", "exp", "tanh", "floor", "isnan", "logical_not", "sign", "reciprocal",
+    "rsqrt", "expm1", "log", "erf",
+]  # fmt: skip
 BINARY = [
     *["add", "subtract", "multiply"] * 4, "divide", "maximum", "minimum", "less", "equal", "floor_divide",
     "remainder", "bitwise_xor", "logical_and", "pow", "hypot",
@@ -25,7 +28,7 @@ def random_array(rng, shape):
     whole = np.asarray(abs(values) if dtype.kind == "u" else values).astype(dtype)
     if rng.random() < 0.2:
         whole = np.array(whole, order="F")
-    part = whole[(*(rng.choice([slice(n), slice(n), slice(None, None, 2), slice(None, None, -2)]) for n in shape), ...)]
+    part = whole[(*(rng.choice([np.s_[:n], np.s_[:n], np.s_[::2], np.s_[::-2]]) for n in shape), ...)]
     return part.copy() if rng.random() < 0.5 else part
 
 
@@ -82,7 +85,8 @@ class Program:
             return x.flip(self.rng.randrange(x.ndim))
         fits = [
             each for each in (*self.values, self.outside)
-            if each.ndim <= x.ndim and all(n in (1, m) for n, m in zip(each.shape[::-1], x.shape[::-1], strict=False))
+            if each.ndim <= x.ndim
+            and all(n in (1, m) for n, m in zip(each.shape[::-1], x.shape[::-1], strict=False))
         ]  # fmt: skip
         return self.rng.choice(fits or [2])
 
@@ -92,9 +96,7 @@ class Program:
     def key(self, x):
         def item(n):
             start = self.rng.randrange(n or 1)
-            return self.rng.choice(
-                [*[slice(None)] * 3, start, slice(start, None), slice(None, None, -1), slice(start % 2, None, 2), slice(-1)]
-            )
+            return self.rng.choice(np.s_[:, :, :, start, start:, ::-1, start % 2 :: 2, :-1])
 
         return (*map(item, x.shape), ...)
 
@@ -108,7 +110,9 @@ class Program:
 
     def cast(self):
         x = self.pick()
-        return x.copy() if self.rng.random() < 0.3 else x.astype(self.rng.choice(DTYPES), self.rng.choice("CCF"))
+        return (
+            x.copy() if self.rng.random() < 0.3 else x.astype(self.rng.choice(DTYPES), self.rng.choice("CCF"))
+        )
 
     def choose(self):
         x = self.pick()
@@ -121,7 +125,9 @@ class Program:
         if kind == 0:
             return x.transpose(self.rng.sample(range(x.ndim), x.ndim))
         if kind == 1:
-            return x.reshape(self.rng.choice([(-1,), (-1, 2), (2, -1), (3, -1, 2), (-1, *x.shape[-1:]), x.shape[::-1]]))
+            return x.reshape(
+                self.rng.choice([(-1,), (-1, 2), (2, -1), (3, -1, 2), (-1, *x.shape[-1:]), x.shape[::-1]])
+            )
         if kind == 2 and x.size < 20000:
             return np.lib.stride_tricks.sliding_window_view(x, 2, self.rng.randrange(x.ndim))
         if kind == 3 and x.size < 20000:
@@ -206,10 +212,7 @@ def run(seed, fused, most):
     """The steps taken, and every array that the function made, looked at or could write to."""
     arguments, outside = make_arguments(seed, most)
     program = Program(seed, outside)
-    if fused:
-        results = pc.fuse(program)(*arguments)
-    else:
-        results = program(*map(pc.from_numpy, arguments))
+    results = pc.fuse(program)(*arguments) if fused else program(*map(pc.from_numpy, arguments))
     return program.trace, [*map(np.asarray, results), *program.seen, *program.exports, *arguments, outside]
 
 
