@@ -12,6 +12,7 @@ import os
 from typing import Any
 
 import dask.array as da
+import numpy as np
 from distributed import Client, LocalCluster, futures_of
 
 import paddle_cy as pc
@@ -36,6 +37,12 @@ def describe(chunk: object) -> tuple[str, int]:
     return type(chunk).__name__, os.getpid()
 
 
+@pc.fuse
+def rms_norm(chunk: Any) -> Any:
+    """One visit to each row. It travels to the workers as any function of a script does."""
+    return chunk / np.sqrt((chunk * chunk).mean(axis=1, keepdims=True) + 1e-6)
+
+
 def steps(x: Any, weights: pc.Tensor) -> dict[str, Any]:
     return {
         "slice": x[::2, ::-1],
@@ -45,6 +52,7 @@ def steps(x: Any, weights: pc.Tensor) -> dict[str, Any]:
         "matmul": x @ weights,
         "sum": x.sum(axis=0),
         "max": x.max(axis=1),
+        "fused": x.map_blocks(rms_norm, dtype=x.dtype),
     }
 
 

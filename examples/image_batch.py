@@ -1,4 +1,4 @@
-"""Takes uint8 HWC images through a random crop, a flip and channel reversal into a float16 NCHW batch.
+"""Takes uint8 HWC images through a random crop, a flip and normalisation into a float16 BGR NCHW batch.
 
     python examples/image_batch.py cat.jpg dog.png --size 224 --output batch.npy
 
@@ -11,12 +11,16 @@ import argparse
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 import paddle_cy as pc
+
+MEAN = np.array([0.485, 0.456, 0.406], np.float32)  # ImageNet's, for red, green and blue
+STD = np.array([0.229, 0.224, 0.225], np.float32)
 
 
 class Crop(NamedTuple):
@@ -25,12 +29,12 @@ class Crop(NamedTuple):
     flip: bool
 
 
-def read_image(path: Path) -> pc.Tensor:
+def read_image(path: Path) -> NDArray[Any]:
     with Image.open(path) as image:
-        return pc.asarray(ImageOps.exif_transpose(image).convert("RGB"))
+        return np.asarray(ImageOps.exif_transpose(image).convert("RGB"))
 
 
-def random_crop(image: pc.Tensor, size: int, rng: np.random.Generator) -> Crop:
+def random_crop(image: NDArray[Any], size: int, rng: np.random.Generator) -> Crop:
     height, width, _ = image.shape
     if not 0 < size <= min(height, width):
         raise ValueError(f"cannot crop {size}x{size} pixels from an image of {width}x{height}")
@@ -38,15 +42,17 @@ def random_crop(image: pc.Tensor, size: int, rng: np.random.Generator) -> Crop:
     return Crop(top, left, bool(flip))
 
 
-def make_batch(images: Sequence[pc.Tensor], crops: Sequence[Crop], size: int) -> pc.Tensor:
-    batch = pc.empty((len(images), 3, size, size), pc.float16)
-    for position, (image, (top, left, flip)) in enumerate(zip(images, crops, strict=True)):
+@pc.fuse
+def make_batch(images: Sequence[NDArray[Any]], crops: Sequence[Crop], size: int) -> NDArray[Any]:
+    """Plain NumPy code. Under `fuse`, each pixel goes from its image to the batch with no stop between."""
+    planes = []
+    for image, (top, left, flip) in zip(images, crops, strict=True):
         view = image[top : top + size, left : left + size]
         if flip:
             view = view[:, ::-1]
-        # Everything so far is a view. This one assignment moves the pixels and casts them.
-        batch[position] = view[..., ::-1].transpose(2, 0, 1)
-    return batch
+        normalised = (view.astype(np.float32) / 255 - MEAN) / STD
+        planes.append(normalised[..., ::-1].transpose(2, 0, 1).astype(np.float16))
+    return np.stack(planes)
 
 
 def main() -> None:
@@ -59,11 +65,11 @@ def main() -> None:
     try:
         rng = np.random.default_rng(arguments.seed)
         images = [read_image(path) for path in arguments.images]
-        images = images or list(pc.from_numpy(rng.integers(0, 256, (8, 256, 320, 3), np.uint8)))
+        images = images or list(rng.integers(0, 256, (8, 256, 320, 3), np.uint8))
         crops = [random_crop(image, arguments.size, rng) for image in images]
         batch = make_batch(images, crops, arguments.size)
         if arguments.output:
-            pc.save(batch, arguments.output)
+            pc.save(pc.from_numpy(batch), arguments.output)
     except (OSError, ValueError) as error:
         sys.exit(f"error: {error}")
     print(f"{batch.dtype} batch of shape {batch.shape}")

@@ -9,7 +9,7 @@ from cpython.object cimport PyObject, PyTypeObject
 from cpython.type cimport PyType_Modified
 
 from paddle_cy._array cimport _views
-from paddle_cy._array._deferral cimport current_deferral, refuse_shuffle
+from paddle_cy._array._deferral cimport check_assignment, current_deferral
 from paddle_cy._array._dtype cimport code_of, find_code, is_integer
 from paddle_cy._array._element cimport is_python_number
 from paddle_cy._array._layout cimport Layout, is_contiguous, locate, size_of
@@ -134,8 +134,8 @@ cdef class Tensor(Strided):
         return _indexing.get_item(self, key)
 
     def __setitem__(self, key, value):
-        if current_deferral() is not None and self.layout.ndim > 1 and type(key) is int:
-            refuse_shuffle(self, value)
+        if (deferral := current_deferral()) is not None:
+            check_assignment(deferral, self, key, value)
         if is_traced(self) or carries_trace(value):
             functions["setitem"](self, key, value)
         else:

@@ -61,14 +61,15 @@ def test_resharding_holds_about_one_shard_however_large_a_tensor_is(tmp_path, ru
     assert peak_megabytes(shapes) - peak_megabytes([(4, 4)]) < 36
 
 
-def test_each_image_of_the_batch_is_a_crop_in_bgr_planes(tmp_path, run_example):
+def test_each_image_of_the_batch_is_a_normalised_crop_in_bgr_planes(tmp_path, run_example):
     rows, columns = np.indices((12, 20), np.uint8)
     pixels = np.dstack([rows, columns, rows * columns])
     Image.fromarray(pixels).save(tmp_path / "a.png")
     run_example("image_batch.py", *[tmp_path / "a.png"] * 8, "--size", 6, "--output", tmp_path / "batch.npy")
     batch, flips = np.load(tmp_path / "batch.npy"), set()
     assert (batch.shape, batch.dtype) == ((8, 3, 6, 6), np.float16)
-    for planes in batch:
+    mean, std = np.array([[0.406, 0.456, 0.485], [0.225, 0.224, 0.229]])[..., None, None]
+    for planes in np.rint((batch * std + mean) * 255):
         top, left, flip = int(planes[2].min()), int(planes[1].min()), planes[1, 0, 0] > planes[1, 0, 1]
         crop = pixels[top : top + 6, left : left + 6]
         np.testing.assert_array_equal(planes, np.moveaxis(np.fliplr(crop) if flip else crop, 2, 0)[::-1])
@@ -76,12 +77,19 @@ def test_each_image_of_the_batch_is_a_crop_in_bgr_planes(tmp_path, run_example):
     assert flips == {True, False}
 
 
+def test_the_batch_is_written_straight_from_the_images(run_example, monkeypatch):
+    monkeypatch.setenv("PADDLE_CY_FUSE", "log")
+    [line] = run_example("image_batch.py").stderr.splitlines()
+    assert "reads 1.149 MiB, writes 2.297 MiB" in line
+
+
 def test_every_step_on_the_dask_cluster_gives_tensors(run_example):
     pytest.importorskip("distributed")
     lines = run_example("dask_cluster.py", "--rows", 64, "--dtype", "bfloat16").stdout.splitlines()
-    assert len(lines) == 7
+    assert len(lines) == 8
     assert all("chunks of Tensor in" in line and "-> Tensor bfloat16" in line for line in lines)
     assert lines[4].endswith("(64, 8)")
+    assert lines[7].startswith("fused")
 
 
 @pytest.mark.parametrize(("epochs", "least"), [(1, 85), pytest.param(12, 97, marks=pytest.mark.slow)])

@@ -10,6 +10,7 @@ cdef class Deferral:
     cdef bint for_numpy  # a user asked for it, so it raises where NumPy's result would differ silently
 
     cpdef bint is_strict(self) except -1
+    cdef int check_cast(self, object value, int dtype) except -1
     cdef bint takes(self, const Layout *space, tuple operands) noexcept
     cdef Strided copy(self, Strided source, int dtype)
     cdef bint assign(self, Strided target, Strided source) except -1
@@ -24,7 +25,7 @@ cdef class Deferral:
 cdef object CURRENT
 
 cdef bint runs_numpy_code() except -1
-cdef int refuse_shuffle(Strided x, object row) except -1
+cdef int check_assignment(Deferral deferral, Strided x, object key, object value) except -1
 
 
 cdef inline Deferral current_deferral():

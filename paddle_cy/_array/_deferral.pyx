@@ -14,6 +14,10 @@ cdef class Deferral:
         """Whether `np.errstate` asks for errors, which only NumPy's own kernels raise."""
         raise NotImplementedError
 
+    cdef int check_cast(self, object value, int dtype) except -1:
+        """If it is strict, raises what NumPy's cast would."""
+        raise NotImplementedError
+
     cdef bint takes(self, const Layout *space, tuple operands) noexcept:
         """Whether work over this shape is worth deferring. It comes before `apply` and `fold`."""
         return False
@@ -49,12 +53,18 @@ cdef int refuse_shuffle(Strided x, object row) except -1:
 
     No protocol tells us of it. Its mark is that compiled code, and no statement, assigns one row to another.
     """
-    if isinstance(row, Strided) and (<Strided>row).storage is x.storage and runs_numpy_code():
+    if isinstance(row, Strided) and (<Strided>row).storage is x.storage:
         frame = sys._getframe()
         code = frame.f_code
         if code.co_code[frame.f_lasti] != opmap["STORE_SUBSCR"] and "setitem" not in "".join(code.co_names):
             raise TypeError("NumPy would duplicate rows in shuffling a tensor; shuffle np.asarray(x) instead")
     return 0
+
+
+cdef int check_assignment(Deferral deferral, Strided x, object key, object value) except -1:
+    if deferral.for_numpy and x.layout.ndim > 1 and type(key) is int:
+        refuse_shuffle(x, value)
+    return deferral.check_cast(value, x.layout.dtype)
 
 
 def is_strict():

@@ -51,6 +51,11 @@ def set_fewest(int64_t count):
     return count
 
 
+def is_worth_fusing(size):
+    """Whether an op on so many elements would wait. Our own small work spares itself the call."""
+    return size >= fewest
+
+
 cdef Session open_session(bint for_numpy):
     cdef const char *setting = getenv("PADDLE_CY_FUSE")
     cdef bytes mode = b"" if setting == NULL else setting
@@ -71,13 +76,6 @@ cdef inline bint is_whole(Strided x) noexcept:
     return has_distinct_elements(&x.layout)
 
 
-cdef int check_cast(Strided source, int dtype) except -1:
-    """Raises what NumPy's cast would."""
-    if dtype != source.layout.dtype and source.storage.on_host:
-        host_view(source, False).astype(dtype_of(dtype))
-    return 0
-
-
 @cython.final
 cdef class Session(Deferral):
     cpdef bint is_strict(self) except -1:
@@ -88,6 +86,17 @@ cdef class Session(Deferral):
         if state is not last_state[0]:
             last_state = (state, not {"raise", "call", "log"}.isdisjoint(np.geterr().values()))
         return last_state[1]
+
+    cdef int check_cast(self, object value, int dtype) except -1:
+        if not self.is_strict():
+            return 0
+        if isinstance(value, Strided) and (<Strided>value).storage.on_host:
+            value = host_view(<Strided>value, False)
+        if isinstance(value, (np.ndarray, np.generic)):
+            value.astype(dtype_of(dtype), copy=False)
+        elif isinstance(value, float):
+            np.array(value, dtype_of(dtype))
+        return 0
 
     cdef bint takes(self, const Layout *space, tuple operands) noexcept:
         cdef int64_t size = size_of(space)
@@ -153,8 +162,7 @@ cdef class Session(Deferral):
 
     cdef Strided copy(self, Strided source, int dtype):
         cdef Scratch result, seen
-        if self.is_strict():
-            check_cast(source, dtype)
+        self.check_cast(source, dtype)
         if not self.takes(&source.layout, (source,)):
             return None
         copy_layout(&result, &source.layout).dtype = dtype
@@ -170,8 +178,8 @@ cdef class Session(Deferral):
     cdef Strided concat(self, Layout *joined, tuple pieces, int axis):
         cdef Scratch seen
         cdef Strided piece
-        for piece in pieces if self.is_strict() else ():
-            check_cast(piece, joined.dtype)
+        for piece in pieces:
+            self.check_cast(piece, joined.dtype)
         for piece in pieces:
             if is_pending(piece):
                 break
@@ -240,8 +248,7 @@ cdef class Session(Deferral):
         return self.finish(node, kept, tensors)
 
     cdef bint assign(self, Strided target, Strided source) except -1:
-        if self.is_strict():
-            check_cast(source, target.layout.dtype)
+        self.check_cast(source, target.layout.dtype)
         if not (is_pending(target) or is_pending(source)) or not self.takes(&target.layout, (target, source)):
             return False
         return self.write(target, source, False)

@@ -10,6 +10,7 @@ from typing import Any
 from paddle_cy._array import _movement
 from paddle_cy._array._strided import alias
 from paddle_cy._fusion._decorator import call_fused
+from paddle_cy._fusion._session import is_worth_fusing
 from paddle_cy._place import Place
 from paddle_cy._program.program import Block, Operator, describe
 from paddle_cy._registry import OPS, any_traced
@@ -114,6 +115,7 @@ class Plan:
         self._traced_steps.reverse()
         places = [place, *(op.attrs.get("place") for op in ops), *(getattr(x, "place", None) for x in values)]
         self._on_host = not any(each is not None and each.is_gpu_place() for each in places)
+        self._largest = max((block.vars[name].size for op in ops for name in op._results), default=0)
 
     @staticmethod
     def _slot(slots: dict[str, int], name: str) -> int:
@@ -154,7 +156,9 @@ class Plan:
         if list(map(_DTYPE, self._live)) != list(self._live_dtypes.values()):
             self._check_state()
         given = (*inputs, *self._live)
-        return call_fused(self._replay, given, given, len(inputs), direct)
+        if is_worth_fusing(self._largest):
+            return call_fused(self._replay, given, given, len(inputs), direct)
+        return self._replay(given, len(inputs), direct)
 
     def _replay(self, given: tuple[Tensor, ...], inputs: int, direct: bool) -> list[Tensor]:
         values = list(map(alias, given) if direct else given)

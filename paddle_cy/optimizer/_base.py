@@ -11,6 +11,7 @@ from paddle_cy._array import _dtype, _movement
 from paddle_cy._array._strided import alias
 from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._fusion._decorator import call_fused
+from paddle_cy._fusion._session import is_worth_fusing
 from paddle_cy._place import CPU
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike
@@ -92,13 +93,13 @@ class Optimizer:
         """The numbers in a parameter's state, with their first values."""
         return {}
 
-    def _update(self, values: Tensor, grad: Tensor, slots: Slots) -> Tensor:
-        """Changes `slots` and returns the new values, which may be `values`, changed. It leaves `grad`."""
+    def _update(self, values: Tensor, grad: Tensor, slots: Slots) -> None:
+        """Changes `values` and `slots` in place, and leaves `grad` as it is."""
         raise NotImplementedError(f"{type(self).__name__} has no update rule")
 
-    def _decay(self, parameter: Tensor, values: Tensor, grad: Tensor) -> tuple[Tensor, Tensor]:
-        """The values and the gradient to go on with, after weight decay."""
-        return values, grad + values * self._weight_decay
+    def _decay(self, parameter: Tensor, values: Tensor, grad: Tensor) -> Tensor:
+        """Applies the weight decay, and returns the gradient to go on with."""
+        return grad + values * self._weight_decay
 
     def _settle(self, parameter: Tensor, slots: Slots) -> None:
         """Fills in what the state lacks, and has it follow a parameter that `Layer.to` has moved or cast."""
@@ -117,6 +118,8 @@ class Optimizer:
         wide = values.astype(FLOAT32)
         if _MASTER in slots:
             wide = where(slots[_MASTER].astype(values.dtype) == values, slots[_MASTER], wide)
+        if self._multi_precision:
+            slots[_MASTER] = wide
         return wide
 
     def _keep_masters(self, before: Mapping[int, Tensor]) -> None:
@@ -125,33 +128,41 @@ class Optimizer:
             if self._multi_precision and id(parameter) in before and is_narrow(parameter.dtype):
                 slots[_MASTER] = _movement.copy(before[id(parameter)])
 
-    def _new_values(self, position: int, values: Tensor, grad: Tensor) -> Tensor:
-        """Its temporaries are gone before the parameter is written, which would otherwise store them."""
-        parameter, slots = self._parameters[position], self._states[position]
-        self._settle(parameter, slots)
-        if narrow := is_narrow(values.dtype):
-            values, grad = self._widened(values, slots), self._wide_grads.get(position, grad).astype(FLOAT32)
-        if self._weight_decay:
-            values, grad = self._decay(parameter, values, grad)
-        values = self._update(values, grad, slots)
-        if narrow and self._multi_precision:
-            slots[_MASTER] = values
-        return values
+    def _fuses(self, values: Tensor) -> bool:
+        return is_worth_fusing(values.size) and values.place is CPU
 
-    def _update_all(self) -> None:
-        for position, parameter in enumerate(self._parameters):
-            if (grad := parameter.grad) is None or parameter.stop_gradient:
-                continue
-            # An alias shares the version counter, but its ops need not visit the tracer.
-            values = alias(parameter)
-            if (new := self._new_values(position, values, grad)) is not values:
-                values[...] = new
-            del new  # if it outlived the call, it would be stored
+    def _apply(self, position: int, values: Tensor, grad: Tensor, slots: Slots) -> None:
+        wide = values
+        if is_narrow(values.dtype):
+            wide, grad = self._widened(values, slots), self._wide_grads.get(position, grad).astype(FLOAT32)
+        if self._weight_decay:
+            grad = self._decay(self._parameters[position], wide, grad)
+        self._update(wide, grad, slots)
+        if wide is not values:
+            values[...] = wide
+
+    def _apply_in_passes(self, position: int, values: Tensor, grad: Tensor, slots: Slots) -> None:
+        """The rule works on pending copies, which cost nothing. Assigning each one back is its one pass."""
+        draft, drafts = values.copy(), slots | {name: slots[name].copy() for name in self._tensor_slots}
+        self._apply(position, draft, grad, drafts)
+        for name in self._tensor_slots:
+            slots[name][...] = drafts.pop(name)
+        slots.update(drafts)
+        values[...] = draft
 
     def step(self) -> None:
         """Updates in place each parameter that is trainable and has a gradient."""
         with bookkeeping:
-            call_fused(self._update_all, ())
+            for position, parameter in enumerate(self._parameters):
+                if (grad := parameter.grad) is None or parameter.stop_gradient:
+                    continue
+                # An alias shares the version counter, but its ops need not visit the tracer.
+                values, slots = alias(parameter), self._states[position]
+                self._settle(parameter, slots)
+                if self._fuses(values):
+                    call_fused(self._apply_in_passes, (values, grad), position, values, grad, slots)
+                else:
+                    self._apply(position, values, grad, slots)
 
     def minimize(self, loss: Tensor) -> None:
         """Paddle's other name for `step`. It follows `loss.backward()`."""
@@ -179,8 +190,8 @@ class Optimizer:
             for position, name in enumerate(self._names()):
                 parameter, slots = self._parameters[position], self._states[position]
                 self._settle(parameter, slots)
-                if self._multi_precision and is_narrow(parameter.dtype):
-                    slots[_MASTER] = self._widened(alias(parameter), slots)
+                if is_narrow(parameter.dtype):
+                    self._widened(alias(parameter), slots)
                 for slot, value in slots.items():
                     copy = (
                         _movement.copy(value)

@@ -1,4 +1,4 @@
-"""The update rules. Their ops run on every place, and on the CPU each assignment is one fused pass."""
+"""The update rules. Each works in place, in ops that run on every place."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable
 
 from paddle_cy._tensor import Tensor
-from paddle_cy.ops.elementwise import sqrt
+from paddle_cy.ops.elementwise import divide, multiply, sqrt
 from paddle_cy.optimizer import _adam
 from paddle_cy.optimizer._base import Optimizer, Slots, in_range
 
@@ -32,8 +32,8 @@ class SGD(Optimizer):
     ) -> None:
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, multi_precision)
 
-    def _update(self, values: Tensor, grad: Tensor, slots: Slots) -> Tensor:
-        return values - grad * self._learning_rate
+    def _update(self, values: Tensor, grad: Tensor, slots: Slots) -> None:
+        values -= grad * self._learning_rate
 
 
 class Momentum(Optimizer):
@@ -54,11 +54,11 @@ class Momentum(Optimizer):
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, multi_precision)
         self._momentum, self._use_nesterov = in_range("momentum", momentum), bool(use_nesterov)
 
-    def _update(self, values: Tensor, grad: Tensor, slots: Slots) -> Tensor:
+    def _update(self, values: Tensor, grad: Tensor, slots: Slots) -> None:
         velocity = slots["velocity"]
-        velocity[...] = velocity * self._momentum + grad
-        direction = grad + velocity * self._momentum if self._use_nesterov else velocity
-        return values - direction * self._learning_rate
+        velocity *= self._momentum
+        velocity += grad
+        values -= (grad + velocity * self._momentum if self._use_nesterov else velocity) * self._learning_rate
 
 
 class Adam(Optimizer):
@@ -85,7 +85,7 @@ class Adam(Optimizer):
     def _number_slots(self) -> dict[str, float]:
         return {"beta1_pow_acc": self._beta1, "beta2_pow_acc": self._beta2}
 
-    def _update(self, values: Tensor, grad: Tensor, slots: Slots) -> Tensor:
+    def _update(self, values: Tensor, grad: Tensor, slots: Slots) -> None:
         first, second = slots["moment1"], slots["moment2"]
         # Both corrections for the moments' start at zero are folded into these two numbers.
         correction = math.sqrt(1 - slots["beta2_pow_acc"])
@@ -94,10 +94,19 @@ class Adam(Optimizer):
         slots["beta1_pow_acc"] *= self._beta1
         slots["beta2_pow_acc"] *= self._beta2
         if _adam.try_update(values, grad, first, second, self._beta1, self._beta2, epsilon, rate):
-            return values
-        first[...] = first * self._beta1 + grad * (1 - self._beta1)
-        second[...] = second * self._beta2 + grad * (1 - self._beta2) * grad
-        return values - first / (sqrt(second) + epsilon) * rate
+            return
+        term = grad * (1 - self._beta1)
+        first *= self._beta1
+        first += term
+        multiply(grad, 1 - self._beta2, term)
+        term *= grad
+        second *= self._beta2
+        second += term
+        sqrt(second, term)
+        term += epsilon
+        divide(first, term, term)
+        term *= rate
+        values -= term
 
 
 class AdamW(Adam):
@@ -128,7 +137,7 @@ class AdamW(Adam):
         )
         self._decays = apply_decay_param_fun
 
-    def _decay(self, parameter: Tensor, values: Tensor, grad: Tensor) -> tuple[Tensor, Tensor]:
+    def _decay(self, parameter: Tensor, values: Tensor, grad: Tensor) -> Tensor:
         if self._decays is None or self._decays(parameter.name):
-            values = values * (1 - self._learning_rate * self._weight_decay)
-        return values, grad
+            values *= 1 - self._learning_rate * self._weight_decay
+        return grad

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import paddle_cy as pc
 from paddle_cy import nn
+from paddle_cy._fusion import _session
 from paddle_cy.optimizer import SGD, Adam, AdamW, Momentum
 
 X = np.linspace(-1, 2, 24, dtype=np.float32).reshape(4, 6)
@@ -101,6 +102,15 @@ def test_a_replay_on_an_array_is_one_pass(passes):
     assert [each.ops for each in passes()] == ["multiply, add, tanh, multiply"]
 
 
+def test_a_static_program_fuses_if_it_is_large(passes):
+    with pc.static.program_guard(program := pc.static.Program()):
+        y = pc.static.data("x", [4, 6]) * 2 + 1
+    for fewest, count in ((X.size + 1, 0), (X.size, 1)):
+        _session.set_fewest(fewest)
+        assert_array_equal(pc.static.Executor().run(program, {"x": X}, [y])[0], X * 2 + 1)
+        assert len(passes()) == count
+
+
 RULES = [
     (SGD, {}, 1),
     (SGD, {"weight_decay": 0.1}, 1),
@@ -127,13 +137,13 @@ def test_a_step_is_one_pass_for_each_tensor_that_it_writes(rule, options, tensor
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16"])
 @pytest.mark.parametrize(("rule", "options", "_"), RULES)
-def test_a_fused_step_has_the_bits_of_its_ops(rule, options, _, dtype, monkeypatch):
+def test_a_fused_step_has_the_bits_of_its_ops(rule, options, _, dtype):
     def state():
         weight, optimizer = stepped(rule, options, dtype)
         return [each.tobytes() for each in (weight, *optimizer.state_dict().values())]
 
     fused = state()
-    monkeypatch.setenv("PADDLE_CY_FUSE", "off")
+    _session.set_fewest(X.size + 1)
     assert fused == state()
 
 
@@ -148,8 +158,8 @@ def test_steps_and_replays_ignore_the_error_state_and_a_bad_setting(monkeypatch)
 
 
 def test_a_fused_function_that_a_step_calls_obeys_the_error_state():
-    weight = nn.Parameter([1.0])
-    weight.grad = pc.ones(1, "float32")
+    weight = nn.Parameter([1.0, 1.0], "float64")
+    weight.grad = pc.ones(2)
     optimizer = AdamW(parameters=[weight], apply_decay_param_fun=lambda _: pc.fuse(np.log)(np.zeros(2)).any())
     with np.errstate(all="raise"), pytest.raises(FloatingPointError):
         optimizer.step()
