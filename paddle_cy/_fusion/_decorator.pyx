@@ -4,7 +4,7 @@ cimport cython
 from cpython.object cimport PyObject_Call
 
 from paddle_cy._array._deferral cimport current_deferral, runs_numpy_code
-from paddle_cy._array._storage cimport Storage, is_exposed
+from paddle_cy._array._storage cimport Storage
 from paddle_cy._array._strided cimport Strided
 from paddle_cy._fusion._boundary cimport Boundary
 from paddle_cy._fusion._session cimport Session, open_session
@@ -53,10 +53,10 @@ cdef object run(object function, tuple arguments, dict keywords, list lent, Sess
 def call_fused(function, tuple tensors not None, *arguments):
     """For our own code, which wants no conversions and no errors but those of its ops.
 
-    Nothing writes to `tensors` unseen during the call, so ops on them can wait even if others share them.
+    `tensors` count as a fused function's arguments do: they outlive the call, and nothing writes them unseen.
     """
     cdef Strided x
-    cdef list lent = [x.storage for x in tensors if x is not None and is_exposed(x.storage)]
+    cdef list lent = [x.storage for x in tensors if x is not None]
     return run(function, arguments, {}, lent, open_session(False) if current_deferral() is None else None)
 
 
@@ -93,8 +93,12 @@ cdef class Fused:
         return edge.take_out(result, 0) if edge.has_arrays else result
 
     def __get__(self, instance, owner):
-        binds = instance is not None and isinstance(self.function, (FunctionType, Fused))
-        return MethodType(self, instance) if binds else self
+        """It binds if the plain callable would."""
+        bind = getattr(type(self.function), "__get__", None)
+        if instance is None or bind is None:
+            return self
+        is_method = getattr(bind(self.function, instance, owner), "__self__", None) is instance
+        return MethodType(self, instance) if is_method else self
 
     def __repr__(self):
         return f"fuse({self.function!r})"

@@ -51,11 +51,6 @@ def set_fewest(int64_t count):
     return count
 
 
-def is_worth_fusing(size):
-    """Whether an op on so many elements would wait. Our own small work spares itself the call."""
-    return size >= fewest
-
-
 cdef Session open_session(bint for_numpy):
     cdef const char *setting = getenv("PADDLE_CY_FUSE")
     cdef bytes mode = b"" if setting == NULL else setting

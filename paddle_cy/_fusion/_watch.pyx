@@ -19,6 +19,7 @@ from paddle_cy._fusion._schedule cimport store
 cdef int calls = 0  # of fused functions, on all threads
 cdef set borrowed = set()  # arguments' storages that nodes read, and that may share their bytes
 cdef list exports = []  # of arguments, during their calls: pairs of an export, or None, and its tensor
+cdef Py_ssize_t open_exports = 0  # when they were last counted
 
 
 @cython.final
@@ -33,7 +34,8 @@ cdef class Guard(Watcher):
 
     cdef int before_export(self, Strided tensor, object export) except -1:
         if tensor.storage.lent:
-            drop_exports()
+            if len(exports) >= 2 * open_exports:  # or a loop over rows would take quadratic time
+                drop_exports()
             exports.append((export, make(tensor.storage, &tensor.layout)))
         return release(tensor, None, "an input was exported")
 
@@ -67,8 +69,10 @@ cdef inline bint is_open(tuple entry) noexcept:
 
 
 cdef int drop_exports() except -1:
+    global open_exports
     if exports:
         exports[:] = [entry for entry in exports if is_open(entry)]
+        open_exports = len(exports)
     return 0
 
 

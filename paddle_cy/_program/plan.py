@@ -10,7 +10,6 @@ from typing import Any
 from paddle_cy._array import _movement
 from paddle_cy._array._strided import alias
 from paddle_cy._fusion._decorator import call_fused
-from paddle_cy._fusion._session import is_worth_fusing
 from paddle_cy._place import Place
 from paddle_cy._program.program import Block, Operator, describe
 from paddle_cy._registry import OPS, any_traced
@@ -23,6 +22,8 @@ from paddle_cy.tracer.tape import grad_enabled
 # A function, what picks its operands from the slots, where its results go, and the slots that then fall free.
 _Step = tuple[Callable[..., Any], Callable[[list[Any]], Any], int | slice, tuple[int, ...]]
 _IS_ON_HOST, _DTYPE = attrgetter("_storage.on_host"), attrgetter("dtype")
+# Elements of the largest result from which a replay is fused. With 2**15, an MLP ran a tenth slower fused.
+_FUSED_SIZE = 1 << 18
 
 
 def needed_ops(ops: Sequence[Operator], names: Iterable[str]) -> tuple[list[Operator], set[Any]]:
@@ -156,7 +157,7 @@ class Plan:
         if list(map(_DTYPE, self._live)) != list(self._live_dtypes.values()):
             self._check_state()
         given = (*inputs, *self._live)
-        if is_worth_fusing(self._largest):
+        if self._largest >= _FUSED_SIZE:
             return call_fused(self._replay, given, given, len(inputs), direct)
         return self._replay(given, len(inputs), direct)
 

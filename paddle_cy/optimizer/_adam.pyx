@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t
 from paddle_cy._array._dtype cimport FLOAT32
 from paddle_cy._array._layout cimport is_contiguous, size_of
 from paddle_cy._array._storage cimport address_in
-from paddle_cy._array._strided cimport Strided, is_pending, settle_for_write
+from paddle_cy._array._strided cimport Strided, settle_for_write
 from paddle_cy._registry cimport is_traced
 
 
@@ -49,7 +49,7 @@ def try_update(
         if (
             each.layout.dtype != FLOAT32 or each.readonly or not each.storage.on_host or is_traced(each)
             or size_of(&each.layout) != size or not is_contiguous(&each.layout, False)
-            or <size_t>each.layout.data % sizeof(float) or is_pending(each)
+            or <size_t>each.layout.data % sizeof(float)
         ):
             return False
         settle_for_write(each)

@@ -11,7 +11,6 @@ from paddle_cy._array import _dtype, _movement
 from paddle_cy._array._strided import alias
 from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._fusion._decorator import call_fused
-from paddle_cy._fusion._session import is_worth_fusing
 from paddle_cy._place import CPU
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike
@@ -27,6 +26,8 @@ Slots = dict[str, Any]
 _MASTER = "fp32_master"
 _POSITION = "position"  # saved, because a file format may not keep the keys in order
 _RATE = "learning_rate"
+# Elements from which an update is fused. In-place ops won at 200,000, which stay in the cache.
+_FUSED_SIZE = 1 << 19
 
 
 def in_range(name: str, value: Any, below: float = math.inf) -> float:
@@ -129,7 +130,7 @@ class Optimizer:
                 slots[_MASTER] = _movement.copy(before[id(parameter)])
 
     def _fuses(self, values: Tensor) -> bool:
-        return is_worth_fusing(values.size) and values.place is CPU
+        return values.size >= _FUSED_SIZE and values.place is CPU
 
     def _apply(self, position: int, values: Tensor, grad: Tensor, slots: Slots) -> None:
         wide = values
@@ -160,7 +161,8 @@ class Optimizer:
                 values, slots = alias(parameter), self._states[position]
                 self._settle(parameter, slots)
                 if self._fuses(values):
-                    call_fused(self._apply_in_passes, (values, grad), position, values, grad, slots)
+                    read = values, grad, *(each for each in slots.values() if isinstance(each, Tensor))
+                    call_fused(self._apply_in_passes, read, position, values, grad, slots)
                 else:
                     self._apply(position, values, grad, slots)
 

@@ -125,6 +125,17 @@ def test_any_callable_can_be_fused(function):
     assert_array_equal(pc.fuse(function)(X), X * X, strict=True)
 
 
+def test_a_class_attribute_binds_if_the_plain_callable_would():
+    class Holder:
+        cached = pc.fuse(functools.cache(lambda self: self))
+        square = pc.fuse(np.square)
+        bound = pc.fuse(Scaler().method)
+
+    assert (holder := Holder()).cached() is holder
+    assert_array_equal(holder.square(X), X * X)
+    assert_array_equal(holder.bound(X)[0], X * 3)
+
+
 def test_generators_coroutines_and_what_is_no_function_are_refused():
     def generator():
         yield

@@ -6,10 +6,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import paddle_cy as pc
 from paddle_cy import nn
-from paddle_cy._fusion import _session
-from paddle_cy.optimizer import SGD, Adam, AdamW, Momentum
+from paddle_cy._program import plan
+from paddle_cy.optimizer import SGD, Adam, AdamW, Momentum, _base
 
 X = np.linspace(-1, 2, 24, dtype=np.float32).reshape(4, 6)
+
+
+@pytest.fixture(autouse=True)
+def small_steps_and_replays_fuse(monkeypatch):
+    monkeypatch.setattr(_base, "_FUSED_SIZE", 2)
+    monkeypatch.setattr(plan, "_FUSED_SIZE", 2)
 
 
 def curve(x):
@@ -102,11 +108,11 @@ def test_a_replay_on_an_array_is_one_pass(passes):
     assert [each.ops for each in passes()] == ["multiply, add, tanh, multiply"]
 
 
-def test_a_static_program_fuses_if_it_is_large(passes):
+def test_a_static_program_fuses_if_it_is_large(passes, monkeypatch):
     with pc.static.program_guard(program := pc.static.Program()):
         y = pc.static.data("x", [4, 6]) * 2 + 1
     for fewest, count in ((X.size + 1, 0), (X.size, 1)):
-        _session.set_fewest(fewest)
+        monkeypatch.setattr(plan, "_FUSED_SIZE", fewest)
         assert_array_equal(pc.static.Executor().run(program, {"x": X}, [y])[0], X * 2 + 1)
         assert len(passes()) == count
 
@@ -135,15 +141,24 @@ def test_a_step_is_one_pass_for_each_tensor_that_it_writes(rule, options, tensor
     assert [each.reason for each in passes()] == ["it was assigned"] * 3 * tensors
 
 
+def test_master_weights_add_one_pass(passes):
+    weight = nn.Parameter(pc.ones(4_000_000, "bfloat16"))
+    weight.grad = pc.ones_like(weight)
+    optimizer = Momentum(parameters=[weight])
+    for _ in range(2):
+        optimizer.step()
+        assert len(passes()) == 3
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16"])
 @pytest.mark.parametrize(("rule", "options", "_"), RULES)
-def test_a_fused_step_has_the_bits_of_its_ops(rule, options, _, dtype):
+def test_a_fused_step_has_the_bits_of_its_ops(rule, options, _, dtype, monkeypatch):
     def state():
         weight, optimizer = stepped(rule, options, dtype)
         return [each.tobytes() for each in (weight, *optimizer.state_dict().values())]
 
     fused = state()
-    _session.set_fewest(X.size + 1)
+    monkeypatch.setattr(_base, "_FUSED_SIZE", X.size + 1)
     assert fused == state()
 
 
