@@ -1,3 +1,6 @@
+from typing_extensions import disjoint_base
+
+@disjoint_base
 class Deferral:
     def is_strict(self) -> bool: ...
 

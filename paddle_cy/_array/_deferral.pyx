@@ -1,10 +1,11 @@
 """What `fuse` can do in place of a kernel. `_fusion` is the answer to this contract."""
 
+import opcode
 import sys
 from contextvars import ContextVar
-from opcode import opmap
 
 CURRENT = ContextVar("deferral", default=None)
+cdef int STORE_SUBSCR = opcode.opmap["STORE_SUBSCR"]
 
 
 cdef class Deferral:
@@ -56,7 +57,7 @@ cdef int refuse_shuffle(Strided x, object row) except -1:
     if isinstance(row, Strided) and (<Strided>row).storage is x.storage:
         frame = sys._getframe()
         code = frame.f_code
-        if code.co_code[frame.f_lasti] != opmap["STORE_SUBSCR"] and "setitem" not in "".join(code.co_names):
+        if code.co_code[frame.f_lasti] != STORE_SUBSCR and "setitem" not in "".join(code.co_names):
             raise TypeError("NumPy would duplicate rows in shuffling a tensor; shuffle np.asarray(x) instead")
     return 0
 

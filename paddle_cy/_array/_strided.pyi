@@ -8,6 +8,9 @@ from paddle_cy._tensor import Tensor
 from paddle_cy._typing import DType
 
 @disjoint_base
+class Watcher: ...
+
+@disjoint_base
 class Strided:
     _readonly: bool
     @property

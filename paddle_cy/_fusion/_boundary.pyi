@@ -1,1 +1,4 @@
-# Everything in this extension is reached by `cimport`.
+from typing import final
+
+@final
+class Boundary: ...

@@ -68,6 +68,7 @@ cdef object look_up(object module, object qualname):
 
 
 @cython.final
+@cython.internal
 cdef class Fused:
     """A function under `fuse`. The plain one is its `__wrapped__`."""
 

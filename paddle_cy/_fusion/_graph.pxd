@@ -14,6 +14,7 @@ cdef enum:
 
 
 # The nodes that one fused call has made, and that are still pending.
+@cython.final
 @cython.no_gc
 cdef class Graph:
     cdef dict nodes  # their addresses, by `key`

@@ -19,6 +19,7 @@ cdef list dropped = []  # inputs, which are freed in a loop, since a chain can b
 cdef bint is_dropping = False
 
 
+@cython.final
 @cython.no_gc
 cdef class Graph:
     def __cinit__(self):

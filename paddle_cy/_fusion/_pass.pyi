@@ -1,1 +1,7 @@
-# Everything in this extension is reached by `cimport`.
+from typing import final
+
+@final
+class Goal: ...
+
+@final
+class Pass: ...

@@ -1,1 +1,3 @@
-# Everything in this extension is reached by `cimport`.
+from paddle_cy._typing import DType
+
+def refuse_swapped(dtype: DType) -> None: ...

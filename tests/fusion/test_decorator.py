@@ -131,7 +131,8 @@ def test_a_class_attribute_binds_if_the_plain_callable_would():
         square = pc.fuse(np.square)
         bound = pc.fuse(Scaler().method)
 
-    assert (holder := Holder()).cached() is holder
+    holder = Holder()
+    assert holder.cached() is holder
     assert_array_equal(holder.square(X), X * X)
     assert_array_equal(holder.bound(X)[0], X * 3)
 

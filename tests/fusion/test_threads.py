@@ -63,11 +63,11 @@ def test_a_caller_may_write_while_another_thread_still_stores_from_its_argument(
     @pc.fuse
     def assign(y, started):
         started.set()
-        target[...] = y
+        target[...] = slow(y)
 
     @pc.fuse
     def function(x):
-        storing.append(pool.submit(assign, slow(x), started := threading.Event()))
+        storing.append(pool.submit(assign, x + 0, started := threading.Event()))
         started.wait()
 
     def slow(x):
