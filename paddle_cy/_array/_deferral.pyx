@@ -1,10 +1,11 @@
 """What `fuse` can do in place of a kernel. `_fusion` is the answer to this contract."""
 
+import opcode
 import sys
 from contextvars import ContextVar
-from opcode import opmap
 
 CURRENT = ContextVar("deferral", default=None)
+cdef int STORE_SUBSCR = opcode.opmap["STORE_SUBSCR"]
 
 
 cdef class Deferral:
@@ -12,6 +13,10 @@ cdef class Deferral:
 
     cpdef bint is_strict(self) except -1:
         """Whether `np.errstate` asks for errors, which only NumPy's own kernels raise."""
+        raise NotImplementedError
+
+    cdef int check_cast(self, object value, int dtype) except -1:
+        """If it is strict, raises what NumPy's cast would."""
         raise NotImplementedError
 
     cdef bint takes(self, const Layout *space, tuple operands) noexcept:
@@ -39,6 +44,11 @@ cdef class Deferral:
         raise NotImplementedError
 
 
+cdef bint runs_numpy_code() except -1:
+    cdef Deferral deferral = current_deferral()
+    return deferral is not None and deferral.for_numpy
+
+
 cdef int refuse_shuffle(Strided x, object row) except -1:
     """NumPy shuffles what is no ndarray by `x[i], x[j] = x[j], x[i]`, which duplicates rows that are views.
 
@@ -47,9 +57,15 @@ cdef int refuse_shuffle(Strided x, object row) except -1:
     if isinstance(row, Strided) and (<Strided>row).storage is x.storage:
         frame = sys._getframe()
         code = frame.f_code
-        if code.co_code[frame.f_lasti] != opmap["STORE_SUBSCR"] and "setitem" not in "".join(code.co_names):
+        if code.co_code[frame.f_lasti] != STORE_SUBSCR and "setitem" not in "".join(code.co_names):
             raise TypeError("NumPy would duplicate rows in shuffling a tensor; shuffle np.asarray(x) instead")
     return 0
+
+
+cdef int check_assignment(Deferral deferral, Strided x, object key, object value) except -1:
+    if deferral.for_numpy and x.layout.ndim > 1 and type(key) is int:
+        refuse_shuffle(x, value)
+    return deferral.check_cast(value, x.layout.dtype)
 
 
 def is_strict():

@@ -55,7 +55,7 @@ cdef class ReductionKernel(Kernel):
         return self.fallback(x, axis, keepdims, dtype, **attrs) if result is None else result
 
     cdef int result_dtype(self, int source, object dtype, bint pending) except -2:
-        """-1 for what is NumPy's. It is as fast at all but sums and narrow floats, unless they save a store."""
+        """-1 for what is NumPy's: all but sums and narrow floats, unless ours saves a store."""
         cdef int result = -1, total = dt.UINT64 if dt.rows[source].kind == b"u" else dt.INT64
         cdef bint is_float = dt.is_real_float(source)
         if self.of_truth:

@@ -3,8 +3,9 @@
 cimport cython
 from cpython.object cimport PyObject_Call
 
-from paddle_cy._array._deferral cimport current_deferral
+from paddle_cy._array._deferral cimport current_deferral, runs_numpy_code
 from paddle_cy._array._storage cimport Storage
+from paddle_cy._array._strided cimport Strided
 from paddle_cy._fusion._boundary cimport Boundary
 from paddle_cy._fusion._session cimport Session, open_session
 from paddle_cy._fusion._watch cimport end_watch, take_back
@@ -38,8 +39,8 @@ cdef int leave(Session session, list lent) except -1:
     return 0
 
 
-cdef object run(object function, tuple arguments, dict keywords, list lent, bint is_nested):
-    cdef Session session = None if is_nested else open_session()
+cdef object run(object function, tuple arguments, dict keywords, list lent, Session session):
+    """It closes the session, which is None for a call within another."""
     cdef Storage storage
     for storage in lent:
         storage.lent += 1
@@ -49,9 +50,14 @@ cdef object run(object function, tuple arguments, dict keywords, list lent, bint
         leave(session, lent)
 
 
-def call_fused(function, *arguments):
-    """For our own code, which has tensors and wants no conversions."""
-    return function(*arguments) if current_deferral() is not None else run(function, arguments, {}, [], False)
+def call_fused(function, tuple tensors not None, *arguments):
+    """For our own code, which wants no conversions and no errors but those of its ops.
+
+    `tensors` count as a fused function's arguments do: they outlive the call, and nothing writes them unseen.
+    """
+    cdef Strided x
+    cdef list lent = [x.storage for x in tensors if x is not None]
+    return run(function, arguments, {}, lent, open_session(False) if current_deferral() is None else None)
 
 
 cdef object look_up(object module, object qualname):
@@ -62,6 +68,7 @@ cdef object look_up(object module, object qualname):
 
 
 @cython.final
+@cython.internal
 cdef class Fused:
     """A function under `fuse`. The plain one is its `__wrapped__`."""
 
@@ -74,19 +81,25 @@ cdef class Fused:
 
     def __call__(self, *arguments, **keywords):
         cdef Boundary edge = Boundary.__new__(Boundary)
-        edge.is_nested = current_deferral() is not None
+        edge.is_nested = runs_numpy_code()
         arguments = tuple([edge.bring_in(each, 0) for each in arguments])
         if keywords:
             keywords = {name: edge.bring_in(each, 0) for name, each in keywords.items()}
+        cdef Session session = None if edge.is_nested else open_session(True)
         try:
-            result = run(self.function, arguments, keywords, edge.lent, edge.is_nested)
+            result = run(self.function, arguments, keywords, edge.lent, session)
         finally:
             if edge.has_arrays:
                 edge.pass_on_changes()
         return edge.take_out(result, 0) if edge.has_arrays else result
 
     def __get__(self, instance, owner):
-        return self if instance is None or not isinstance(self.function, (FunctionType, Fused)) else MethodType(self, instance)
+        """It binds if the plain callable would."""
+        bind = getattr(type(self.function), "__get__", None)
+        if instance is None or bind is None:
+            return self
+        is_method = getattr(bind(self.function, instance, owner), "__self__", None) is instance
+        return MethodType(self, instance) if is_method else self
 
     def __repr__(self):
         return f"fuse({self.function!r})"
@@ -96,7 +109,8 @@ cdef class Fused:
         """The plain function, under a name that leads to it."""
         if self.twin is None:
             plain = self.function
-            twin = FunctionType(plain.__code__, plain.__globals__, None, plain.__defaults__, plain.__closure__)
+            twin = FunctionType(plain.__code__, plain.__globals__, closure=plain.__closure__)
+            twin.__defaults__ = plain.__defaults__
             self.twin = functools.update_wrapper(twin, plain)
             del twin.__wrapped__
             twin.__kwdefaults__, twin.__qualname__ = plain.__kwdefaults__, plain.__qualname__ + TWIN
@@ -137,9 +151,10 @@ def fuse(function, /):
         raise TypeError(f"fuse takes a function, got {type(function).__name__}")
     for is_kind in (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction):
         if is_kind(function) or is_kind(type(function).__call__):
-            raise TypeError(f"fuse cannot decorate {function!r}: a generator or coroutine runs after the call")
+            raise TypeError(f"fuse cannot decorate {function!r}: its body would run after the call")
     if isinstance(function, FunctionType) and function.__qualname__.endswith(TWIN):
         owner = look_up(function.__module__, function.__qualname__.removesuffix(TWIN))
         if isinstance(owner, Fused) and (<Fused>owner).twin is function:
             return owner
-    return functools.update_wrapper(Fused(function), function, updated=("__dict__",) * inspect.isfunction(function))
+    updated = ("__dict__",) if inspect.isfunction(function) else ()
+    return functools.update_wrapper(Fused(function), function, updated=updated)

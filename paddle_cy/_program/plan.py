@@ -9,6 +9,7 @@ from typing import Any
 
 from paddle_cy._array import _movement
 from paddle_cy._array._strided import alias
+from paddle_cy._fusion._decorator import call_fused
 from paddle_cy._place import Place
 from paddle_cy._program.program import Block, Operator, describe
 from paddle_cy._registry import OPS, any_traced
@@ -21,6 +22,8 @@ from paddle_cy.tracer.tape import grad_enabled
 # A function, what picks its operands from the slots, where its results go, and the slots that then fall free.
 _Step = tuple[Callable[..., Any], Callable[[list[Any]], Any], int | slice, tuple[int, ...]]
 _IS_ON_HOST, _DTYPE = attrgetter("_storage.on_host"), attrgetter("dtype")
+# Elements of the largest result from which a replay is fused. With 2**15, an MLP ran a tenth slower fused.
+_FUSED_SIZE = 1 << 18
 
 
 def needed_ops(ops: Sequence[Operator], names: Iterable[str]) -> tuple[list[Operator], set[Any]]:
@@ -113,6 +116,7 @@ class Plan:
         self._traced_steps.reverse()
         places = [place, *(op.attrs.get("place") for op in ops), *(getattr(x, "place", None) for x in values)]
         self._on_host = not any(each is not None and each.is_gpu_place() for each in places)
+        self._largest = max((block.vars[name].size for op in ops for name in op._results), default=0)
 
     @staticmethod
     def _slot(slots: dict[str, int], name: str) -> int:
@@ -153,6 +157,11 @@ class Plan:
         if list(map(_DTYPE, self._live)) != list(self._live_dtypes.values()):
             self._check_state()
         given = (*inputs, *self._live)
+        if self._largest >= _FUSED_SIZE:
+            return call_fused(self._replay, given, given, len(inputs), direct)
+        return self._replay(given, len(inputs), direct)
+
+    def _replay(self, given: tuple[Tensor, ...], inputs: int, direct: bool) -> list[Tensor]:
         values = list(map(alias, given) if direct else given)
         if self._place is not None:
             values = [each.to(self._place) for each in values]
@@ -167,6 +176,6 @@ class Plan:
         for position in self._copies:
             results[position] = results[position].copy()
         for slot in reversed(self._updated):
-            records = grad_enabled.get() and slot < len(inputs)  # an update of state has no history
+            records = grad_enabled.get() and slot < inputs  # an update of state has no history
             call_with(grad_enabled, records, given[slot].__setitem__, ..., results.pop())
         return results

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from paddle_cy._array import _dtype, _movement
 from paddle_cy._array._strided import alias
 from paddle_cy._exchange._convert import as_tensor
+from paddle_cy._fusion._decorator import call_fused
 from paddle_cy._place import CPU
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike
@@ -25,6 +26,8 @@ Slots = dict[str, Any]
 _MASTER = "fp32_master"
 _POSITION = "position"  # saved, because a file format may not keep the keys in order
 _RATE = "learning_rate"
+# Elements from which an update is fused. In-place ops won at 200,000, which stay in the cache.
+_FUSED_SIZE = 1 << 19
 
 
 def in_range(name: str, value: Any, below: float = math.inf) -> float:
@@ -126,6 +129,28 @@ class Optimizer:
             if self._multi_precision and id(parameter) in before and is_narrow(parameter.dtype):
                 slots[_MASTER] = _movement.copy(before[id(parameter)])
 
+    def _fuses(self, values: Tensor) -> bool:
+        return values.size >= _FUSED_SIZE and values.place is CPU
+
+    def _apply(self, position: int, values: Tensor, grad: Tensor, slots: Slots) -> None:
+        wide = values
+        if is_narrow(values.dtype):
+            wide, grad = self._widened(values, slots), self._wide_grads.get(position, grad).astype(FLOAT32)
+        if self._weight_decay:
+            grad = self._decay(self._parameters[position], wide, grad)
+        self._update(wide, grad, slots)
+        if wide is not values:
+            values[...] = wide
+
+    def _apply_in_passes(self, position: int, values: Tensor, grad: Tensor, slots: Slots) -> None:
+        """The rule works on pending copies, which cost nothing. Assigning each one back is its one pass."""
+        draft, drafts = values.copy(), slots | {name: slots[name].copy() for name in self._tensor_slots}
+        self._apply(position, draft, grad, drafts)
+        for name in self._tensor_slots:
+            slots[name][...] = drafts.pop(name)
+        slots.update(drafts)
+        values[...] = draft
+
     def step(self) -> None:
         """Updates in place each parameter that is trainable and has a gradient."""
         with bookkeeping:
@@ -135,17 +160,11 @@ class Optimizer:
                 # An alias shares the version counter, but its ops need not visit the tracer.
                 values, slots = alias(parameter), self._states[position]
                 self._settle(parameter, slots)
-                wide = values
-                if is_narrow(values.dtype):
-                    wide, grad = (
-                        self._widened(values, slots),
-                        self._wide_grads.get(position, grad).astype(FLOAT32),
-                    )
-                if self._weight_decay:
-                    grad = self._decay(parameter, wide, grad)
-                self._update(wide, grad, slots)
-                if wide is not values:
-                    values[...] = wide
+                if self._fuses(values):
+                    read = values, grad, *(each for each in slots.values() if isinstance(each, Tensor))
+                    call_fused(self._apply_in_passes, read, position, values, grad, slots)
+                else:
+                    self._apply(position, values, grad, slots)
 
     def minimize(self, loss: Tensor) -> None:
         """Paddle's other name for `step`. It follows `loss.backward()`."""

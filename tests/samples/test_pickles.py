@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import paddle_cy as pc
+from paddle_cy._numpy._protocols import QuickMethod
 from tests.samples.instances import contents, make
 
 TESTS = Path(__file__).parents[1]
@@ -38,7 +39,10 @@ def is_public(module, name):
 
 def test_every_stored_name_loads_as_what_it_names_today():
     for path, stream in NAMES.items():
-        np.testing.assert_equal(pickle.loads(stream), value_at(path), path)
+        value = value_at(path)
+        if isinstance(value, QuickMethod):  # the stored method is the function behind today's shortcut
+            value = value.__wrapped__
+        np.testing.assert_equal(pickle.loads(stream), value, path)
 
 
 def test_an_old_module_name_loads_in_a_new_process_and_runs_no_module_twice(run_python):

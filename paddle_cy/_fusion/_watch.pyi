@@ -1,0 +1,3 @@
+from paddle_cy._typing import DType
+
+def refuse_swapped(dtype: DType) -> None: ...
