@@ -10,7 +10,7 @@ from paddle_cy._array._layout cimport (
     read_shape, same_shape, shape_of, start_layout,
 )
 from paddle_cy._array._storage cimport Storage
-from paddle_cy._array._strided cimport check_writable, hold, hold_bytes, make, settle
+from paddle_cy._array._strided cimport check_writable, hold, hold_bytes, is_ready, make, settle
 
 import warnings
 
@@ -60,6 +60,8 @@ cdef Strided copy_as(Strided source, int dtype, object place):
 
 cdef Strided copy_lazily(Strided source, int dtype, object place):
     """One that may be pending."""
+    if is_ready(source):
+        return copy_as(source, dtype, place)
     cdef Deferral deferral = current_deferral()
     cdef Strided result = None if deferral is None or place is not CPU else deferral.copy(hold(source), dtype)
     if result is None:
@@ -81,17 +83,19 @@ cdef Strided on_host(Strided tensor):
 cpdef assign(Strided target, Strided source):
     """target[...] = source, with broadcasting and casting, from any place and under any overlap."""
     cdef Scratch scratch
-    target, source = hold(target), hold(source)
+    cdef bint are_ready = is_ready(target) and is_ready(source)
+    if not are_ready:
+        target, source = hold(target), hold(source)
     cdef Layout *spread = copy_layout(&scratch, &target.layout)
     check_writable(target)
     if not broadcast_strides(spread, &source.layout):
         raise ValueError(f"could not broadcast a value of shape {shape_of(&source.layout)} "
                          f"into shape {shape_of(&target.layout)}")
     warn_if_discarding(source.layout.dtype, target.layout.dtype)
-    cdef Deferral deferral = current_deferral()
-    if deferral is not None and deferral.assign(target, source):
-        return
-    target, source = hold_bytes(target), hold_bytes(source)
+    if not are_ready:
+        if (deferral := current_deferral()) is not None and (<Deferral>deferral).assign(target, source):
+            return
+        target, source = hold_bytes(target), hold_bytes(source)
     if may_overlap(&target.layout, &source.layout):
         spread.data = source.layout.data
         if target.layout.dtype == source.layout.dtype and lies_under(spread, &target.layout):

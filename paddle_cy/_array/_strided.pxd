@@ -49,6 +49,15 @@ cdef inline bint is_pending(Strided x) noexcept:
     return is_unborn(x.storage.data)
 
 
+cdef inline bint has_bytes(Strided x) noexcept:
+    return not is_unborn(x.layout.data) and x.storage.seal is None and x.storage.fence is None
+
+
+cdef inline bint is_ready(Strided x) noexcept:
+    """Whether the functions below have nothing to do. Small calls ask first, to spare their references."""
+    return watcher is None and Py_TYPE(x) == result_type and has_bytes(x)
+
+
 cdef inline Strided hold_bytes(Strided x):
     """Holds x, with a true address."""
     x = hold(x)

@@ -8,7 +8,7 @@ from libc.stdint cimport int64_t
 from paddle_cy._array._backend cimport MaskScan
 from paddle_cy._array._layout cimport Scratch, copy_layout, is_contiguous, nbytes_of, pack_strides, size_of
 from paddle_cy._array._storage cimport Storage, allocate_cpu
-from paddle_cy._array._strided cimport make, settle, settle_for_write
+from paddle_cy._array._strided cimport is_ready, make, settle, settle_for_write
 
 from paddle_cy._array._backend import register_loader
 from paddle_cy._place import CPUPlace
@@ -81,13 +81,16 @@ cdef inline void regain_gil(PyThreadState *state) noexcept:
         PyEval_RestoreThread(state)
 
 
-cdef list settle_all(Layout *layouts, tuple tensors):
+cdef tuple settle_all(Layout *layouts, tuple tensors):
     """The layouts are good while the result lives."""
-    cdef list held = [settle(<Strided>tensor) for tensor in tensors]
     cdef Py_ssize_t position
-    for position in range(len(held)):
-        layouts[position] = (<Strided>held[position]).layout
-    return held
+    for tensor in tensors:
+        if not is_ready(<Strided>tensor):
+            tensors = tuple([settle(<Strided>each) for each in tensors])
+            break
+    for position in range(len(tensors)):
+        layouts[position] = (<Strided>tensors[position]).layout
+    return tensors
 
 
 cdef inline const pc_scan *bits_of(MaskScan scan) noexcept:
@@ -101,7 +104,8 @@ cdef class CpuBackend(Backend):
         return allocate_cpu(nbytes, zeroed)
 
     cpdef copy(self, Strided target, Strided source):
-        source, target = settle(source), settle_for_write(target)
+        if not (is_ready(source) and is_ready(target)):
+            source, target = settle(source), settle_for_write(target)
         run_copy(&target.layout, &source.layout)
 
     cpdef concat(self, Strided target, tuple pieces, int axis):
@@ -120,7 +124,7 @@ cdef class CpuBackend(Backend):
 
     cpdef bint gather(self, Strided target, Strided source, tuple indices, int axis) except -1:
         cdef Layout layouts[64]
-        cdef list held = settle_all(layouts, indices)
+        cdef tuple held = settle_all(layouts, indices)
         cdef int count = len(held)
         source = settle(source)
         cdef PyThreadState *state = release_gil(nbytes_of(&target.layout))
@@ -130,7 +134,7 @@ cdef class CpuBackend(Backend):
 
     cpdef bint scatter(self, Strided target, Strided source, tuple indices, int axis, bint add) except -1:
         cdef Layout layouts[64]
-        cdef list held = settle_all(layouts, indices)
+        cdef tuple held = settle_all(layouts, indices)
         cdef int count = len(held)
         source, target = settle(source), settle_for_write(target)
         cdef PyThreadState *state = release_gil(nbytes_of(&source.layout))

@@ -4,18 +4,21 @@ The loops are NumPy's, or ours where those give the same bits.
 """
 
 cimport cython
-from libc.stdint cimport int64_t, uint16_t
+from cpython.object cimport Py_TYPE
+from libc.stdint cimport int64_t, intptr_t, uint16_t
 
 from paddle_cy._array cimport _dtype as dt
 from paddle_cy._array._deferral cimport Deferral, current_deferral
 from paddle_cy._array._element cimport write_element
 from paddle_cy._array._layout cimport (
-    Layout, Scratch, append_axis, broadcast_strides, follow_operands, has_distinct_elements, is_contiguous,
-    lies_under, may_overlap, pack_strides, size_of, start_layout, widen_shape,
+    Layout, Scratch, append_axis, broadcast_strides, copy_layout, follow_operands, has_distinct_elements,
+    is_contiguous, lies_under, may_overlap, pack_strides, same_shape, size_of, start_layout, widen_shape,
 )
 from paddle_cy._array._movement cimport copy_as
 from paddle_cy._array._storage cimport CPU
-from paddle_cy._array._strided cimport Strided, hold, is_on_cpu, make_on_cpu, settle, settle_for_write
+from paddle_cy._array._strided cimport (
+    Strided, has_bytes, hold, is_on_cpu, is_ready, make_on_cpu, result_type, settle, settle_for_write,
+)
 from paddle_cy._cpu cimport _backend as _cpu
 from paddle_cy._cpu._backend cimport MAX_INPUTS, Loop
 from paddle_cy._cpu._kernel cimport Kernel, find_loop, kernel_of
@@ -23,6 +26,7 @@ from paddle_cy._cpu._kernel cimport Kernel, find_loop, kernel_of
 cdef enum:
     PATTERNS = 65536
     HIGH_COST = 8
+    PACKED = 1024  # elements that keep the GIL, however costly their loop
 
 
 @cython.final
@@ -52,9 +56,17 @@ cdef struct Call:
 
 cdef inline tuple held(tuple operands):
     for operand in operands:
-        if isinstance(operand, Strided) and hold(<Strided>operand) is not operand:
+        if isinstance(operand, Strided) and Py_TYPE(operand) != result_type:
             return tuple([hold(<Strided>each) if isinstance(each, Strided) else each for each in operands])
     return operands
+
+
+cdef inline bint write_number(char *address, int dtype, object number) except -1:
+    try:
+        write_element(address, dtype, number)
+    except OverflowError:
+        return False
+    return True
 
 
 cdef bint lay_out(Call *call, Binding binding, tuple operands, Strided out) except -1:
@@ -80,9 +92,7 @@ cdef bint lay_out(Call *call, Binding binding, tuple operands, Strided out) exce
             continue
         for axis in range(result.ndim):
             layout.strides[axis] = 0
-        try:
-            write_element(layout.data, layout.dtype, operand)
-        except OverflowError:
+        if not write_number(layout.data, layout.dtype, operand):
             return False
     if out is None:
         call.nbytes = pack_strides(result)
@@ -92,16 +102,18 @@ cdef bint lay_out(Call *call, Binding binding, tuple operands, Strided out) exce
 
 
 cdef Strided run(Call *call, tuple operands, Strided out):
-    cdef Strided tensor, target = None if out is None else settle_for_write(out)
+    cdef Strided tensor, target = out if out is None or is_ready(out) else settle_for_write(out)
     cdef object copies = None
     cdef Layout *layout
     cdef int k
     for k in range(len(operands)):
         if isinstance(operands[k], Strided):
-            tensor, layout = settle(<Strided>operands[k]), &call.inputs[k].layout
+            tensor, layout = <Strided>operands[k], &call.inputs[k].layout
+            if not is_ready(tensor):
+                tensor = settle(tensor)
             layout.data = tensor.layout.data
-            if out is not None and not lies_under(layout, &target.layout):
-                if may_overlap(&tensor.layout, &target.layout):
+            if out is not None and tensor is not target and may_overlap(&tensor.layout, &target.layout):
+                if not lies_under(layout, &target.layout):
                     tensor = copy_as(tensor, layout.dtype, CPU)
                     copies, layout.data = (tensor, copies), tensor.layout.data
                     broadcast_strides(layout, &tensor.layout)
@@ -112,6 +124,51 @@ cdef Strided run(Call *call, tuple operands, Strided out):
     call.layouts[call.loop.inputs] = &target.layout
     _cpu.run_map(&call.loop, call.layouts)
     return out
+
+
+cdef Strided run_packed(Binding binding, tuple operands, Strided out, Deferral deferral):
+    """The commonest small call needs no binding of layouts: its tensors are packed, and of one shape."""
+    cdef const Loop *loop = &binding.loop
+    cdef const Layout *model = NULL if out is None else &out.layout
+    cdef const Layout *layout
+    cdef char *data[MAX_INPUTS + 1]
+    cdef intptr_t[8] steps = [0, 0, 0, 0, 0, 0, 0, 0]  # and then the pitches of a loop that takes rows
+    cdef double[2] numbers[MAX_INPUTS]
+    cdef Scratch result
+    cdef int k, last = loop.inputs
+    if loop.dtypes[last] != (binding.result if out is None else out.layout.dtype):
+        return None
+    for k in range(last):
+        operand = operands[k]
+        if not isinstance(operand, Strided):
+            data[k], steps[k] = <char *>&numbers[k], 0
+            if binding.numbers[k] != loop.dtypes[k] or not write_number(data[k], loop.dtypes[k], operand):
+                return None
+            continue
+        layout = &(<Strided>operand).layout
+        model = layout if model == NULL else model
+        data[k], steps[k] = layout.data, dt.itemsize_of(layout.dtype)
+        if layout.dtype != loop.dtypes[k] or not same_shape(layout, model):
+            return None
+        if not (has_bytes(<Strided>operand) and is_dense(layout)):
+            return None
+        if out is not None and operand is not out and may_overlap(layout, model):
+            return None
+    cdef intptr_t[2] count = [size_of(model), 1]
+    if not 0 < count[0] <= PACKED or (deferral is not None and deferral.takes(model, operands)):
+        return None
+    if out is None:
+        copy_layout(&result, model).dtype = binding.result
+        out = make_on_cpu(&result.layout, pack_strides(&result.layout))
+    else:
+        out.storage.version += 1
+    data[last], steps[last] = out.layout.data, dt.itemsize_of(out.layout.dtype)
+    loop.run(data, count, steps, loop.data)
+    return out
+
+
+cdef inline bint is_dense(const Layout *layout) noexcept:
+    return is_contiguous(layout, False) and not <intptr_t>layout.data & (dt.itemsize_of(layout.dtype) - 1)
 
 
 cdef inline bint fits(Strided out, int result) noexcept:
@@ -207,7 +264,7 @@ cdef class ElementwiseKernel(Kernel):
     cdef Strided compute(self, tuple operands, Strided out):
         cdef Call call
         cdef int count = len(operands)
-        if out is not None and hold(out) is not out:
+        if out is not None and Py_TYPE(out) != result_type:
             return None if self.compute(operands, hold(out)) is None else out
         operands = held(operands)
         cdef Binding binding = self.binding_for(operands) if count <= MAX_INPUTS else None
@@ -222,6 +279,9 @@ cdef class ElementwiseKernel(Kernel):
             return kernel_of(self.shortcuts[operands[1]]).compute(operands[:1], out)
         if binding.loop.inputs > count:  # our square and root take their operand twice
             operands = (operands[0], operands[0])
+        if binding.loop.run != NULL and (out is None or (is_ready(out) and is_dense(&out.layout))):
+            if (result := run_packed(binding, operands, out, deferral)) is not None:
+                return result
         if not lay_out(&call, binding, operands, out):
             return None
         cdef Strided table = None

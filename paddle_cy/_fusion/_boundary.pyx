@@ -89,7 +89,6 @@ cdef class Boundary:
         if is_array:
             self.has_arrays, tensor = True, from_numpy(value)
             self.lent.append(tensor.storage)
-            self.pair(tensor, value)
             return self.pair(value, tensor)
         self.pair(value, value)  # it may hold itself
         given = items_of(value)
@@ -108,11 +107,16 @@ cdef class Boundary:
             return known[1]
         if isinstance(value, Strided):
             tensor = <Strided>value
+            if tensor.root is None and tensor.storage.borrowed:
+                known = self.twins.get(<size_t><void *>tensor.storage.owner)
+                if known is not None and known[1] is value:
+                    return known[0]
             if self.has_tensors or has_grad_state(tensor) or not tensor.storage.on_host:
                 return value
             array = to_numpy(tensor, None)
             is_scalar = not tensor.layout.ndim and not (tensor.storage.borrowed or is_part(tensor))
-            return self.pair(value, array[()] if is_scalar else array)
+            result = array[()] if is_scalar else array
+            return self.pair(value, result) if depth or self.containers else result
         self.pair(value, value)
         given = items_of(value)
         items = [self.take_out(item, depth + 1) for item in given]

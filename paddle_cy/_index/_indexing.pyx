@@ -7,7 +7,6 @@ from cpython.object cimport PyObject
 from cpython.slice cimport PySlice_Unpack
 from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t
 
-from paddle_cy._array cimport _strided
 from paddle_cy._array._dtype cimport code_of, is_integer, itemsize_of, rows
 from paddle_cy._array._element cimport is_python_number, move_element, write_element
 from paddle_cy._array._layout cimport (
@@ -15,7 +14,9 @@ from paddle_cy._array._layout cimport (
 )
 from paddle_cy._array._movement cimport assign, copy_as
 from paddle_cy._array._storage cimport Storage, address_in, is_unborn
-from paddle_cy._array._strided cimport check_writable, hold, hold_bytes, make, make_view, settle_for_write
+from paddle_cy._array._strided cimport (
+    check_writable, hold, hold_bytes, is_ready, make, make_view, settle_for_write,
+)
 from paddle_cy._exchange._convert cimport to_strided
 from paddle_cy._index._advanced_key cimport AdvancedKey, read_items, read_key
 from paddle_cy._index._selection cimport gather, gather_leading, scatter, scatter_leading, selected_shape
@@ -267,7 +268,8 @@ cdef int write_scalar(Strided x, const Layout *element, object value) except -1:
     if not is_python_number(value):
         value = checked_scalar(value, element.dtype)
     if is_python_number(value) and x.storage.on_host:
-        settle_for_write(x if _strided.watcher is None else make(x.storage, element))
+        if not is_ready(x):
+            settle_for_write(make(x.storage, element))
         write_element(address_in(x.storage, element.data), element.dtype, value)
         x.storage.version += 1
         return 0
@@ -295,6 +297,8 @@ cdef int set_element(Strided x, object value, object offset) except -1:
 
 cpdef set_item(Strided x, object value, object key):
     """x[key] = value."""
+    if is_ready(x):
+        return write_item(x, value, key)
     cdef Strided held = hold(x)
     write_item(held, value, key)
     check_written(x, held)

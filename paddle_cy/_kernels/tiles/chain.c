@@ -5,7 +5,6 @@
 #include "kernels.h"
 
 enum {
-    CHAINS_PAY = 8192, /* elements that repay the making of the tables */
     MAX_MEMBERS = 48,  /* whose spilled blocks could fill L1 */
     MAX_TABLES = 16,   /* that are remembered, for operands that lie alike to share */
 };
@@ -116,11 +115,11 @@ void pc_form_chains(pc_job *job)
     pc_value *values = job->values;
     int sides = pc_short_sides(job), first = -1, members = 0, is_wide = 0;
     int64_t shortest = pc_extent_of(job, job->rank - 1, sides), columns = job->grid.block[job->axes[job->rank - 1]];
-    job->chains = PC_BEST(arithmetic->chain), job->has_chains = 0;
+    job->chains = PC_BEST(arithmetic->chain);
     job->chains_rows = !job->is_flat || (shortest >= PC_MAX_LANES && (columns % PC_MAX_LANES == 0 || columns >= 3 * PC_MAX_LANES));
     for (int k = 0; !job->chains_rows && k < job->rank - 1; k++)
         shortest *= pc_extent_of(job, k, sides);
-    if (shortest < PC_MAX_LANES || job->takes_any_step || pc_product(job->grid.ndim, job->grid.shape) < CHAINS_PAY)
+    if (shortest < PC_MAX_LANES || job->takes_any_step)
         return;
     for (int at = 0; at < job->count; at++) /* what lies anywhere may become an operand */
         if (values[at].data && values[at].action != PC_FOLD && !suits_table(job, &values[at]))

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "job.h"
+#include "kernels.h"
 #include "move/move.h"
 
 int pc_fold_format(const pc_step *fold, int dtype, int64_t length)
@@ -57,16 +58,15 @@ void pc_fold_a_tile(const pc_job *job, const pc_value *value, const pc_call *cal
         merge(value, totals, more, count);
 }
 
-/* Stores the results, and leaves them in the stage for any steps that read them. */
-void pc_finish_fold(const pc_job *job, const pc_value *value, const int64_t *corner, pc_total *totals, char *stage)
+/* Makes dense results of totals that a kernel has left in `format`. */
+static inline void make_results(const pc_step *fold, int format, int is_final, pc_total *totals, int64_t count, char *results)
 {
-    const pc_reduction *how = value->step->reduction;
-    int64_t count = pc_block_extent(&job->grid, corner, job->kept_axis);
-    int is_whole = !pc_is_real_float(value->fold.format), is_real = pc_is_real_float(value->dtype);
-    int dtype = value->fold.is_final ? value->fold.format : is_whole && !is_real ? PC_INT64 : PC_FLOAT64;
+    const pc_reduction *how = fold->reduction;
+    int is_whole = !pc_is_real_float(format), is_real = pc_is_real_float(fold->dtype);
+    int dtype = is_final ? format : is_whole && !is_real ? PC_INT64 : PC_FLOAT64;
     for (int64_t k = 0; is_whole && is_real && k < count; k++)
         totals[k].real = (double)(int64_t)totals[k].integer;
-    if (!value->fold.is_final && dtype == PC_FLOAT64) {
+    if (!is_final && dtype == PC_FLOAT64) {
         double *reals = &totals->real, divisor = how->divisor;
         for (int64_t k = 0; divisor != 1 && k < count; k++)
             reals[k] /= divisor;
@@ -75,18 +75,39 @@ void pc_finish_fold(const pc_job *job, const pc_value *value, const int64_t *cor
         for (int64_t k = 0; k < count; k++) /* ISAs differ in the NaNs that they make */
             reals[k] = reals[k] == reals[k] ? reals[k] : NAN;
     }
+    if (pc_cast_keeps_bits(fold->dtype, dtype)) {
+        memcpy(results, totals, (size_t)(count * pc_itemsize(dtype)));
+    } else {
+        pc_cast cast = pc_find_cast(fold->dtype, dtype);
+        pc_run_cast(&cast, results, (char *)totals, count);
+    }
+}
+
+/* Stores the results, and leaves them in the stage for any steps that read them. */
+void pc_finish_fold(const pc_job *job, const pc_value *value, const int64_t *corner, pc_total *totals, char *stage)
+{
+    int64_t count = pc_block_extent(&job->grid, corner, job->kept_axis);
     int64_t size = pc_itemsize(value->dtype), stride = value->data ? value->strides[job->kept_axis] : 0;
     char *out = value->data ? value->data + pc_block_offset(&job->grid, corner, value->strides) : NULL;
     int goes_straight = out && !job->reads_fold && (stride == size || count == 1);
-    char *results = goes_straight ? out : stage;
-    if (pc_cast_keeps_bits(value->dtype, dtype)) {
-        memcpy(results, totals, (size_t)(count * size));
-    } else {
-        pc_cast cast = pc_find_cast(value->dtype, dtype);
-        pc_run_cast(&cast, results, (char *)totals, count);
-    }
+    make_results(value->step, value->fold.format, value->fold.is_final, totals, count, goes_straight ? out : stage);
     if (out && !goes_straight)
         pc_copy(&(pc_layout){out, &count, &stride, 1, value->dtype}, &(pc_layout){stage, &count, &size, 1, value->dtype});
+}
+
+void pc_fold_run(const pc_step *fold, const char *data, int dtype, int64_t count)
+{
+    _Alignas(PC_LINE) pc_total stage[PC_SHORT_RUN], total;
+    int format = pc_fold_format(fold, dtype, count);
+    if (!pc_cast_keeps_bits(format, dtype)) {
+        pc_cast cast = pc_find_cast(format, dtype);
+        pc_run_cast(&cast, (char *)stage, data, count);
+        data = (char *)stage;
+    } else if (count < PC_BLOCK) {
+        data = memcpy(stage, data, (size_t)(count * pc_itemsize(dtype)));
+    }
+    PC_BEST(arithmetic->fold[format][fold->reduction->fold][1])(&(pc_fold_tile){data, 1, count, 0, NULL, 0}, &total);
+    make_results(fold, format, 0, &total, 1, fold->data);
 }
 
 /* Combines the pieces of each result pairwise. */

@@ -108,6 +108,9 @@ int pc_fold_format(const pc_step *fold, int dtype, int64_t length);
 void pc_fold_a_tile(const pc_job *job, const pc_value *fold, const pc_call *call, char **at, char *memory,
                     const int64_t *corner, pc_total *totals, int is_first);
 void pc_finish_fold(const pc_job *job, const pc_value *fold, const int64_t *corner, pc_total *totals, char *stage);
+/* What a pass of one tile would do with up to PC_SHORT_RUN adjacent elements, and no centre. */
+enum { PC_SHORT_RUN = 1024 };
+void pc_fold_run(const pc_step *fold, const char *data, int dtype, int64_t count);
 void pc_join_parts(const pc_job *job, const pc_value *fold);
 
 static inline int pc_arity(const pc_step *step)

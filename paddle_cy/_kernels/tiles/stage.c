@@ -8,6 +8,7 @@ enum {
     SLACK = PC_BLOCK * 8 + PC_LINE, /* a fold reads a whole block of a short row; and stages are not 4 KiB apart */
     PLANS_PAY = 4,                  /* tiles from which a copy's plan is kept */
     MAX_PLANS = 256,
+    TUNING_PAYS = 8192,             /* elements that repay weighing the operands and making the chains' tables */
     NEIGHBOURS = 32,                /* values among which a load looks for one of the same array */
     NEAR = 256 << 10,               /* bytes within which two loads are of the same array */
 };
@@ -135,7 +136,7 @@ static void weigh_operands(pc_job *job)
     int turning = job->grid.ndim - 1;
     while (turning > 0 && job->grid.block[turning] >= job->grid.shape[turning])
         turning--;
-    job->turning = turning, job->footprint = job->streams = 0;
+    job->turning = turning;
     for (pc_value *value = values; value < end; value++) {
         if (value->action != PC_LOAD && value->action != PC_STORE)
             continue;
@@ -416,8 +417,11 @@ pc_outcome pc_stage_values(pc_job *job)
         return PC_NO_MEMORY;
     job->count = 0, job->traffic = 0;
     list_values(job, (int *)(job->values + most));
-    weigh_operands(job);
-    pc_form_chains(job);
+    job->footprint = job->streams = job->has_chains = 0;
+    if (pc_product(job->grid.ndim, job->grid.shape) >= TUNING_PAYS) {
+        weigh_operands(job);
+        pc_form_chains(job);
+    }
     place_values(job);
     join_stores(job);
     assign_stages(job, (int *)(job->values + most));
