@@ -6,14 +6,14 @@
 #include "math/arithmetic_kernels.h"
 #include "move/move_kernels.h"
 
-#define ROW(move, isa, below) {&pc_move_##move, &pc_index_##isa, &pc_casts_##isa, &pc_arithmetic_##isa, below}
+#define ROW(isa, below) {&pc_move_##isa, &pc_index_##isa, &pc_casts_##isa, &pc_arithmetic_##isa, below}
 
 const pc_kernel_set pc_kernel_sets[PC_ISA_COUNT] = {
-    [PC_ISA_PORTABLE] = ROW(portable, portable, NULL),
+    [PC_ISA_PORTABLE] = ROW(portable, NULL),
 #if defined(__x86_64__)
-    [PC_ISA_AVX2] = ROW(avx2, avx2, &pc_kernel_sets[PC_ISA_PORTABLE]),
-    [PC_ISA_AVX512] = ROW(avx2, avx512, &pc_kernel_sets[PC_ISA_AVX2]),
+    [PC_ISA_AVX2] = ROW(avx2, &pc_kernel_sets[PC_ISA_PORTABLE]),
+    [PC_ISA_AVX512] = ROW(avx512, &pc_kernel_sets[PC_ISA_AVX2]),
 #elif defined(__aarch64__)
-    [PC_ISA_NEON] = ROW(neon, neon, &pc_kernel_sets[PC_ISA_PORTABLE]),
+    [PC_ISA_NEON] = ROW(neon, &pc_kernel_sets[PC_ISA_PORTABLE]),
 #endif
 };

@@ -1,4 +1,4 @@
-/* The movement kernels for AVX2, which AVX-512 machines use too. */
+/* The movement kernels for AVX2, nearly all of which AVX-512 machines use too. */
 #if defined(__x86_64__)
 #include <immintrin.h>
 
@@ -129,4 +129,19 @@ static void end_stream(void)
 
 const pc_move_kernels pc_move_avx2 = {
     strided, fill, transpose, fetch, join, shuffle, stream_shuffle, stream, end_stream};
+
+/* With AVX-512, the C library has wider moves than ours. */
+static void strided_or_long(const pc_tile *tile)
+{
+    enum { LONG_RUN = 4096 }; /* bytes that repay its choice of a method */
+    for (int64_t row = 0; tile->width >= LONG_RUN && row < tile->rows; row++)
+        for (int64_t column = 0; column < tile->columns; column++)
+            memcpy(tile->dst + row * tile->dst_pitch + column * tile->dst_step,
+                   tile->src + row * tile->src_pitch + column * tile->src_step, (size_t)tile->width);
+    if (tile->width < LONG_RUN)
+        strided(tile);
+}
+
+const pc_move_kernels pc_move_avx512 = {
+    strided_or_long, fill, transpose, fetch, join, shuffle, stream_shuffle, stream, end_stream};
 #endif

@@ -46,6 +46,6 @@ typedef struct pc_move_kernels {
     void (*end_stream)(void);            /* before another thread may read what was streamed */
 } pc_move_kernels;
 
-extern const pc_move_kernels pc_move_portable, pc_move_avx2, pc_move_neon;
+extern const pc_move_kernels pc_move_portable, pc_move_avx2, pc_move_avx512, pc_move_neon;
 
 #endif

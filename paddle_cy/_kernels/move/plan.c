@@ -33,6 +33,7 @@ enum {
     PLAIN_ROW = 24,         /* from here rows in L1 move as fast as a transpose's tables would move them */
     TABLE_COLUMNS = 16,     /* fewer do not repay loading a table of offsets */
     SHORT_CAST = 32,        /* a shorter run does not repay starting a vector cast */
+    WIDE_PIXEL = 12,        /* bytes from one pixel to the next, from which a vector's shuffles have too few of them */
     SHUFFLE_REPEATS = 32,   /* pixels that repay looking for a shuffle */
     SPLINTER = 64,          /* a smaller strided tile costs more to start than to move; a shuffled one, 3 times this */
 };
@@ -393,15 +394,16 @@ static void plan_rows(pc_plan *plan, pc_distance distance)
     int simple = shuffles && plan->shuffle.vectors == 1 && plan->shuffle.term_counts[0] <= PC_MAX_MIX && crossing < 0;
     /* A shuffle that has to stream through a buffer loses when there is more to read than to write. */
     int gains = shuffles ? !casts && (simple || step <= width || crossing >= 0) : runs;
+    gains |= plan->kind == PC_STRIDED && !casts && crossing < 0 && PC_LANE % width; /* pixels, moved one by one */
     plan->streams = distance == PC_IN_MEMORY && plan->kernels->stream && gains &&
                     is_dense(plan, PC_DST, inner) && plan->shape[inner] * plan->widths[PC_DST] >= PC_STREAMED_RUN;
-    plan->staged = casts ? !runs : shuffles && plan->streams && !simple;
+    plan->staged = casts ? !runs : plan->streams && !runs && !simple;
 
     plan->prefetches = distance == PC_IN_MEMORY;
     int64_t bytes = PLAIN_TILE;
     int revisits = shuffles ? !plan->shuffle.mix_size && (crossing >= 0 || plan->shuffle.vectors > 1) : crossing >= 0;
     if (revisits || plan->staged || (casts && plan->streams))
-        bytes = distance == PC_IN_MEMORY ? PC_STREAM_TILE : PC_ROW_STAGE;
+        bytes = distance != PC_IN_MEMORY ? PC_ROW_STAGE : step > width && !casts ? 2 * PC_STREAM_TILE : PC_STREAM_TILE;
     /* A mix is compiled for its rows, however short. */
     int64_t short_row = !shuffles ? SHORT_ROW : plan->shuffle.mix_size ? 0 : SHORT_SHUFFLE;
     if (crossing >= 0 && plan->shape[crossing] < 4 + shuffles && plan->shape[inner] < short_row)
@@ -451,7 +453,10 @@ static int choose_kernel(pc_plan *plan, axis_group *rows, axis_group *columns, i
     }
     if (by_table && side < SPLINTER && groups_short_axes(plan, rows, columns, SPLINTER))
         return ONE_BY_ONE;
-    if (try_shuffle(plan, item_size, elements)) {
+    /* A wide or spaced pixel takes one load and one store, which is less than its shuffles would. */
+    int64_t spacing = pc_magnitude(plan->strides[PC_SRC][inner]);
+    int moves_whole = dense && PC_LANE % width && crossing < 0 && side > SHORT_SHUFFLE && width > PC_LANE / 4 && spacing >= WIDE_PIXEL;
+    if (!moves_whole && try_shuffle(plan, item_size, elements)) {
         plan->kind = PC_SHUFFLE;
         return IN_VECTORS;
     }
