@@ -156,6 +156,9 @@ cdef int work_off(list tasks) except -1:
 
 cdef int store(list nodes, str reason) except -1:
     """Gives the nodes' storages their bytes."""
+    if len(nodes) == 1 and (<Node>nodes[0]).action != JOIN:
+        (<Node>nodes[0]).is_wanted = True
+        return work_off([compute([node_goal(nodes[0])], reason)])
     return work_off(tasks_for([(node, reason) for node in nodes])) if nodes else 0
 
 
