@@ -71,11 +71,19 @@ cdef class ReductionKernel(Kernel):
             result = source
         elif self.fold == _cpu.SUM:
             result = dt.FLOAT64 if self.averages else total
+        elif pending and self.averages:
+            result = dt.FLOAT64
         elif pending and self.fold != _cpu.SQUARES and source != dt.UINT64:
             result = source
-        if result < 0 or dtype is None or dt.code_of(dtype) == result:
+        if result < 0 or dtype is None:
             return result
-        return dt.FLOAT32 if dt.is_narrow(result) and dt.code_of(dtype) == dt.FLOAT32 else -1
+        cdef int asked = dt.code_of(dtype)
+        if asked == result or (dt.is_narrow(result) and asked == dt.FLOAT32):
+            return asked
+        if not pending or self.fold != _cpu.SUM:
+            return -1
+        cdef bint wraps = chr(dt.rows[asked].kind) in "iu" and not (is_float or self.averages)
+        return asked if wraps or asked in (dt.FLOAT32, dt.FLOAT64) else -1
 
     cdef Strided reduce(self, Strided x, object axis, bint keepdims, object dtype, double correction):
         x = hold(x)
@@ -109,6 +117,9 @@ cdef class ReductionKernel(Kernel):
         cdef Strided model = x if follows and not dt.is_narrow(x.layout.dtype) else None
         if self.of_truth and x.layout.dtype != dt.BOOL:
             x = copy_lazily(x, dt.BOOL, CPU)
+        elif code == dt.FLOAT64 != x.layout.dtype:
+            if self.fold == _cpu.SQUARES or dt.is_real_float(x.layout.dtype):  # a sum widens integers itself
+                x = copy_lazily(x, code, CPU)
         cdef Strided result, centres = None
         cdef Reduction how = Reduction(self.centre, count if self.averages else 1, False)
         out.dtype = dt.rows[x.layout.dtype].compute

@@ -81,6 +81,31 @@ def test_one_pass(text, passes):
     assert len(passes()) == 1
 
 
+@pytest.mark.parametrize(
+    ("source", "method", "dtype"),
+    [
+        ("float32", "sum", "float64"),
+        ("float32", "mean", "float64"),
+        ("float16", "sum", "float64"),
+        ("int16", "sum", "int16"),
+        ("uint8", "sum", "uint32"),
+        ("uint8", "mean", "float32"),
+        ("int16", "var", None),
+        ("uint8", "std", None),
+    ],
+)
+@pytest.mark.parametrize("axis", [None, 0, 2])
+def test_a_reduction_in_another_dtype_does_not_store_its_input(source, method, dtype, axis, passes):
+    x = np.random.default_rng(0).uniform(0, 120, (8, 16, 300)).astype(source).T
+    function = pc.fuse(lambda x: getattr(x * 2, method)(axis, dtype=dtype))
+    actual = function(x)
+    logged = [each.ops for each in passes()]
+    assert logged
+    assert all(ops.startswith("multiply, ") for ops in logged)
+    assert long_strides(actual) == long_strides(function.__wrapped__(pc.from_numpy(x)))
+    assert_allclose(actual, function.__wrapped__(x), rtol=1e-6 if dtype == "float32" else 1e-13, strict=True)
+
+
 @pytest.mark.parametrize("dtype", NAMES)
 def test_every_dtype_fuses(dtype, passes, isa):
     pc.bfloat16  # noqa: B018, since NumPy learns the name from ml_dtypes
