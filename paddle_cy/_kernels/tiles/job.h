@@ -1,5 +1,5 @@
 /* A pass made ready to run. cut.c chooses its tiles, chain.c what stays in registers, and stage.c where the rest
- * lies; walk.c and fold.c run it. */
+ * lies. turns.c and program.c prepare the work on a tile, and walk.c and fold.c do it. */
 #ifndef PC_JOB_H
 #define PC_JOB_H
 
@@ -100,7 +100,9 @@ pc_outcome pc_stage_values(pc_job *job);
 void pc_form_chains(pc_job *job);
 int pc_chain_can_use(const pc_job *job, const pc_value *value); /* as vectors, where it lies */
 int pc_chain_can_stream(const pc_job *job, const pc_value *store);
+int pc_chain_widens(int to, int from);
 int pc_compile_chains(pc_job *job, int size);
+int pc_prepare_turns(pc_job *job, int *turns); /* `turns` is room for a list; these two return 0 without memory */
 void pc_walk(const void *job, int64_t first_piece, int64_t end_piece);
 
 /* The dtype in which a fold's kernel reads `dtype`, along runs of this length. */
@@ -142,6 +144,11 @@ static inline int pc_size_of_tile(const pc_job *job, const int64_t *corner)
     int rows = job->axes[0], columns = job->axes[job->rank - 1];
     return (corner[columns] + grid->block[columns] > grid->shape[columns]) * PC_COLUMNS |
            (corner[rows] + grid->block[rows] > grid->shape[rows]) * PC_ROWS;
+}
+
+static inline int pc_lanes(const pc_job *job, int is_wide)
+{
+    return job->chains->vector_bytes / (is_wide ? 8 : 4);
 }
 
 /* Its length along the k-th of its axes. */
