@@ -9,7 +9,8 @@
 
 enum { MAX_STEPS = 100, MAX_ARRAYS = 40, SAMPLES = 1000, OF_OUTPUT = PERMUTE | STEP | CROP | FLIP | MISALIGN };
 enum { ADD, SUBTRACT, MULTIPLY, DIVIDE, MAXIMUM, MINIMUM, SQRT, NEGATIVE, ABS, CLIP, OP_COUNT };
-static const char *const names[] = {"add", "subtract", "multiply", "divide", "maximum", "minimum", "sqrt", "negative", "abs", "clip"};
+static const char *const names[] = {"add",     "subtract", "multiply", "divide", "maximum",
+                                    "minimum", "sqrt",     "negative", "abs",    "clip"};
 
 static double rounded(int dtype, double value)
 {
@@ -92,8 +93,10 @@ static int add_load(program *p, int dtype, int liberties, int is_number)
     if (is_number)
         memset(a->strides, 0, sizeof a->strides), a->layout.ndim = p->ndim, a->layout.shape = p->shape;
     /* Random bits are mostly huge or tiny floats, from which a chain soon makes nothing but NaNs. */
-    for (int64_t at = 0, size = pc_itemsize(dtype); size >= 4 && pc_is_real_float(dtype) && at + size <= a->buffer.size; at += size)
-        a->buffer.bytes[at + size - 1] = (char)((a->buffer.bytes[at + size - 1] & 0x80) | 0x40), a->buffer.bytes[at + size - 2] &= 0x3f;
+    for (int64_t at = 0, size = pc_itemsize(dtype); size >= 4 && pc_is_real_float(dtype) && at + size <= a->buffer.size;
+         at += size)
+        a->buffer.bytes[at + size - 1] = (char)((a->buffer.bytes[at + size - 1] & 0x80) | 0x40),
+                                    a->buffer.bytes[at + size - 2] &= 0x3f;
     return add_operand(p, PC_LOAD, a->layout, 0);
 }
 
@@ -103,7 +106,11 @@ static int random_input(program *p, int dtype)
     if (p->count && (roll < 6 || p->array_count > MAX_ARRAYS - 8))
         return roll < 4 ? p->count - 1 : (int)random_below(p->count);
     int liberties = (int)RANDOM_OF(0, 0, CROP, STEP, STEP | FLIP | CROP, BROADCAST, (int)random_bits() & 63);
-    return add_load(p, roll < 8 ? dtype : (int)RANDOM_OF(random_below(PC_INT64), PC_UINT8 + random_below(3), PC_FLOAT16 + random_below(4)), liberties, roll == 6);
+    return add_load(
+        p,
+        roll < 8 ? dtype
+                 : (int)RANDOM_OF(random_below(PC_INT64), PC_UINT8 + random_below(3), PC_FLOAT16 + random_below(4)),
+        liberties, roll == 6);
 }
 
 static void add_random_step(program *p, int dtype)
@@ -111,7 +118,11 @@ static void add_random_step(program *p, int dtype)
     int op = (int)RANDOM_OF(ADD, SUBTRACT, MULTIPLY, random_below(OP_COUNT), random_below(OP_COUNT + 3));
     int inputs[3] = {random_input(p, dtype)};
     if (op >= OP_COUNT) {
-        p->steps[p->count++] = (pc_step){PC_CAST, (int)RANDOM_OF(PC_FLOAT16, PC_BFLOAT16, PC_FLOAT32, PC_FLOAT64, PC_INT16), {inputs[0]}, NULL, NULL, NULL, NULL};
+        p->steps[p->count++] =
+            (pc_step){PC_CAST,     (int)RANDOM_OF(PC_FLOAT16, PC_BFLOAT16, PC_FLOAT32, PC_FLOAT64, PC_INT16),
+                      {inputs[0]}, NULL,
+                      NULL,        NULL,
+                      NULL};
         return;
     }
     inputs[1] = op < SQRT ? random_input(p, dtype) : inputs[0];
@@ -120,8 +131,16 @@ static void add_random_step(program *p, int dtype)
     pc_loop *loop = &p->loops[p->count];
     *loop = pc_find_loop(names[op], dtype, 0);
     if (!loop->run)
-        *loop = (pc_loop){run_scalar, (void *)(intptr_t)(2 * op + (dtype == PC_FLOAT64)), op == CLIP ? 3 : op >= SQRT ? 1 : 2,
-                          {dtype, dtype, dtype, dtype}, 0, 0, 1, loop->chain_op};
+        *loop = (pc_loop){run_scalar,
+                          (void *)(intptr_t)(2 * op + (dtype == PC_FLOAT64)),
+                          op == CLIP   ? 3
+                          : op >= SQRT ? 1
+                                       : 2,
+                          {dtype, dtype, dtype, dtype},
+                          0,
+                          0,
+                          1,
+                          loop->chain_op};
     p->ops[p->count] = op;
     p->steps[p->count++] = (pc_step){PC_LOOP, dtype, {inputs[0], inputs[1], inputs[2]}, NULL, NULL, loop, NULL};
 }
@@ -129,12 +148,14 @@ static void add_random_step(program *p, int dtype)
 /* To new arrays, to the channels of one, or over the first load. */
 static void add_stores(program *p, int dtype)
 {
-    int made = p->count, planes = (int)RANDOM_OF(0, 0, 0, 2, 3, 4), stored = (int)RANDOM_OF(dtype, dtype, PC_FLOAT32, PC_FLOAT16, PC_BFLOAT16, PC_UINT8);
+    int made = p->count, planes = (int)RANDOM_OF(0, 0, 0, 2, 3, 4),
+        stored = (int)RANDOM_OF(dtype, dtype, PC_FLOAT32, PC_FLOAT16, PC_BFLOAT16, PC_UINT8);
     if (!random_below(4))
         add_operand(p, PC_STORE, p->layouts[0], made - 1);
     array *a = &p->arrays[p->array_count++];
     p->shape[p->ndim] = planes ? planes : 1;
-    array_new(a, stored, p->ndim + 1, p->shape, planes ? 0 : (int)RANDOM_OF(0, 0, CROP, (int)random_bits() & OF_OUTPUT));
+    array_new(a, stored, p->ndim + 1, p->shape,
+              planes ? 0 : (int)RANDOM_OF(0, 0, CROP, (int)random_bits() & OF_OUTPUT));
     for (int k = 0; k < p->shape[p->ndim]; k++) {
         pc_layout plane = {a->layout.data + k * a->strides[p->ndim], p->shape, a->strides, p->ndim, stored};
         add_operand(p, PC_STORE, plane, k < made ? made - 1 - k : 0);

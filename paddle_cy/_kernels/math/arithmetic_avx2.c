@@ -41,7 +41,8 @@ SPECIALISED words extreme(int format, int greater, words a, words b)
 #define HAS_LANE_MOVES
 SPECIALISED ints widen_integers(int dtype, const char *address)
 {
-    __m128i part = pc_itemsize(dtype) == 1 ? _mm_loadl_epi64((const void *)address) : _mm_loadu_si128((const void *)address);
+    __m128i part =
+        pc_itemsize(dtype) == 1 ? _mm_loadl_epi64((const void *)address) : _mm_loadu_si128((const void *)address);
     return (ints)(dtype == PC_INT8    ? _mm256_cvtepi8_epi32(part)
                   : dtype == PC_UINT8 ? _mm256_cvtepu8_epi32(part)
                   : dtype == PC_INT16 ? _mm256_cvtepi16_epi32(part)
@@ -52,11 +53,14 @@ SPECIALISED words pick(const char *first, const char *second, int bytes, words i
 {
     if (bytes == VECTOR_BYTES)
         return (words)_mm256_blendv_ps(_mm256_permutevar8x32_ps((__m256)load(first), (__m256i)indices),
-                                       _mm256_permutevar8x32_ps((__m256)load(second), (__m256i)indices), (__m256)(indices << 28));
+                                       _mm256_permutevar8x32_ps((__m256)load(second), (__m256i)indices),
+                                       (__m256)(indices << 28));
     __m128i halves[2];
     for (int k = 0; k < 2; k++) {
         const void *address = k ? second : first;
-        halves[k] = bytes == 16 ? _mm_loadu_si128(address) : bytes == 8 ? _mm_loadl_epi64(address) : _mm_loadu_si32(address);
+        halves[k] = bytes == 16  ? _mm_loadu_si128(address)
+                    : bytes == 8 ? _mm_loadl_epi64(address)
+                                 : _mm_loadu_si32(address);
     }
     return (words)_mm256_permutevar8x32_epi32(_mm256_set_m128i(halves[1], halves[0]), (__m256i)indices);
 }
@@ -70,9 +74,10 @@ SPECIALISED doubles widen_lanes(words lanes, int are_floats)
 SPECIALISED void put(int dtype, char *address, words value, int streams)
 {
     __m256i high = (__m256i)(value >> 16);
-    __m128i half = dtype == PC_FLOAT16   ? _mm256_cvtps_ph((floats)value, _MM_FROUND_TO_NEAREST_INT)
-                   : dtype == PC_FLOAT32 ? (__m128i)_mm256_cvtpd_ps((doubles)value)
-                                         : _mm_packus_epi32(_mm256_castsi256_si128(high), _mm256_extracti128_si256(high, 1));
+    __m128i half = dtype == PC_FLOAT16 ? _mm256_cvtps_ph((floats)value, _MM_FROUND_TO_NEAREST_INT)
+                   : dtype == PC_FLOAT32
+                       ? (__m128i)_mm256_cvtpd_ps((doubles)value)
+                       : _mm_packus_epi32(_mm256_castsi256_si128(high), _mm256_extracti128_si256(high, 1));
     if (dtype == PC_FLOAT64)
         streams ? _mm256_stream_si256((void *)address, (__m256i)value) : store(address, value);
     else

@@ -18,20 +18,35 @@ enum {
     PC_DO_DIVIDE = 4 * PC_OPERAND_KINDS,
     PC_DO_SUBTRACT_FROM = 5 * PC_OPERAND_KINDS,
     PC_DO_DIVIDE_INTO = 6 * PC_OPERAND_KINDS,
-    /* A NaN wins. At a tie, which tells the zeros apart, the first two take the operand and the others keep the block. */
+    /* A NaN wins. Between zeros, the first two take the operand's and the others keep the block's. */
     PC_DO_MAXIMUM = 7 * PC_OPERAND_KINDS,
     PC_DO_MINIMUM = 8 * PC_OPERAND_KINDS,
     PC_DO_AT_LEAST = 9 * PC_OPERAND_KINDS,
     PC_DO_AT_MOST = 10 * PC_OPERAND_KINDS,
-    PC_DO_SQUARE = 11 * PC_OPERAND_KINDS, PC_DO_SQRT, PC_DO_NEGATE, PC_DO_ABS,
+    PC_DO_SQUARE = 11 * PC_OPERAND_KINDS,
+    PC_DO_SQRT,
+    PC_DO_NEGATE,
+    PC_DO_ABS,
     /* Adjacent elements, as float32. */
-    PC_DO_TAKE_INT8, PC_DO_TAKE_UINT8, PC_DO_TAKE_INT16, PC_DO_TAKE_UINT16, PC_DO_TAKE_FLOAT16, PC_DO_TAKE_BFLOAT16,
+    PC_DO_TAKE_INT8,
+    PC_DO_TAKE_UINT8,
+    PC_DO_TAKE_INT16,
+    PC_DO_TAKE_UINT16,
+    PC_DO_TAKE_FLOAT16,
+    PC_DO_TAKE_BFLOAT16,
     /* Spaced elements, each to the top of a 32-bit lane, from two windows of an eighth, a quarter, a half or the whole
      * of a vector. One window starts with the elements and one ends with them, so nothing outside them is read. */
-    PC_DO_PICK, PC_DO_PICK_LAST = PC_DO_PICK + 3,
-    PC_DO_FROM_SIGNED, PC_DO_FROM_UNSIGNED, PC_DO_FROM_BOOL, PC_DO_FROM_FLOAT,
+    PC_DO_PICK,
+    PC_DO_PICK_LAST = PC_DO_PICK + 3,
+    PC_DO_FROM_SIGNED,
+    PC_DO_FROM_UNSIGNED,
+    PC_DO_FROM_BOOL,
+    PC_DO_FROM_FLOAT,
     /* Each is followed by its twin that writes past the cache, to aligned addresses. */
-    PC_DO_PUT, PC_DO_PUT_FLOAT16 = PC_DO_PUT + 2, PC_DO_PUT_BFLOAT16 = PC_DO_PUT + 4, PC_DO_PUT_FLOAT32 = PC_DO_PUT + 6,
+    PC_DO_PUT,
+    PC_DO_PUT_FLOAT16 = PC_DO_PUT + 2,
+    PC_DO_PUT_BFLOAT16 = PC_DO_PUT + 4,
+    PC_DO_PUT_FLOAT32 = PC_DO_PUT + 6,
     PC_DO_PREFETCH = PC_DO_PUT + 8,
     PC_DO_END,
 };

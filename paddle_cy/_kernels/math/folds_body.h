@@ -54,7 +54,9 @@ SPECIALISED int picks(int fold)
 SPECIALISED words combine(int fold, int format, words a, words b)
 {
     if (picks(fold) && format == PC_INT64)
-        return choose(fold == PC_MAX ? (words)((signed_longs)a > (signed_longs)b) : (words)((signed_longs)a < (signed_longs)b), a, b);
+        return choose(fold == PC_MAX ? (words)((signed_longs)a > (signed_longs)b)
+                                     : (words)((signed_longs)a < (signed_longs)b),
+                      a, b);
     if (picks(fold))
         return extreme(format, fold == PC_MAX, a, b);
     return fold == PC_PRODUCT ? LANEWISE(format, a, *, b) : LANEWISE(format, a, +, b);
@@ -63,7 +65,9 @@ SPECIALISED words combine(int fold, int format, words a, words b)
 SPECIALISED words identity(int fold, int format)
 {
     if (format == PC_INT64)
-        return (words)((signed_longs){0} + (fold == PC_MAX ? INT64_MIN : fold == PC_MIN ? INT64_MAX : fold == PC_PRODUCT));
+        return (words)((signed_longs){0} + (fold == PC_MAX   ? INT64_MIN
+                                            : fold == PC_MIN ? INT64_MAX
+                                                             : fold == PC_PRODUCT));
     float infinity = __builtin_inff();
     float value = fold == PC_MAX ? -infinity : fold == PC_MIN || fold == PC_FIND ? infinity : fold == PC_PRODUCT;
     return is_wide(format) ? (words)((double)value - (doubles){0}) : (words)repeat(value);

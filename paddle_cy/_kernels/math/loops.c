@@ -65,7 +65,7 @@ static void run_plain(char **operands, const intptr_t *count, const intptr_t *st
     PC_BEST(arithmetic->plain[(intptr_t)index])(operands, count, steps, NULL);
 }
 
-/* The whole quotient that goes with the remainder's sign rule. Unlike NumPy's, it keeps an infinite dividend infinite. */
+/* The quotient that goes with Python's remainder. Unlike NumPy's, it keeps an infinite dividend infinite. */
 #define DEFINE_FLOOR_DIVIDE(type)                                                                            \
     static void floor_divide_##type(char **at, const intptr_t *count, const intptr_t *steps, void *data)     \
     {                                                                                                        \
@@ -100,9 +100,12 @@ pc_loop pc_find_loop(const char *name, int dtype, int numbers)
         return (pc_loop){run_plain, plain, 3, {PC_BOOL, dtype, dtype, dtype}, .takes_rows = 1, .cost = 1};
     int wide = pc_dtypes[dtype].compute;
     if (op == PC_RSQRT && pc_is_real_float(dtype))
-        return (pc_loop){run_plain, (void *)PC_PLAIN(op, (intptr_t)pc_itemsize(wide)), 2, {wide, wide, wide}, .takes_rows = 1, .cost = 2};
+        return (pc_loop){
+            run_plain, (void *)PC_PLAIN(op, (intptr_t)pc_itemsize(wide)), 2, {wide, wide, wide}, .takes_rows = 1,
+            .cost = 2};
     if (op == PC_FLOOR_DIVIDE && pc_is_real_float(dtype))
-        return (pc_loop){wide == PC_FLOAT32 ? floor_divide_float : floor_divide_double, NULL, 2, {wide, wide, wide}, .cost = 8};
+        return (pc_loop){
+            wide == PC_FLOAT32 ? floor_divide_float : floor_divide_double, NULL, 2, {wide, wide, wide}, .cost = 8};
     static const int chain_ops[PC_OP_COUNT + 1] = {
         [PC_SQRT] = PC_DO_SQRT, [PC_ADD] = PC_DO_ADD, [PC_SUBTRACT] = PC_DO_SUBTRACT, [PC_MULTIPLY] = PC_DO_MULTIPLY,
         [PC_DIVIDE] = PC_DO_DIVIDE, [PC_NEGATIVE] = PC_DO_NEGATE, [PC_ABS] = PC_DO_ABS, [PC_CLIP] = PC_DO_AT_LEAST,

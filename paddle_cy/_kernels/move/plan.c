@@ -207,7 +207,8 @@ static int try_shuffle(pc_plan *plan, int item_size, int64_t elements)
     int odd = (width & (width - 1)) != 0;
     for (int axis = plan->ndim - 1; axis >= 0; axis--) {
         int64_t side = plan->shape[axis], step = plan->strides[PC_SRC][axis];
-        if (plan->strides[PC_DST][axis] != group * plan->widths[PC_DST] || elements * plan->repeats < SHUFFLE_REPEATS * group)
+        if (plan->strides[PC_DST][axis] != group * plan->widths[PC_DST] ||
+            elements * plan->repeats < SHUFFLE_REPEATS * group)
             return 0;
         int could_grow = axis > 0 && side * group * pc_max(width, plan->widths[PC_DST]) <= PC_MAX_PIXEL &&
                          plan->strides[PC_DST][axis - 1] == side * group * plan->widths[PC_DST];
@@ -455,7 +456,8 @@ static int choose_kernel(pc_plan *plan, axis_group *rows, axis_group *columns, i
         return ONE_BY_ONE;
     /* A wide or spaced pixel takes one load and one store, which is less than its shuffles would. */
     int64_t spacing = pc_magnitude(plan->strides[PC_SRC][inner]);
-    int moves_whole = dense && PC_LANE % width && crossing < 0 && side > SHORT_SHUFFLE && width > PC_LANE / 4 && spacing >= WIDE_PIXEL;
+    int moves_whole = dense && PC_LANE % width && crossing < 0 && side > SHORT_SHUFFLE && width > PC_LANE / 4 &&
+                      spacing >= WIDE_PIXEL;
     if (!moves_whole && try_shuffle(plan, item_size, elements)) {
         plan->kind = PC_SHUFFLE;
         return IN_VECTORS;

@@ -57,7 +57,8 @@ static int can_pick(const pc_job *job, const pc_value *load, int is_wide)
 int pc_chain_widens(int to, int from)
 {
     if (pc_is_real_float(from))
-        return to == PC_FLOAT64 ? from == PC_FLOAT32 || from == PC_BFLOAT16 : to == PC_FLOAT32 && (from == PC_FLOAT16 || from == PC_BFLOAT16);
+        return to == PC_FLOAT64 ? from == PC_FLOAT32 || from == PC_BFLOAT16
+                                : to == PC_FLOAT32 && (from == PC_FLOAT16 || from == PC_BFLOAT16);
     return is_plain_float(to) && (pc_itemsize(from) <= 2 || from == PC_INT32);
 }
 
@@ -80,10 +81,13 @@ static int chain_dtype(const pc_job *job, const pc_value *value, int whole)
                        can_pick(job, value, value->dtype == PC_FLOAT64) ? value->dtype : -1;
     if (value->action != PC_CAST)
         return -1;
-    return pc_chain_widens(value->dtype, value->from) ? value->dtype : narrows(value->dtype, value->from) ? value->from : -1;
+    return pc_chain_widens(value->dtype, value->from) ? value->dtype
+           : narrows(value->dtype, value->from)       ? value->from
+                                                      : -1;
 }
 
-/* A lone op is as fast by its own loop, and so are loads and casts that no op is between. */
+/* A lone op is as fast by its own loop, and so are loads and casts that no op is between.
+ * While chains are being formed, a member has its chain's first value, and a finished one -2 less its last. */
 static void close_chain(pc_job *job, int first, int end)
 {
     int last = -1, members = 0, loops = 0, picks = 0, clips = 0;
@@ -100,13 +104,47 @@ static void close_chain(pc_job *job, int first, int end)
             job->values[at].chain = pays ? -2 - last : -1;
 }
 
+/* Notes which of a chain's values must reach memory, and which loads only chains read. */
+static void find_readers(pc_job *job)
+{
+    pc_value *values = job->values;
+    for (int at = 0, latest = -1; at < job->count; at++) {
+        pc_value *value = &values[at];
+        for (int k = 0; k < value->arity; k++) {
+            pc_value *input = &values[value->inputs[k]];
+            input->last_chain = (int)pc_max(input->last_chain, value->chain);
+            int is_cast = value->action == PC_CAST && pc_chain_widens(value->dtype, value->from);
+            if (input->chain >= 0) {
+                input->leaves |= input->chain != value->chain && (value->action != PC_STORE || input->stores++);
+                int repeats = k && value->action == PC_LOOP && value->inputs[0] == value->inputs[1] &&
+                              value->step->loop->chain_op != PC_DO_MULTIPLY &&
+                              value->step->loop->chain_op != PC_DO_SQRT;
+                input->is_put |= input->chain != value->chain || value->inputs[k] != latest || repeats;
+            } else if (input->action == PC_LOAD) {
+                int takes = is_cast ? can_pick(job, input, value->is_wide) ||
+                                          (step_of(job, input) && pc_chain_can_use(job, input))
+                                    : pc_chain_can_use(job, input);
+                input->leaves |= value->chain < 0 || !takes;
+            }
+        }
+        if (value->chain >= 0) {
+            job->has_chains = 1;
+            int halves = value->action == PC_LOAD ? 0 : value->action == PC_LOOP ? 5 : 3; /* that registers save */
+            job->traffic -= halves * pc_itemsize(value->dtype) / 2;
+            value->is_put |= value->dtype != (value->is_wide ? PC_FLOAT64 : PC_FLOAT32);
+            latest = value->action == PC_CAST && narrows(value->dtype, value->from) ? value->inputs[0] : at;
+        }
+    }
+}
+
 void pc_form_chains(pc_job *job)
 {
     pc_value *values = job->values;
     int sides = pc_short_sides(job), first = -1, members = 0, is_wide = 0;
     int64_t shortest = pc_extent_of(job, job->rank - 1, sides), columns = job->grid.block[job->axes[job->rank - 1]];
     job->chains = PC_BEST(arithmetic->chain);
-    job->chains_rows = !job->is_flat || (shortest >= PC_MAX_LANES && (columns % PC_MAX_LANES == 0 || columns >= 3 * PC_MAX_LANES));
+    job->chains_rows =
+        !job->is_flat || (shortest >= PC_MAX_LANES && (columns % PC_MAX_LANES == 0 || columns >= 3 * PC_MAX_LANES));
     for (int k = 0; !job->chains_rows && k < job->rank - 1; k++)
         shortest *= pc_extent_of(job, k, sides);
     if (shortest < PC_MAX_LANES || job->takes_any_step)
@@ -136,29 +174,5 @@ void pc_form_chains(pc_job *job)
     }
     for (int at = 0; at < job->count; at++)
         values[at].chain = values[at].chain < -1 ? -2 - values[at].chain : -1;
-
-    for (int at = 0, latest = -1; at < job->count; at++) {
-        pc_value *value = &values[at];
-        for (int k = 0; k < value->arity; k++) {
-            pc_value *input = &values[value->inputs[k]];
-            input->last_chain = (int)pc_max(input->last_chain, value->chain);
-            int is_cast = value->action == PC_CAST && pc_chain_widens(value->dtype, value->from);
-            if (input->chain >= 0) {
-                input->leaves |= input->chain != value->chain && (value->action != PC_STORE || input->stores++);
-                int repeats = k && value->action == PC_LOOP && value->inputs[0] == value->inputs[1] && value->step->loop->chain_op != PC_DO_MULTIPLY &&
-                              value->step->loop->chain_op != PC_DO_SQRT;
-                input->is_put |= input->chain != value->chain || value->inputs[k] != latest || repeats;
-            } else if (input->action == PC_LOAD) {
-                int takes = is_cast ? can_pick(job, input, value->is_wide) || (step_of(job, input) && pc_chain_can_use(job, input))
-                                    : pc_chain_can_use(job, input);
-                input->leaves |= value->chain < 0 || !takes;
-            }
-        }
-        if (value->chain >= 0) {
-            job->has_chains = 1;
-            job->traffic -= (value->action == PC_LOAD ? 0 : value->action == PC_LOOP ? 5 : 3) * pc_itemsize(value->dtype) / 2;
-            value->is_put |= value->dtype != (value->is_wide ? PC_FLOAT64 : PC_FLOAT32);
-            latest = value->action == PC_CAST && narrows(value->dtype, value->from) ? value->inputs[0] : at;
-        }
-    }
+    find_readers(job);
 }

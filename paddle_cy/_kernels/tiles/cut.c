@@ -94,7 +94,8 @@ static int crossing_axis(const pc_job *job)
     int last = job->grid.ndim - 1;
     for (int k = PC_FIRST_STEP; k < job->operands; k++)
         for (int axis = last - 1; axis >= 0 && pc_magnitude(job->strides[k][last]) >= PC_LINE; axis--)
-            if (job->strides[k][axis] && pc_magnitude(job->strides[k][axis]) < PC_LINE / 2 && job->grid.shape[axis] >= 4)
+            if (job->strides[k][axis] && pc_magnitude(job->strides[k][axis]) < PC_LINE / 2 &&
+                job->grid.shape[axis] >= 4)
                 return axis;
     return -1;
 }
@@ -131,7 +132,8 @@ static void cut_for_loops(pc_job *job, int shrink)
     const pc_loop *loop = job->pass->steps[store->inputs[0]].loop;
     EACH_STEP(job, step) {
         for (int k = 0; step->action == PC_LOOP && k <= step->loop->inputs; k++)
-            is_lone &= step->loop->dtypes[k] == (k < step->loop->inputs ? job->pass->steps + step->inputs[k] : store)->dtype;
+            is_lone &=
+                step->loop->dtypes[k] == (k < step->loop->inputs ? job->pass->steps + step->inputs[k] : store)->dtype;
         if (step->data) {
             int64_t stride = job->strides[operand++][last];
             dense &= !(stepped_output = stride && stride != pc_itemsize(step->dtype));
@@ -143,7 +145,8 @@ static void cut_for_loops(pc_job *job, int shrink)
     int crossing = job->is_flat ? -1 : crossing_axis(job), channels = job->is_flat ? -1 : interleaved_axis(job);
     job->takes_any_step = is_lone && !loop->needs_dense && loop->cost == 1 && crossing < 0 && !job->is_flat &&
                           (pc_product(grid->ndim, grid->shape) < STAGING_PAYS || stepped_output);
-    int64_t room = (crossing >= 0 || (is_lone && dense && !job->is_flat) ? LARGE_TILE : SMALL_TILE) / job->widest / shrink;
+    int64_t room =
+        (crossing >= 0 || (is_lone && dense && !job->is_flat) ? LARGE_TILE : SMALL_TILE) / job->widest / shrink;
 
     int end = last; /* of the axes that a tile spans */
     if (crossing >= 0)

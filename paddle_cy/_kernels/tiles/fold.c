@@ -11,7 +11,8 @@ int pc_fold_format(const pc_step *fold, int dtype, int64_t length)
     int how = fold->reduction->fold;
     if ((dtype == PC_BOOL || dtype == PC_UINT8) && (how == PC_SUM || how == PC_MAX || how == PC_MIN))
         return dtype;
-    if (!pc_is_real_float(dtype) && (how == PC_MAX || how == PC_MIN || how == PC_FIND)) /* one that holds them exactly */
+    if (!pc_is_real_float(dtype) &&
+        (how == PC_MAX || how == PC_MIN || how == PC_FIND)) /* one that holds them exactly */
         return pc_itemsize(dtype) <= 2 ? PC_FLOAT32 : pc_itemsize(dtype) == 4 ? PC_FLOAT64 : PC_INT64;
     if (!pc_is_real_float(dtype))
         return pc_is_real_float(fold->dtype) ? PC_FLOAT64 : PC_INT64;
@@ -42,12 +43,14 @@ void pc_fold_a_tile(const pc_job *job, const pc_value *value, const pc_call *cal
                     const int64_t *corner, pc_total *totals, int is_first)
 {
     pc_total *more = (pc_total *)(memory + job->spare), *results = is_first ? totals : more;
-    pc_fold_tile tile = {at[0], call->count[1], call->count[0], call->steps[PC_MAX_OPERANDS], at[1], value->fold.is_final};
+    pc_fold_tile tile = {at[0], call->count[1],      call->count[0], call->steps[PC_MAX_OPERANDS],
+                         at[1], value->fold.is_final};
     /* A kernel reads a whole block of each row, and ignores the excess. Only a stage has room for that. */
     if (tile.columns < PC_BLOCK && job->values[value->inputs[0]].in_place) {
         int64_t bytes = tile.columns * call->steps[0], joins = tile.pitch == bytes;
         for (int64_t row = 0; row < (joins ? 1 : tile.rows); row++)
-            memcpy((char *)(more + PC_MAX_KEPT) + row * bytes, at[0] + row * tile.pitch, (size_t)(joins ? tile.rows * bytes : bytes));
+            memcpy((char *)(more + PC_MAX_KEPT) + row * bytes, at[0] + row * tile.pitch,
+                   (size_t)(joins ? tile.rows * bytes : bytes));
         tile.data = (char *)(more + PC_MAX_KEPT), tile.pitch = bytes;
     }
     value->fold.kernel(&tile, results);
@@ -59,7 +62,8 @@ void pc_fold_a_tile(const pc_job *job, const pc_value *value, const pc_call *cal
 }
 
 /* Makes dense results of totals that a kernel has left in `format`. */
-static inline void make_results(const pc_step *fold, int format, int is_final, pc_total *totals, int64_t count, char *results)
+static inline void make_results(const pc_step *fold, int format, int is_final, pc_total *totals, int64_t count,
+                                char *results)
 {
     const pc_reduction *how = fold->reduction;
     int is_whole = !pc_is_real_float(format), is_real = pc_is_real_float(fold->dtype);
@@ -92,7 +96,8 @@ void pc_finish_fold(const pc_job *job, const pc_value *value, const int64_t *cor
     int goes_straight = out && !job->reads_fold && (stride == size || count == 1);
     make_results(value->step, value->fold.format, value->fold.is_final, totals, count, goes_straight ? out : stage);
     if (out && !goes_straight)
-        pc_copy(&(pc_layout){out, &count, &stride, 1, value->dtype}, &(pc_layout){stage, &count, &size, 1, value->dtype});
+        pc_copy(&(pc_layout){out, &count, &stride, 1, value->dtype},
+                &(pc_layout){stage, &count, &size, 1, value->dtype});
 }
 
 void pc_fold_run(const pc_step *fold, const char *data, int dtype, int64_t count)

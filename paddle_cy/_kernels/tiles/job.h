@@ -161,7 +161,8 @@ static inline int64_t pc_extent_of(const pc_job *job, int k, int size)
 /* The bits that some tile has in its size. */
 static inline int pc_short_sides(const pc_job *job)
 {
-    return (pc_extent_of(job, job->rank - 1, PC_COLUMNS) ? PC_COLUMNS : 0) | (pc_extent_of(job, 0, PC_ROWS) ? PC_ROWS : 0);
+    return (pc_extent_of(job, job->rank - 1, PC_COLUMNS) ? PC_COLUMNS : 0) |
+           (pc_extent_of(job, 0, PC_ROWS) ? PC_ROWS : 0);
 }
 
 /* The strides of a value's stage along the axes of a tile of that size. */

@@ -109,7 +109,9 @@ pc_outcome pc_reduce(const pc_reduction *how, const pc_layout *out, const pc_lay
 {
     int64_t run = 1, width = pc_itemsize(in->dtype);
     for (int axis = in->ndim - 1; axis >= 0; axis--)
-        run = out->shape[axis] == 1 && (in->strides[axis] == run * width || in->shape[axis] == 1) ? run * in->shape[axis] : 0;
+        run = out->shape[axis] == 1 && (in->strides[axis] == run * width || in->shape[axis] == 1)
+                  ? run * in->shape[axis]
+                  : 0;
     if (run > 1 && run <= PC_SHORT_RUN && !centres) {
         pc_fold_run(&(pc_step){PC_FOLD, out->dtype, .data = out->data, .reduction = how}, in->data, in->dtype, run);
         return PC_DONE;

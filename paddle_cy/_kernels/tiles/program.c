@@ -81,7 +81,8 @@ static pc_instruction *emit(writer *w, int code)
     return w->next++;
 }
 
-/* An instruction on a value's memory, or with `from_operand` on what a load reads. Returns the step between its lanes. */
+/* An instruction on a value's memory, or with `from_operand` on what a load reads. Returns the step between its lanes.
+ */
 static int64_t emit_on(writer *w, int code, int position, int from_operand)
 {
     const pc_job *job = w->job;
@@ -89,7 +90,8 @@ static int64_t emit_on(writer *w, int code, int position, int from_operand)
     pc_instruction *instruction = emit(w, code);
     int64_t strides[PC_MAX_RANK];
     instruction->place = from_operand ? job->count + position : position;
-    if (value->chain >= 0 && !value->leaves && !value->stores && !from_operand) { /* only a block of it is ever needed */
+    if (value->chain >= 0 && !value->leaves && !value->stores &&
+        !from_operand) { /* only a block of it is ever needed */
         instruction->table = one_block[job->chains->vector_bytes / 32];
         instruction->stride = job->chains->vector_bytes;
         return pc_itemsize(value->dtype);
@@ -126,7 +128,8 @@ static void emit_take(writer *w, int position, int dtype, int from_operand)
         w->failed = 1;
         return;
     }
-    int bytes = w->job->chains->vector_bytes, lanes = pc_lanes(w->job, w->is_wide), window = bytes / 8, words = size == 8 ? 2 : 1;
+    int bytes = w->job->chains->vector_bytes, lanes = pc_lanes(w->job, w->is_wide), window = bytes / 8,
+        words = size == 8 ? 2 : 1;
     int low = (int)pc_min(0, step * (lanes - 1)), span = (int)pc_magnitude(step) * (lanes - 1) + size;
     for (w->next[-1].code = PC_DO_PICK; 2 * window < span || window < size; window *= 2)
         w->next[-1].code++;
@@ -135,12 +138,17 @@ static void emit_take(writer *w, int position, int dtype, int from_operand)
         int at = lane / words * step + lane % words * 4 - low;
         if (at >= window)
             at += (window == bytes ? bytes : bytes / 2) - (span - window);
-        pattern->words[lane] = (uint32_t)at / 4, pattern->shifts[lane] = size >= 4 ? 0 : 8 * (uint32_t)(4 - size - at % 4);
+        pattern->words[lane] = (uint32_t)at / 4,
+        pattern->shifts[lane] = size >= 4 ? 0 : 8 * (uint32_t)(4 - size - at % 4);
     }
     w->next[-1].pattern = pattern;
     if (dtype != (w->is_wide ? PC_FLOAT64 : PC_FLOAT32)) {
         int kind = pc_dtypes[dtype].kind;
-        emit(w, kind == 'i' ? PC_DO_FROM_SIGNED : kind == 'u' ? PC_DO_FROM_UNSIGNED : kind == 'b' ? PC_DO_FROM_BOOL : PC_DO_FROM_FLOAT)->spare = 32 - 8 * size;
+        emit(w, kind == 'i'   ? PC_DO_FROM_SIGNED
+                : kind == 'u' ? PC_DO_FROM_UNSIGNED
+                : kind == 'b' ? PC_DO_FROM_BOOL
+                              : PC_DO_FROM_FLOAT)
+            ->spare = 32 - 8 * size;
     }
 }
 
@@ -149,7 +157,8 @@ static void emit_prefetch(writer *w, int position)
 {
     const pc_job *job = w->job;
     pc_value *load = &job->values[position];
-    if (load->action != PC_LOAD || !load->prefetches || job->footprint < PC_PREFETCH_FROM || load->prefetched == w->size + 1 || !(load->in_place || load->chain >= 0))
+    if (load->action != PC_LOAD || !load->prefetches || job->footprint < PC_PREFETCH_FROM ||
+        load->prefetched == w->size + 1 || !(load->in_place || load->chain >= 0))
         return;
     int64_t ahead = load->strides[job->turning] * job->grid.block[job->turning];
     load->prefetched = w->size + 1;
@@ -181,7 +190,9 @@ static int emit_value(writer *w, int position, int held)
             emit_with(w, PC_DO_TAKE, left);
         }
         if (value->action == PC_CAST)
-            made = left, put = value->dtype == PC_FLOAT16 ? PC_DO_PUT_FLOAT16 : value->dtype == PC_BFLOAT16 ? PC_DO_PUT_BFLOAT16 : PC_DO_PUT_FLOAT32;
+            made = left, put = value->dtype == PC_FLOAT16    ? PC_DO_PUT_FLOAT16
+                               : value->dtype == PC_BFLOAT16 ? PC_DO_PUT_BFLOAT16
+                                                             : PC_DO_PUT_FLOAT32;
         else if (op >= PC_DO_SQUARE || (op == PC_DO_MULTIPLY && value->inputs[0] == value->inputs[1]))
             emit(w, op == PC_DO_MULTIPLY ? PC_DO_SQUARE : op);
         else

@@ -63,7 +63,8 @@ static int add_fold(pc_job *job, const pc_step *step, int *inputs)
     if (!(job->values[inputs[0]].spans & PC_COLUMNS))
         inputs[0] = spread(job, inputs[0], job->values[inputs[0]].spans | PC_COLUMNS);
     if (pc_arity(step) == 2)
-        inputs[1] = spread(job, as_dtype(job, inputs[1], steps[step->inputs[1]].dtype, pc_dtypes[format].compute), kept);
+        inputs[1] =
+            spread(job, as_dtype(job, inputs[1], steps[step->inputs[1]].dtype, pc_dtypes[format].compute), kept);
     int position = add_value(job, PC_FOLD, step->dtype, step, pc_arity(step), inputs);
     pc_value *value = &job->values[position];
     value->spans = job->grid.block[job->kept_axis] > 1 ? kept : 0;
@@ -88,14 +89,16 @@ static void list_values(pc_job *job, int *made)
         for (int k = 0; k < arity && step->action != PC_STORE; k++) {
             inputs[k] = made[step->inputs[k]];
             if (step->action != PC_FOLD && step->action != PC_RETYPE)
-                inputs[k] = as_dtype(job, inputs[k], steps[step->inputs[k]].dtype, loops ? step->loop->dtypes[k] : step->dtype);
+                inputs[k] =
+                    as_dtype(job, inputs[k], steps[step->inputs[k]].dtype, loops ? step->loop->dtypes[k] : step->dtype);
         }
         int dtype = loops ? step->loop->dtypes[arity] : step->dtype;
         made[at] = step->action == PC_CAST || step->action == PC_RETYPE ? inputs[0]
                    : step->action == PC_FOLD ? add_fold(job, step, inputs)
                                              : add_value(job, step->action, dtype, step, arity, inputs);
         if (loops) {
-            job->traffic += (step->loop->cost - 1) * (arity + 1) * pc_itemsize(dtype) + pc_itemsize(step->loop->dtypes[0]);
+            job->traffic +=
+                (step->loop->cost - 1) * (arity + 1) * pc_itemsize(dtype) + pc_itemsize(step->loop->dtypes[0]);
             made[at] = as_dtype(job, made[at], dtype, step->dtype);
         }
         if (step->data) {
@@ -157,10 +160,12 @@ static void weigh_operands(pc_job *job)
     }
     for (pc_value *value = end - 1; value >= values && value->action != PC_FOLD; value--) {
         int last = job->axes[job->rank - 1];
-        if (value->action != PC_STORE || value->bytes < PC_STREAMED_RESULT || value->strides[last] != pc_itemsize(value->dtype))
+        if (value->action != PC_STORE || value->bytes < PC_STREAMED_RESULT ||
+            value->strides[last] != pc_itemsize(value->dtype))
             continue;
         pc_layout whole = {value->data, job->grid.shape, (int64_t *)value->strides, job->grid.ndim, value->dtype};
-        value->streams = !job->takes_any_step && pc_distance_of(&whole, job->footprint) == PC_IN_MEMORY && pc_kernels()->move->stream;
+        value->streams = !job->takes_any_step && pc_distance_of(&whole, job->footprint) == PC_IN_MEMORY &&
+                         pc_kernels()->move->stream;
         for (pc_value *load = values; load < value; load++)
             value->streams &= load->data != value->data;
         job->streams |= value->streams;
@@ -179,7 +184,8 @@ static void place_values(pc_job *job)
         if (value->action != PC_STORE)
             continue;
         pc_value *maker = &values[value->inputs[0]];
-        int is_chained = maker->chain >= 0, fits = (maker->action == PC_LOOP || maker->action == PC_CAST) && !maker->in_place;
+        int is_chained = maker->chain >= 0;
+        int fits = (maker->action == PC_LOOP || maker->action == PC_CAST) && !maker->in_place;
         fits &= maker->spans == value->spans;
         fits &= is_usable(job, value, 1) || (is_chained && !maker->leaves && pc_chain_can_use(job, value));
         if (value->streams) /* and nothing may read it back */
@@ -202,7 +208,7 @@ static void place_values(pc_job *job)
         value->last_use = (int)pc_max(value->last_use, value->last_chain);
 }
 
-/* Stores that make the channels of a pixel are one copy, from stages that lie evenly apart, which the planner shuffles. */
+/* Stores that make the channels of a pixel are one shuffled copy, from stages that lie evenly apart. */
 static void join_stores(pc_job *job)
 {
     for (pc_value *first = job->values, *end = first + job->count; first < end; first++) {
@@ -210,10 +216,13 @@ static void join_stores(pc_job *job)
         int64_t planes = first->action == PC_STORE ? first->strides[job->axes[job->rank - 1]] / size : 0;
         for (pc_value *store = first; count < planes && store < end; store++, count++) {
             pc_value *maker = &job->values[store->inputs[0]];
-            if (store->action != PC_STORE || store->in_place || store->dtype != first->dtype || store->data != first->data + count * size ||
-                memcmp(store->strides, first->strides, (size_t)job->grid.ndim * sizeof(int64_t)) || job->rank == PC_MAX_RANK)
+            if (store->action != PC_STORE || store->in_place || store->dtype != first->dtype ||
+                store->data != first->data + count * size ||
+                memcmp(store->strides, first->strides, (size_t)job->grid.ndim * sizeof(int64_t)) ||
+                job->rank == PC_MAX_RANK)
                 break;
-            if (maker->in_place || maker->spans != first->spans || maker->action == PC_FOLD || maker->is_held || maker->plane_of)
+            if (maker->in_place || maker->spans != first->spans || maker->action == PC_FOLD || maker->is_held ||
+                maker->plane_of)
                 break;
             maker->plane_of = first;
         }
@@ -251,7 +260,8 @@ static void assign_stages(pc_job *job, int *spares)
         shares &= !value->plane_of;
         value->stage = value->plane_of ? value->plane_of->stage + value->plane * job->plane_pitch : -1;
         /* A loop can write over its input, which keeps the stages few. */
-        for (int k = 0; shares && value->action == PC_LOOP && value->chain < 0 && k < value->arity && value->stage < 0; k++) {
+        for (int k = 0; shares && value->action == PC_LOOP && value->chain < 0 && k < value->arity && value->stage < 0;
+             k++) {
             pc_value *input = &job->values[value->inputs[k]];
             if (input->last_use == at && input->shares_stage && pc_itemsize(input->dtype) == pc_itemsize(value->dtype))
                 value->stage = input->stage, input->shares_stage = 0;
@@ -260,7 +270,8 @@ static void assign_stages(pc_job *job, int *spares)
             value->stage = spares[--spare_count];
         } else if (value->stage < 0 && is_staged) {
             value->stage = start;
-            start += in_lines(pc_max(count * (shares ? job->widest : pc_itemsize(value->dtype)), shares * job->has_chains * 4 * PC_MAX_LANES * PC_MAX_BLOCK)) +
+            start += in_lines(pc_max(count * (shares ? job->widest : pc_itemsize(value->dtype)),
+                                     shares * job->has_chains * 4 * PC_MAX_LANES * PC_MAX_BLOCK)) +
                      (job->folds ? SLACK : PC_LINE);
         }
         value->shares_stage = shares;

@@ -21,7 +21,8 @@ void pc_lay_out(const pc_job *job, const pc_value *value, int size, pc_layout *s
     const pc_value *staged = value->action == PC_STORE ? &job->values[value->inputs[0]] : value;
     int64_t *shape = room, *dense = room + job->rank + 1, *strides = dense + job->rank + 1;
     int rank = job->rank + (value->planes > 0);
-    shape[job->rank] = value->planes, dense[job->rank] = job->plane_pitch, strides[job->rank] = pc_itemsize(value->dtype);
+    shape[job->rank] = value->planes, dense[job->rank] = job->plane_pitch,
+    strides[job->rank] = pc_itemsize(value->dtype);
     pc_stage_strides(job, staged, size, dense);
     for (int k = job->rank - 1; k >= 0; k--) {
         int side = k == 0 && !job->is_flat ? PC_ROWS : PC_COLUMNS;
@@ -41,7 +42,10 @@ static void prepare_call(const pc_job *job, const pc_value *value, pc_call *call
         const pc_value *each = k < value->arity ? &job->values[value->inputs[k]] : value;
         int64_t size = pc_itemsize(each->dtype), lies = each->in_place && !job->is_flat;
         steps[k] = !(each->spans & PC_COLUMNS) ? 0 : lies ? each->strides[job->axes[1]] : size;
-        pitches[k] = !(each->spans & PC_ROWS) ? 0 : lies ? each->strides[job->axes[0]] : steps[k] ? columns * size : size;
+        pitches[k] = !(each->spans & PC_ROWS) ? 0
+                     : lies                   ? each->strides[job->axes[0]]
+                     : steps[k]               ? columns * size
+                                              : size;
         joins &= pitches[k] == columns * steps[k];
     }
     call->count[0] = columns, call->count[1] = rows;
@@ -78,7 +82,8 @@ static int prepare_calls(pc_job *job)
                 pc_plan *plan = pc_take(job, sizeof(pc_plan));
                 int stores = value->action == PC_STORE;
                 pc_lay_out(job, value, size, &sides[stores], &sides[!stores], room);
-                if (plan && pc_plan_copy(plan, &sides[0], &sides[1], value->streams ? PC_IN_MEMORY : PC_IN_CORE, job->tiles))
+                if (plan &&
+                    pc_plan_copy(plan, &sides[0], &sides[1], value->streams ? PC_IN_MEMORY : PC_IN_CORE, job->tiles))
                     call->plan = plan;
             }
         }

@@ -53,7 +53,8 @@ static void look_ahead(lookahead *ahead, const pc_job *job, const int64_t *corne
     ahead->count = ahead->at = 0;
     for (int turn = 0; turn < job->turn_count && ahead->count < MAX_RUNS; turn++) {
         const pc_value *value = &job->values[job->turns[turn]];
-        if (!value->run_bytes || (value->is_held && pc_block_offset(grid, corner, value->strides) == pc_block_offset(grid, next, value->strides)))
+        if (!value->run_bytes || (value->is_held && pc_block_offset(grid, corner, value->strides) ==
+                                                        pc_block_offset(grid, next, value->strides)))
             continue;
         const char *start = value->data + pc_block_offset(grid, next, value->strides) + value->run_start;
         for (int run = 0; run < value->runs && ahead->count < MAX_RUNS; run++, start += value->strides[job->axes[0]]) {
