@@ -102,15 +102,16 @@ INLINE void strided_by(const pc_tile *tile, int part, int parts)
                     GATHER_FOUR(uint64_t, to, from, t.src_step);
             }
         }
-        /* An odd element moves as one larger part. The excess is read from between the row's ends, and falls on the
-         * next. */
-        if (parts == 2 && 2 * part <= VECTOR && t.dst_step == t.width && pc_magnitude(t.src_step) >= t.width &&
-            left > 8) {
+        /* An odd element moves as one larger part. Its excess comes from within the row, and falls on the next. */
+        int is_odd = parts == 2 && 2 * part <= VECTOR && t.dst_step == t.width;
+        if (is_odd && pc_magnitude(t.src_step) >= t.width && left > 8) {
             move_element(to, from, t.width, part, parts);
-            for (left--, to += t.width, from += t.src_step; left > 4;
-                 left -= 4, to += 4 * t.width, from += 4 * t.src_step)
+            left--, to += t.width, from += t.src_step;
+            for (; left > 4; left -= 4, to += 4 * t.width, from += 4 * t.src_step) {
+                __builtin_prefetch(from + 128 * t.src_step);
                 UNROLL for (int k = 0; k < 4; k++)
                     move_element(to + k * t.width, from + k * t.src_step, 0, 2 * part, 1);
+            }
         }
         for (; part && left >= 4; left -= 4, to += 4 * t.dst_step, from += 4 * t.src_step)
             UNROLL for (int k = 0; k < 4; k++)
