@@ -1,4 +1,4 @@
-"""Saving and loading: safetensors, NumPy's formats and Paddle's."""
+"""Saving and loading: safetensors, NumPy's formats and Paddle's; and loading PyTorch's."""
 
 from paddle_cy import _public
 from paddle_cy.io._files import load as load, load_metadata as load_metadata, save as save

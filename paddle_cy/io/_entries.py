@@ -13,6 +13,7 @@ from paddle_cy._exchange import _convert, _export
 from paddle_cy._index import _indexing
 from paddle_cy._place import CPU
 from paddle_cy._tensor import Tensor
+from paddle_cy.io._contents import Unread
 
 # The name under which a lone tensor is stored, in formats where everything has a name.
 LONE = "__tensor__"
@@ -113,6 +114,6 @@ def named_entries(obj: Any) -> dict[str, Entry]:
     return {name: Entry(name, value) for name, value in obj.items()}
 
 
-def as_saved(tensors: dict[str, Tensor]) -> Tensor | dict[str, Tensor]:
+def as_saved(tensors: dict[str, Unread]) -> Unread | dict[str, Unread]:
     """The inverse of `named_entries`."""
     return tensors[LONE] if tensors.keys() == {LONE} else tensors

@@ -9,7 +9,7 @@ import stat
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from paddle_cy.io import _index, _npy, _npz, _paddle, _safetensors
+from paddle_cy.io import _contents, _index, _npy, _npz, _paddle, _safetensors, _torch, _zip
 from paddle_cy.io._source import Source
 
 _BY_EXTENSION: dict[str, Any] = {
@@ -22,7 +22,7 @@ _BY_EXTENSION: dict[str, Any] = {
 }
 _BY_MAGIC: dict[tuple[bytes, ...], Any] = {
     (_npy.MAGIC,): _npy,
-    (b"PK\x03\x04", b"PK\x05\x06"): _npz,
+    (b"PK\x05\x06",): _npz,  # an empty archive
     (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): _paddle,
 }
 _LOOKALIKES = {
@@ -38,6 +38,12 @@ def _format_of(source: Source) -> Any:
     # safetensors has no magic number, and the length that it starts with can spell another format's.
     if head[4:8] == bytes(4) and head[8:].lstrip().startswith(b"{"):
         return _safetensors
+    if head.startswith(_zip.MAGIC):
+        _, members = _zip.open_archive(source)
+        source.file.seek(0)
+        return _npz if _torch.folder_in(members) is None else _torch
+    if head.startswith(b"\x80") and _torch.LEGACY_MAGIC in (head[2:14], head[11:23]):  # or after a frame
+        return _torch
     for magic, module in _BY_MAGIC.items():
         if head.startswith(magic):
             return module
@@ -52,9 +58,13 @@ def _format_of(source: Source) -> Any:
     for start, cause in _LOOKALIKES.items():
         if text.startswith(start) and len(head) > 8:
             raise ValueError(cause)
+    if head[257:262] == b"ustar":
+        raise ValueError("it is a tar archive; unpack it or, if the earliest PyTorch wrote it, save it anew")
     if len(head) <= 8:
         raise ValueError(f"it is truncated to {len(head)} bytes" if head else "it is empty")
-    raise ValueError(f"it is not a safetensors, NumPy, Paddle or index file; it starts with {head[:16]!r}")
+    raise ValueError(
+        f"it is not a safetensors, NumPy, Paddle, PyTorch or index file; it starts with {head[:16]!r}"
+    )
 
 
 @contextlib.contextmanager
@@ -75,7 +85,7 @@ def _reading(path: str, mapped: bool) -> Iterator[Source]:
 def _load(path: str, mapped: bool, is_shard: bool = False) -> Any:
     with _reading(path, mapped) as source:
         if (module := _format_of(source)) is not _index:
-            return module.load(source)
+            return _contents.read(module.describe(source))
         if is_shard:
             raise ValueError("it is JSON, not a shard")
         return _index.load(source, lambda shard: _load(shard, mapped, True))

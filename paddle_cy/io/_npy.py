@@ -9,10 +9,11 @@ from typing import Any
 
 from numpy.lib import format as npy_format
 
-from paddle_cy._tensor import Tensor
+from paddle_cy._array import _dtype
 from paddle_cy.io._atomic import atomic_write
+from paddle_cy.io._contents import Unread, unreadable
 from paddle_cy.io._entries import LONE, Entry, named_entries, write_pieces
-from paddle_cy.io._source import Source, Stored
+from paddle_cy.io._source import Source, Stored, checked_shape
 
 MAGIC = b"\x93NUMPY"
 _HEADER_LIMIT = 10_000  # NumPy's own, which it applies only after reading as much as the file claims
@@ -27,7 +28,8 @@ def header_for(entry: Entry) -> bytes:
     return header.getvalue()
 
 
-def read_header(read: Callable[[int], bytes]) -> Stored:
+def read_header(read: Callable[[int], bytes]) -> Stored | Unread:
+    """The array's layout, or an entry that cannot be read."""
     major, minor = npy_format.read_magic(io.BytesIO(read(8)))
     if major not in (1, 2, 3):
         raise ValueError(f"version {major}.{minor} of the npy format is not supported")
@@ -41,13 +43,17 @@ def read_header(read: Callable[[int], bytes]) -> Stored:
     except (SyntaxError, tokenize.TokenError, IndexError, MemoryError) as error:
         raise ValueError(f"its npy header is malformed: {error}") from None
     if dtype.hasobject:
-        raise ValueError("it holds pickled Python objects, which are never loaded")
-    if dtype.str[1:] == "V2" and not dtype.names:
-        raise ValueError(
+        cause = "it holds pickled Python objects, which are never loaded"
+    elif dtype.str[1:] == "V2" and not dtype.names:
+        cause = (
             "its dtype is two unnamed bytes, which is what NumPy makes of bfloat16; if they are that, "
             "read them with np.load and .view(pc.bfloat16), and keep them in .safetensors"
         )
-    return Stored(dtype, shape, fortran)
+    elif dtype.name not in _dtype.NAMES:
+        cause = f"it has dtype {dtype}, which is not supported"
+    else:
+        return Stored(dtype, shape, fortran)
+    return unreadable(checked_shape(shape), str(dtype), cause)
 
 
 def save(obj: Any, path: str) -> None:
@@ -59,11 +65,13 @@ def save(obj: Any, path: str) -> None:
         write_pieces(file, [header, entry])
 
 
-def load(source: Source) -> Tensor:
+def describe(source: Source) -> Unread:
     stored, start = read_header(source.read), source.file.tell()
+    if isinstance(stored, Unread):
+        return stored
     source.require(start + stored.nbytes)
     source.file.seek(start + stored.nbytes)
     # Calling np.save twice on one open file appends an array, and np.load gives the first.
     if source.file.read(len(MAGIC)) not in (b"", MAGIC):
         stored.check(source.size - start)
-    return source.tensor(stored, start)
+    return source.unread(stored, start)

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import pickle
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from paddle_cy._array import _movement, _views
+from paddle_cy._array import _dtype, _movement, _views
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import DType
 from paddle_cy.io._atomic import atomic_write
+from paddle_cy.io._contents import Unread, converted
 from paddle_cy.io._entries import LONE, Entry, is_array, write_pieces
 from paddle_cy.io._source import Source, Stored
-from paddle_cy.io._unpickler import Array, Dtype, Global, Span, Unpickler
+from paddle_cy.io._unpickler import Array, Unpickler
 
 _NAME_TABLE = "StructuredToParameterName@@"
 _SPLIT_TABLE = "UnpackBigParamInfor@@"
@@ -110,49 +112,41 @@ def save(obj: Any, path: str) -> None:
         write_pieces(file, [pickle.PROTO + b"\x04", *pieces, pickle.STOP])
 
 
+def _joined(parts: list[Unread], shape: tuple[int, ...]) -> Tensor:
+    return _views.reshape(_movement.concat(*(part.read() for part in parts), axis=0, casting="no"), shape)
+
+
 def _join_parts(state: dict[Any, Any], table: Any, unpickler: Unpickler) -> None:
     """Under protocols 2 and 3, Paddle cuts an array of more than a gibibyte into flat parts."""
     try:
         for name, record in table.items():
             parts = [state.pop(part) for part in record["slices"]]
-            if not parts or not all(isinstance(part, Tensor) and part.ndim == 1 for part in parts):
+            if not parts or not all(isinstance(part, Unread) and len(part.shape) == 1 for part in parts):
                 raise ValueError(f"the parts of {name!r} are not flat arrays")
             stored = Stored(parts[0].dtype, record["OriginShape"])
-            stored.check(sum(part.nbytes for part in parts))
+            stored.check(sum(part.shape[0] * part.dtype.itemsize for part in parts))
             unpickler.spend(stored.nbytes)
-            state[name] = _views.reshape(_movement.concat(*parts, axis=0, casting="no"), stored.shape)
+            state[name] = Unread(stored.shape, stored.dtype, functools.partial(_joined, parts, stored.shape))
     except (LookupError, AttributeError, TypeError) as error:
         raise ValueError(f"its table of split arrays does not match its contents: {error!r}") from None
 
 
-def _restore(value: Any, unpickler: Unpickler, done: dict[int, Any]) -> Any:
-    """Tensors in place of the arrays. What the file shares is converted once, and stays shared."""
-    if id(value) in done:
-        return done[id(value)]
-    result: Any
-    match value:
-        case tuple((str(), Array() as array)):
-            result = _restore(array, unpickler, done)
-        case Array():
-            result = unpickler.tensor_of(value)
-            result = _views.view(result, "bfloat16") if result.dtype == np.uint16 else result
-        case Span():
-            result = unpickler.bytes_of(value)
-        case dict():
-            result = {key: _restore(item, unpickler, done) for key, item in value.items()}
-        case list() | tuple():
-            result = type(value)([_restore(item, unpickler, done) for item in value])
-        case Global() | Dtype():
-            raise ValueError("its pickle holds a class, a function or a dtype among its values")
-        case _:
-            return value
-    done[id(value)] = result
-    return result
+def describe(source: Source) -> Any:
+    unpickler, bfloat16 = Unpickler(source), _dtype.as_dtype("bfloat16")
+    done: dict[int, Any] = {}
 
+    def convert(value: Any) -> Any:
+        match value:
+            case tuple((str(), Array() as array)):
+                return converted(array, convert, done)
+        found = unpickler.describe(value)
+        if isinstance(found, Unread) and found.dtype == np.uint16:
+            return Unread(found.shape, bfloat16, lambda: _views.view(found.read(), bfloat16))
+        return found
 
-def load(source: Source) -> Any:
-    unpickler = Unpickler(source)
-    result = _restore(unpickler.load(), unpickler, {})
+    pickled = unpickler.load()
+    source.require_end(source.size)
+    result = converted(pickled, convert, done)
     if isinstance(result, dict):
         result.pop(_NAME_TABLE, None)
         table = result.pop(_SPLIT_TABLE, {})

@@ -12,8 +12,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from paddle_cy._array import _dtype
-from paddle_cy._tensor import Tensor
 from paddle_cy.io._atomic import atomic_write
+from paddle_cy.io._contents import Unread, unreadable
 from paddle_cy.io._entries import as_saved, named_entries, write_pieces
 from paddle_cy.io._source import Source, Stored
 
@@ -87,15 +87,17 @@ def load_metadata(source: Source) -> dict[str, Any]:
     return _read_header(source).get(_METADATA) or {}
 
 
-def load(source: Source) -> Tensor | dict[str, Tensor]:
+def describe(source: Source) -> Unread | dict[str, Unread]:
     header, start = _read_header(source), source.file.tell()
     header.pop(_METADATA, None)
-    places = {}
+    entries = {}
     for name, item in header.items():
         if not isinstance(item, dict) or not isinstance(item["dtype"], str):
             raise ValueError(f"the header's record of {name!r} is malformed")
-        if item["dtype"] not in _DTYPES:
-            raise ValueError(f"{name!r} has dtype {item['dtype']}, which is not supported")
-        stored = Stored(_dtype.as_dtype(_DTYPES[item["dtype"]]), item["shape"])
-        places[name] = stored, start + item["data_offsets"][0]
-    return as_saved({name: source.tensor(*place) for name, place in places.items()})
+        if (code := item["dtype"]) in _DTYPES:
+            stored = Stored(_dtype.as_dtype(_DTYPES[code]), item["shape"])
+            entries[name] = source.unread(stored, start + item["data_offsets"][0])
+        else:
+            cause = f"{name!r} has dtype {code}, which is not supported"
+            entries[name] = unreadable(tuple(item["shape"]), code, cause)
+    return as_saved(entries)

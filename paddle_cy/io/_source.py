@@ -9,6 +9,7 @@ import mmap
 import os
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,25 +19,40 @@ from paddle_cy._exchange import _convert, _export
 from paddle_cy._place import CPU
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import DType
+from paddle_cy.io._contents import Unread
 
 # Without it Linux refuses a private mapping that is larger than memory. Python names it from 3.13 on.
 _NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" else 0)
 _READ_BYTES = 1 << 22
-PYTORCH_CHECKPOINT = "it is a PyTorch checkpoint; load it with PyTorch and pass tensors to from_dlpack"
+
+
+def checked_shape(shape: Any) -> tuple[int, ...]:
+    if not (
+        isinstance(shape, tuple | list)
+        and len(shape) <= 64
+        and all(type(length) is int and 0 <= length < 2**63 for length in shape)
+    ):
+        raise ValueError("an array's shape or layout is not a short list of non-negative integers")
+    return tuple(shape)
+
+
+@dataclass
+class Span:
+    """Bytes that are left in the file until it is known what they are for."""
+
+    offset: int
+    length: int
+
+    def __len__(self) -> int:
+        return self.length
 
 
 class Stored:
     """How a file says that an array is laid out."""
 
     def __init__(self, dtype: DType, shape: Any, fortran: bool = False) -> None:
-        if not (
-            isinstance(shape, tuple | list)
-            and len(shape) <= 64
-            and all(type(length) is int and 0 <= length < 2**63 for length in shape)
-        ):
-            raise ValueError("an array's shape is not a short list of non-negative integers")
+        self.shape, self.fortran = checked_shape(shape), fortran
         self.dtype, self.swapped = _dtype.as_dtype(dtype), not dtype.isnative
-        self.shape, self.fortran = tuple(shape), fortran
         self.nbytes: int = math.prod(shape) * dtype.itemsize
 
     def check(self, nbytes: int) -> None:
@@ -78,6 +94,10 @@ class Source:
         if end > self.size:
             raise ValueError(f"it is truncated: its contents need {end:,} bytes, but it has {self.size:,}")
 
+    def require_end(self, end: int) -> None:
+        if (position := self.file.tell()) != end:
+            raise ValueError(f"it is inconsistent: its contents end at byte {position:,}, not at {end:,}")
+
     def read(self, count: int) -> bytes:
         self.require(self.file.tell() + count)
         return self.file.read(count)
@@ -95,3 +115,6 @@ class Source:
             return stored.over(self._mapping, offset)
         self.file.seek(offset)
         return stored.read(self.file.readinto)
+
+    def unread(self, stored: Stored, offset: int) -> Unread:
+        return Unread(stored.shape, stored.dtype, lambda: self.tensor(stored, offset))

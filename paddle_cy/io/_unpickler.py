@@ -18,7 +18,8 @@ import numpy as np
 
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import DType
-from paddle_cy.io._source import PYTORCH_CHECKPOINT, Source, Stored
+from paddle_cy.io._contents import Unread
+from paddle_cy.io._source import Source, Span, Stored
 
 _OPCODES = {opcode.code.encode("latin1"): opcode for opcode in pickletools.opcodes}
 _LITERALS = {
@@ -46,18 +47,6 @@ _FILLERS = {
 }
 _MODULE_ALIASES = {"__builtin__": "builtins", "numpy.core.multiarray": "numpy._core.multiarray"}
 _KEY_TYPES = (str, int, float, complex, bytes, type(None), np.generic)
-_PYTORCH_MAGIC = 0x1950A86A20F9469CFC6C  # the first of the pickles in a file from before PyTorch 1.6
-
-
-@dataclass
-class Span:
-    """Bytes that are left in the file until it is known what they are for."""
-
-    offset: int
-    length: int
-
-    def __len__(self) -> int:
-        return self.length
 
 
 @dataclass
@@ -76,7 +65,7 @@ class Global:
     name: str
 
 
-def _expect(value: Any, kind: Any) -> Any:
+def expect(value: Any, kind: Any) -> Any:
     if not isinstance(value, kind):
         raise ValueError(f"its pickle is malformed: a {type(value).__name__} is out of place")
     return value
@@ -84,7 +73,7 @@ def _expect(value: Any, kind: Any) -> Any:
 
 def _key(value: Any) -> Any:
     for part in value if type(value) is tuple and len(value) <= 64 else (value,):
-        _expect(part, _KEY_TYPES)
+        expect(part, _KEY_TYPES)
     return value
 
 
@@ -104,10 +93,10 @@ class Unpickler:
             "numpy._core.numeric._frombuffer": self._from_buffer,
             "_codecs.encode": self._encode,
             "collections.OrderedDict": self._ordered_dict,
-            "builtins.tuple": lambda items: _expect(items, tuple),
-            "builtins.set": lambda items: set(map(_key, self._spent(_expect(items, list)))),
+            "builtins.tuple": lambda items: expect(items, tuple),
+            "builtins.set": lambda items: set(map(_key, self._spent(expect(items, list)))),
             "builtins.bytes": lambda: b"",
-            "builtins.complex": lambda real, imag: complex(_expect(real, float), _expect(imag, float)),
+            "builtins.complex": lambda real, imag: complex(expect(real, float), expect(imag, float)),
             "builtins.eval": self._dense_tensor,
         }
 
@@ -128,25 +117,40 @@ class Unpickler:
             content = self._source.read(len(self._spent(data)))
             self._source.file.seek(position)
             return content
-        return self._encode(data, "latin1") if isinstance(data, str) else cast(bytes, _expect(data, bytes))
+        return self._encode(data, "latin1") if isinstance(data, str) else cast(bytes, expect(data, bytes))
 
-    def tensor_of(self, array: Array) -> Tensor:
-        if array.stored is None:
+    def _unread(self, array: Array) -> Unread:
+        if (stored := array.stored) is None:
             raise ValueError("its pickle has an array with no contents")
-        self.spend(array.stored.nbytes)
-        if isinstance(array.data, Span):
-            return self._source.tensor(array.stored, array.data.offset)
-        return array.stored.read(io.BytesIO(array.data).readinto)
+        self.spend(stored.nbytes)
+
+        def read() -> Tensor:
+            if isinstance(array.data, Span):
+                return self._source.tensor(stored, array.data.offset)
+            return stored.read(io.BytesIO(array.data).readinto)
+
+        return Unread(stored.shape, stored.dtype, read)
+
+    def describe(self, value: Any) -> Any:
+        """What one of the values that `load` has given stands for."""
+        match value:
+            case Array():
+                return self._unread(value)
+            case Span():
+                return self.bytes_of(value)
+            case Global() | Dtype():
+                raise ValueError("its pickle holds a class, a function or a dtype among its values")
+        return value
 
     # What the allowed names stand for
 
     def _dtype(self, code: Any, align: Any = False, copy: Any = True) -> Dtype:
-        if not re.fullmatch("b1|[iu][1248]|f[248]|c8|c16", _expect(code, str)):
+        if not re.fullmatch("b1|[iu][1248]|f[248]|c8|c16", expect(code, str)):
             raise ValueError(f"it holds an array of dtype {code[:20]!r}; only numbers are loaded, no objects")
         return Dtype(np.dtype(code))
 
     def _scalar(self, dtype: Any, data: Any) -> Any:
-        dtype = _expect(dtype, Dtype).dtype
+        dtype = expect(dtype, Dtype).dtype
         Stored(dtype, ()).check(len(data))
         return np.frombuffer(self.bytes_of(data), dtype)[0]
 
@@ -154,7 +158,7 @@ class Unpickler:
         return self._fill_array(Array(), shape, dtype, order == "F", data)
 
     def _fill_array(self, array: Array, shape: Any, dtype: Any, fortran: Any, data: Any) -> Array:
-        array.stored = Stored(_expect(dtype, Dtype).dtype, shape, bool(fortran))
+        array.stored = Stored(expect(dtype, Dtype).dtype, shape, bool(fortran))
         array.data = data if isinstance(data, Span) else self.bytes_of(data)
         array.stored.check(len(array.data))
         return array
@@ -165,7 +169,7 @@ class Unpickler:
         return str.encode(self._spent(text), "latin1")
 
     def _ordered_dict(self, pairs: Any = ()) -> dict[Any, Any]:
-        return {_key(key): value for key, value in self._spent(_expect(pairs, list | tuple))}
+        return {_key(key): value for key, value in self._spent(expect(pairs, list | tuple))}
 
     def _dense_tensor(self, *arguments: Any) -> Array:
         match arguments:
@@ -182,16 +186,19 @@ class Unpickler:
         return [self._stack.pop() for _ in range(count)][::-1]
 
     def _find(self, module: Any, name: Any) -> Global:
-        full_name = f"{_MODULE_ALIASES.get(_expect(module, str), module)}.{_expect(name, str)}"
+        full_name = f"{_MODULE_ALIASES.get(expect(module, str), module)}.{expect(name, str)}"
         if full_name not in self._functions:
-            raise ValueError(f"its pickle names {full_name[:200]}, which is not allowed in a checkpoint")
+            raise ValueError(
+                f"its pickle names {full_name[:200]}, which is not allowed in a checkpoint: "
+                "only dense tensors and plain data are loaded, as in a state_dict()"
+            )
         return Global(full_name)
 
     def _call(self, callee: Any, arguments: Any) -> Any:
-        function = self._functions[_expect(callee, Global).name]
+        function = self._functions[expect(callee, Global).name]
         if function is None:
             raise ValueError(f"its pickle calls {callee.name}, which is not allowed in a checkpoint")
-        return function(*_expect(arguments, tuple))
+        return function(*expect(arguments, tuple))
 
     def _build(self, target: Any, state: Any) -> None:
         match target, state:
@@ -201,6 +208,9 @@ class Unpickler:
                 target.dtype = target.dtype.newbyteorder(order)
             case _:
                 raise ValueError(f"its pickle sets a state that no {type(target).__name__} has")
+
+    def _persistent(self, identity: Any) -> Any:
+        raise ValueError("its pickle refers to data outside itself")
 
     def _fill(self, container: Any, items: list[Any]) -> None:
         if isinstance(container, dict):
@@ -219,7 +229,7 @@ class Unpickler:
             result = tuple(self._take(_TUPLES[name]))
         elif name in _FILLERS:
             kind, count = _FILLERS[name]
-            items, result = self._take(count), _expect(self._stack.pop(), kind)
+            items, result = self._take(count), expect(self._stack.pop(), kind)
             self._fill(result, items)
         elif name in ("MEMOIZE", "BINPUT", "LONG_BINPUT"):
             result = self._memo[len(self._memo) if argument is None else argument] = self._stack.pop()
@@ -229,6 +239,8 @@ class Unpickler:
             result = self._find(*(self._take(2) if argument is None else argument.split(" ", 1)))
         elif name == "REDUCE":
             result = self._call(*self._take(2))
+        elif name == "BINPERSID":
+            result = self._persistent(self._stack.pop())
         elif name == "BUILD":
             result, state = self._take(2)
             self._build(result, state)
@@ -249,21 +261,14 @@ class Unpickler:
         source.file.seek(span.offset + length)
         return opcode.name, span
 
-    def _finish(self) -> Any:
-        result, left = self._stack.pop(), self._source.size - self._source.file.tell()
-        if left and type(result) is int and result == _PYTORCH_MAGIC:
-            raise ValueError(PYTORCH_CHECKPOINT)
-        if left:
-            raise ValueError(f"it is inconsistent: {left:,} bytes follow the end of its pickle")
-        return result
-
     def load(self) -> Any:
-        """The pickled object, with an Array for each array and a Span for long bytes."""
+        """The file's next pickled object, with an Array for each array and a Span for long bytes."""
+        self._stack, self._outer_stacks, self._memo = [], [], {}
         try:
             while True:
                 name, argument = self._next()
                 if name == "STOP":
-                    return self._finish()
+                    return self._stack.pop()
                 if name == "MARK":
                     self._outer_stacks.append(self._stack)
                     self._stack = []

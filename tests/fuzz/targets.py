@@ -128,7 +128,8 @@ def scratch():
 def contents(loaded, depth=0):
     """The bytes of the first tensors within a checkpoint, whose containers may hold each other."""
     if isinstance(loaded, pc.Tensor):
-        return loaded.shape, loaded.dtype, loaded.tobytes()
+        # A few stored bytes can be broadcast to any size.
+        return loaded.shape, loaded.dtype, loaded.tobytes() if loaded.size < 10**6 else None
     if isinstance(loaded, dict | list | tuple) and depth < 3:
         return [
             contents(x, depth + 1) for x in [*(loaded.values() if isinstance(loaded, dict) else loaded)][:20]

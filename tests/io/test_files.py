@@ -291,13 +291,6 @@ def test_a_stand_in_for_the_data_is_named(tmp_path, content, cause):
             read(tmp_path / "model.safetensors")
 
 
-@pytest.mark.parametrize("zipped", [False, True])
-def test_a_pytorch_checkpoint_is_named(tmp_path, zipped):
-    torch.save({"a": torch.ones(2)}, tmp_path / "model.bin", _use_new_zipfile_serialization=zipped)
-    with pytest.raises(ValueError, match=r"model\.bin.*PyTorch checkpoint"):
-        pc.load(tmp_path / "model.bin")
-
-
 @pytest.mark.parametrize("suffix", ["safetensors", "npy", "pdparams"])
 def test_bytes_after_the_end_are_refused(tmp_path, suffix):
     path = tmp_path / f"a.{suffix}"

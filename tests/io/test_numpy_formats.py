@@ -10,7 +10,6 @@ from numpy.lib import format as npy_format
 
 import paddle_cy as pc
 from tests.io.test_files import allocating_at_most
-from tests.optional import torch
 from tests.strategies import BFLOAT16, assert_same, sample
 
 VALUES = sample((3, 4), np.complex64)
@@ -76,9 +75,3 @@ def test_a_zip_directory_that_backs_the_lie_is_refused(tmp_path, compression, fi
     (tmp_path / "a.npz").write_bytes(content)
     with allocating_at_most(2**22), pytest.raises(ValueError, match="bytes"):
         pc.load(tmp_path / "a.npz")
-
-
-def test_a_pytorch_checkpoint_is_named(tmp_path):
-    torch.save({"a": torch.ones(2)}, tmp_path / "a.pt")
-    with pytest.raises(ValueError, match="PyTorch"):
-        pc.load(tmp_path / "a.pt")
