@@ -13,10 +13,8 @@ from paddle_cy._exchange import _convert, _export
 from paddle_cy._index import _indexing
 from paddle_cy._place import CPU
 from paddle_cy._tensor import Tensor
-from paddle_cy.io._contents import Unread
+from paddle_cy.io._contents import LONE, Unread
 
-# The name under which a lone tensor is stored, in formats where everything has a name.
-LONE = "__tensor__"
 CHUNK_BYTES = 1 << 23
 
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+import io
 import os
 import stat
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from types import SimpleNamespace
+from typing import IO, Any
 
-from paddle_cy.io import _contents, _index, _npy, _npz, _paddle, _safetensors, _torch, _zip
+from paddle_cy.io import _contents, _folder, _index, _npy, _npz, _paddle, _safetensors, _torch, _zip
 from paddle_cy.io._source import Source
 
 _BY_EXTENSION: dict[str, Any] = {
@@ -68,11 +70,24 @@ def _format_of(source: Source) -> Any:
 
 
 @contextlib.contextmanager
-def _reading(path: str, mapped: bool) -> Iterator[Source]:
+def _reading(origin: str | os.PathLike[str] | IO[bytes], mapped: bool) -> Iterator[Source]:
     """Whatever is wrong with the contents becomes a ValueError that names the file."""
+    if isinstance(origin, str | bytes | os.PathLike):
+        file, path = None, os.fsdecode(origin)
+    elif isinstance(origin, io.TextIOBase) or not hasattr(origin, "read"):
+        raise TypeError(f"expected a path or a file opened in binary mode, got a {type(origin).__name__}")
+    else:
+        file, name = origin, getattr(origin, "name", None)
+        path = name if name and isinstance(name, str) else f"<{type(origin).__name__}>"
     try:
-        mode = os.stat(path).st_mode
-        if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):  # opening a pipe would wait for ever
+        if file is not None:
+            if not hasattr(file, "seek") or (hasattr(file, "seekable") and not file.seekable()):
+                raise ValueError("it is not seekable; read it into an io.BytesIO first")
+            yield Source(path, file, mapped, is_callers=True)
+            return
+        if os.path.isdir(path):
+            path = _folder.find_weights(path)
+        if not stat.S_ISREG(os.stat(path).st_mode):  # opening a pipe would wait for ever
             raise ValueError("it is not a regular file")
         with open(path, "rb") as file:
             yield Source(path, file, mapped)
@@ -82,27 +97,63 @@ def _reading(path: str, mapped: bool) -> Iterator[Source]:
         raise ValueError(f"cannot load {path!r}: it is nested too deeply, or contains itself") from None
 
 
-def _load(path: str, mapped: bool, is_shard: bool = False) -> Any:
-    with _reading(path, mapped) as source:
-        if (module := _format_of(source)) is not _index:
-            return _contents.read(module.describe(source))
-        if is_shard:
-            raise ValueError("it is JSON, not a shard")
-        return _index.load(source, lambda shard: _load(shard, mapped, True))
+def _use_contents(source: Source, keys: list[Any] | None, use: Callable[[Any, Source], Any]) -> Any:
+    """Calls `use` on what a file holds while it is open. For an index, it does so shard by shard."""
+
+    def from_shard(path: str, names: list[str]) -> Any:
+        if os.path.isdir(path):
+            raise ValueError(f"{path!r} is a folder, not a shard")
+        with _reading(path, source.mapped) as shard:
+            if (module := _format_of(shard)) is _index:
+                raise ValueError("it is JSON, not a shard")
+            held = module.describe(shard)
+            for name in names:
+                if not isinstance(held, dict) or not isinstance(held.get(name), _contents.Unread):
+                    raise ValueError(f"the index puts {name!r} here, but it has no such tensor")
+            return use({name: held[name] for name in names}, shard)
+
+    if (module := _format_of(source)) is _index:
+        return _index.gather(source, keys, from_shard)
+    contents = module.describe(source)
+    if keys is not None:
+        available = contents if isinstance(contents, dict) else {}
+        if not all(key in available for key in keys):
+            available = _contents.by_name(contents, source.size) | available
+        contents = _contents.selected(available, keys, source.path)
+    return use(contents, source)
 
 
-def load(path: str | os.PathLike[str], mmap: bool = False) -> Any:
+def load(
+    path: str | os.PathLike[str] | IO[bytes], mmap: bool = False, *, keys: Iterable[Any] | None = None
+) -> Any:
     """What a file holds, as CPU tensors: alone, or in their dict. The extension does not matter.
+
+    `path` may also be a model's folder, or a seekable binary file. With `keys`, which are keys of the file's
+    dict or names from `inspect`, only those entries are read, and the result is a dict of them.
 
     `mmap=True` maps the file copy-on-write, so only the pages that are used are read and writes stay private.
     The process is then killed if another program truncates the file.
     """
-    return _load(os.fsdecode(path), mmap)
+    if isinstance(keys, str | bytes):
+        raise TypeError(f"keys takes a list of names, such as [{keys!r}]")
+    wanted = None if keys is None else list(dict.fromkeys(keys))
+    with _reading(path, mmap) as source:
+        return _use_contents(source, wanted, lambda contents, _: _contents.read(contents))
 
 
-def load_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:
+def inspect(path: str | os.PathLike[str] | IO[bytes]) -> dict[str, SimpleNamespace]:
+    """The `shape` and `dtype` of each tensor in whatever `load` takes, by name, without reading its data.
+
+    Nested names are joined with dots. A dtype that `load` would refuse is given as a string.
+    """
+    with _reading(path, False) as source:
+        entries = _use_contents(source, None, lambda contents, file: _contents.by_name(contents, file.size))
+    return {name: SimpleNamespace(shape=entry.shape, dtype=entry.dtype) for name, entry in entries.items()}
+
+
+def load_metadata(path: str | os.PathLike[str] | IO[bytes]) -> dict[str, Any]:
     """The metadata of a safetensors file or an index, without reading tensors. Other formats have none."""
-    with _reading(os.fsdecode(path), False) as source:
+    with _reading(path, False) as source:
         module = _format_of(source)
         return dict(module.load_metadata(source)) if module in (_safetensors, _index) else {}
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import PureWindowsPath
 from typing import Any
 
-from paddle_cy._tensor import Tensor
+from paddle_cy.io._contents import selected
 from paddle_cy.io._source import Source
 
 
@@ -49,10 +49,19 @@ def load_metadata(source: Source) -> dict[str, Any]:
     return metadata
 
 
-def load(source: Source, load_shard: Callable[[str], Any]) -> dict[str, Tensor]:
-    paths = {name: _locate(source, shard) for name, shard in _read(source)["weight_map"].items()}
-    shards = {path: load_shard(path) for path in dict.fromkeys(paths.values())}
-    for name, path in paths.items():
-        if not isinstance(shards[path], dict) or not isinstance(shards[path].get(name), Tensor):
-            raise ValueError(f"it puts {name!r} in {path!r}, which has no such tensor")
-    return {name: shards[path][name] for name, path in paths.items()}
+def gather(
+    source: Source, keys: list[Any] | None, from_shard: Callable[[str, list[str]], dict[str, Any]]
+) -> dict[str, Any]:
+    """What `from_shard` makes of the names in each shard. Shards that hold none of `keys` are left alone."""
+    shards = _read(source)["weight_map"]
+    if source.is_callers:
+        raise ValueError("it is an index, whose shards lie beside it; give its path instead")
+    if keys is not None:
+        shards = selected(shards, keys, source.path)
+    names_in: dict[str, list[str]] = {}
+    for name, shard in shards.items():
+        names_in.setdefault(_locate(source, shard), []).append(name)
+    found: dict[str, Any] = {}
+    for path, names in names_in.items():
+        found |= from_shard(path, names)
+    return {name: found[name] for name in shards}

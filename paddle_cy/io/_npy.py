@@ -11,8 +11,8 @@ from numpy.lib import format as npy_format
 
 from paddle_cy._array import _dtype
 from paddle_cy.io._atomic import atomic_write
-from paddle_cy.io._contents import Unread, unreadable
-from paddle_cy.io._entries import LONE, Entry, named_entries, write_pieces
+from paddle_cy.io._contents import LONE, Unread, unreadable
+from paddle_cy.io._entries import Entry, named_entries, write_pieces
 from paddle_cy.io._source import Source, Stored, checked_shape
 
 MAGIC = b"\x93NUMPY"

@@ -13,8 +13,8 @@ from paddle_cy._array import _dtype, _movement, _views
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import DType
 from paddle_cy.io._atomic import atomic_write
-from paddle_cy.io._contents import Unread, converted
-from paddle_cy.io._entries import LONE, Entry, is_array, write_pieces
+from paddle_cy.io._contents import LONE, Unread, converted
+from paddle_cy.io._entries import Entry, is_array, write_pieces
 from paddle_cy.io._source import Source, Stored
 from paddle_cy.io._unpickler import Array, Unpickler
 

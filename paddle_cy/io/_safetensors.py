@@ -6,9 +6,11 @@ copy-on-write for NumPy, and its writer needs every tensor contiguous and in mem
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from paddle_cy._array import _dtype
@@ -65,6 +67,20 @@ def _explain_truncation(source: Source, text: bytes) -> None:
     source.require(8 + len(text) + end)
 
 
+@contextlib.contextmanager
+def _path_to_judge(source: Source, text: bytes) -> Iterator[str]:
+    """The library takes a path, and looks only at the header and the size."""
+    # By descriptor, so that it sees this very file even if a save has replaced it meanwhile.
+    if source.descriptor is not None and os.path.exists(opened := f"/dev/fd/{source.descriptor}"):
+        yield opened
+        return
+    with tempfile.NamedTemporaryFile() as hollow:
+        hollow.write(len(text).to_bytes(8, "little") + text)
+        hollow.truncate(source.size)
+        hollow.flush()
+        yield hollow.name
+
+
 def _read_header(source: Source) -> dict[str, Any]:
     from safetensors import SafetensorError, safe_open
 
@@ -72,10 +88,9 @@ def _read_header(source: Source) -> dict[str, Any]:
     if length > _HEADER_LIMIT:
         raise ValueError(f"its safetensors header claims {length:,} bytes; the limit is {_HEADER_LIMIT:,}")
     text = source.read(length)
-    # By descriptor, so that the library sees this very file even if a save has replaced it meanwhile.
-    opened = f"/dev/fd/{source.file.fileno()}"
     try:
-        safe_open(opened if os.path.exists(opened) else source.path, "numpy")
+        with _path_to_judge(source, text) as path:
+            safe_open(path, "numpy")
     except SafetensorError as error:
         _explain_truncation(source, text)
         raise ValueError(f"it is not a consistent safetensors file: {error}") from None

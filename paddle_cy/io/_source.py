@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import functools
 import io
 import math
@@ -10,7 +11,7 @@ import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any, cast
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from paddle_cy.io._contents import Unread
 # Without it Linux refuses a private mapping that is larger than memory. Python names it from 3.13 on.
 _NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" else 0)
 _READ_BYTES = 1 << 22
+_PLAIN_FILES = (io.FileIO, io.BufferedReader, io.BufferedRandom)
 
 
 def checked_shape(shape: Any) -> tuple[int, ...]:
@@ -79,16 +81,48 @@ class Stored:
         return _convert.from_numpy(values.reshape(self.shape, order="F" if self.fortran else "C"))
 
 
+class _Remainder(io.RawIOBase):
+    """The rest of a caller's file, as a file of its own. Closing it leaves the caller's open."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._start = file, file.tell()
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
+        self._file.seek(offset + self._start * (whence == os.SEEK_SET), whence)
+        if (position := self._file.tell() - self._start) < 0:
+            raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
+        return position
+
+    def readinto(self, buffer: Any, /) -> int:
+        data = self._file.read(min(len(buffer), _READ_BYTES))
+        buffer[: len(data)] = data
+        return len(data)
+
+
 class Source:
     """An open file, whose arrays are read or, on request, mapped copy-on-write."""
 
-    def __init__(self, path: str, file: io.BufferedReader, mapped: bool) -> None:
-        self.path, self.file, self.mapped = path, file, mapped
-        self.size = os.fstat(file.fileno()).st_size
+    def __init__(self, path: str, file: IO[bytes], mapped: bool, is_callers: bool = False) -> None:
+        # Not whatever has a `fileno`: a GzipFile's is that of the compressed bytes.
+        is_plain = type(file) in _PLAIN_FILES and type(getattr(file, "raw", file)) is io.FileIO
+        self.descriptor = file.fileno() if is_plain and file.tell() == 0 else None
+        if is_plain:
+            file.flush()
+        self.file = io.BufferedReader(_Remainder(file)) if is_callers else cast(io.BufferedReader, file)
+        self.path, self.is_callers, self.mapped = path, is_callers, mapped and self.descriptor is not None
+        self.size = self.file.seek(0, os.SEEK_END)
+        self.file.seek(0)
 
     @functools.cached_property
     def _mapping(self) -> mmap.mmap:
-        return mmap.mmap(self.file.fileno(), self.size, flags=mmap.MAP_PRIVATE | _NO_RESERVE)
+        assert self.descriptor is not None
+        return mmap.mmap(self.descriptor, self.size, flags=mmap.MAP_PRIVATE | _NO_RESERVE)
 
     def require(self, end: int) -> None:
         if end > self.size:

@@ -26,16 +26,19 @@ _LEGACY_VERSION = 1001
 _STORAGE_DTYPES = {
     f"torch.{prefix}Storage": dtype
     for prefix, dtype in {
-
-            "Bool": "bool",
-            "Byte": "uint8",
-            "Char": "int8",
-            "Short": "int16",
-            "Int": "int32",
-            "Long": "int64"
-        ,
-        "Half": "float16", "BFloat16": "bfloat16", "Float": "float32", "Double": "float64",
-        "ComplexFloat": "complex64", "ComplexDouble": "complex128", "storage.Untyped": "uint8",
+        "Bool": "bool",
+        "Byte": "uint8",
+        "Char": "int8",
+        "Short": "int16",
+        "Int": "int32",
+        "Long": "int64",
+        "Half": "float16",
+        "BFloat16": "bfloat16",
+        "Float": "float32",
+        "Double": "float64",
+        "ComplexFloat": "complex64",
+        "ComplexDouble": "complex128",
+        "storage.Untyped": "uint8",
         **{name: name.lower() for name in ("QInt8", "QInt32", "QUInt8", "QUInt4x2", "QUInt2x4")},
     }.items()
 }

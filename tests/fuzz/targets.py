@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import io
 import json
 import math
 import shutil
@@ -138,15 +139,23 @@ def contents(loaded, depth=0):
 
 
 def checkpoint(data):
-    """A file loads the same whether it is read or mapped, or is refused either way."""
-    path, outcomes = Path(scratch().name, "checkpoint"), []
+    """A file loads the same whether it is read, mapped or in memory, and as `inspect` says; or is refused."""
+    path = Path(scratch().name, "checkpoint")
     path.write_bytes(data)
-    for mmap in False, True:
-        try:
-            outcomes.append(contents(pc.load(path, mmap)))
-        except (ValueError, FileNotFoundError):
-            outcomes.append("refused")
-    assert outcomes[0] == outcomes[1]
+
+    def outcome(*arguments):
+        with contextlib.suppress(ValueError, FileNotFoundError):
+            return contents(pc.load(*arguments))
+        return "refused"
+
+    read = outcome(path)
+    assert outcome(path, True) == read
+    assert outcome(io.BytesIO(data)) == read or b"weight_map" in data.replace(b"\0", b"")
+    with contextlib.suppress(ValueError, FileNotFoundError):
+        for name, entry in [*pc.io.inspect(path).items()][:2]:
+            loaded = pc.load(path, keys=[name])[name]
+            if isinstance(loaded, pc.Tensor):  # a key of the file's dict comes before a dotted name
+                assert (loaded.shape, loaded.dtype) == (entry.shape, entry.dtype)
 
 
 def checkpoint_seeds():

@@ -219,7 +219,7 @@ def test_only_regular_files_are_read_or_replaced(tmp_path):
     os.mkfifo(tmp_path / "pipe.npy")
     (tmp_path / "folder.npy").mkdir()
     for name, error in ("pipe.npy", ValueError), ("folder.npy", IsADirectoryError):
-        with pytest.raises(error, match=name):
+        with pytest.raises(ValueError, match=name):
             pc.load(tmp_path / name)
         with pytest.raises(error, match=name):
             pc.save(np.arange(2), tmp_path / name)
