@@ -11,11 +11,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import SimpleNamespace
 from typing import IO, Any
 
-from paddle_cy.io import _contents, _folder, _index, _npy, _npz, _paddle, _safetensors, _torch, _zip
+from paddle_cy.io import _contents, _folder, _index, _npy, _npz, _paddle, _safetensors, _shards, _torch, _zip
 from paddle_cy.io._source import Source
 
 _BY_EXTENSION: dict[str, Any] = {
     ".safetensors": _safetensors,
+    _shards.EXTENSION: _shards,
     ".npy": _npy,
     ".npz": _npz,
     ".pdparams": _paddle,
@@ -158,20 +159,31 @@ def load_metadata(path: str | os.PathLike[str] | IO[bytes]) -> dict[str, Any]:
         return dict(module.load_metadata(source)) if module in (_safetensors, _index) else {}
 
 
-def save(obj: Any, path: str | os.PathLike[str], metadata: Mapping[str, str] | None = None) -> None:
+def save(
+    obj: Any,
+    path: str | os.PathLike[str],
+    metadata: Mapping[str, str] | None = None,
+    *,
+    max_shard_size: int | None = None,
+) -> None:
     """Writes a tensor or a dict of them, atomically, in the format that the extension names.
 
     The formats are .safetensors, which alone takes `metadata`, .npy and .npz, and Paddle's .pdparams, .pdopt
-    and .pdtensor, which also take nested checkpoints.
+    and .pdtensor, which also take nested checkpoints. A .safetensors.index.json gets shards beside it, each
+    with at most `max_shard_size` bytes of tensors (5 GB by default), or one larger tensor.
     """
     if not isinstance(path, str | bytes | os.PathLike):
         raise TypeError(f"save takes the object and then a path, but the path is a {type(path).__name__}")
     name = os.fsdecode(path)
-    module = _BY_EXTENSION.get("." + name.rpartition(".")[2].lower()) if "." in name else None
+    module = next((each for ending, each in _BY_EXTENSION.items() if name.lower().endswith(ending)), None)
     try:
         if module is None:
             raise ValueError(f"the extension must be one of {', '.join(_BY_EXTENSION)}")
-        if module is _safetensors:
+        if module is _shards:
+            _shards.save(obj, name, metadata, max_shard_size)
+        elif max_shard_size is not None:
+            raise ValueError(f"max_shard_size needs a name that ends in {_shards.EXTENSION}")
+        elif module is _safetensors:
             _safetensors.save(obj, name, metadata)
         elif metadata:
             raise ValueError("only .safetensors can hold metadata")

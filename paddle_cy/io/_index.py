@@ -21,7 +21,7 @@ def _without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return result
 
 
-def _read(source: Source) -> dict[str, Any]:
+def read(source: Source) -> dict[str, Any]:
     try:
         index = json.loads(source.read(source.size), object_pairs_hook=_without_conflicts)
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
@@ -43,7 +43,7 @@ def _locate(source: Source, shard: Any) -> str:
 
 
 def load_metadata(source: Source) -> dict[str, Any]:
-    metadata = _read(source).get("metadata") or {}
+    metadata = read(source).get("metadata") or {}
     if not isinstance(metadata, dict):
         raise ValueError(f'its "metadata" is a {type(metadata).__name__}, not an object')
     return metadata
@@ -53,7 +53,7 @@ def gather(
     source: Source, keys: list[Any] | None, from_shard: Callable[[str, list[str]], dict[str, Any]]
 ) -> dict[str, Any]:
     """What `from_shard` makes of the names in each shard. Shards that hold none of `keys` are left alone."""
-    shards = _read(source)["weight_map"]
+    shards = read(source)["weight_map"]
     if source.is_callers:
         raise ValueError("it is an index, whose shards lie beside it; give its path instead")
     if keys is not None:

@@ -16,7 +16,7 @@ from typing import Any
 from paddle_cy._array import _dtype
 from paddle_cy.io._atomic import atomic_write
 from paddle_cy.io._contents import Unread, unreadable
-from paddle_cy.io._entries import as_saved, named_entries, write_pieces
+from paddle_cy.io._entries import Entry, as_saved, named_entries, write_pieces
 from paddle_cy.io._source import Source, Stored
 
 _METADATA = "__metadata__"
@@ -25,18 +25,20 @@ _CODES = {name: code for name, code in _dtype.SAFETENSORS_NAMES.items() if code}
 _DTYPES = {code: name for name, code in _CODES.items()}
 
 
-def save(obj: Any, path: str, metadata: Mapping[str, str] | None = None) -> None:
-    entries = named_entries(obj)
+def checked_metadata(metadata: Any) -> dict[str, str]:
+    if not isinstance(metadata, Mapping):
+        raise TypeError(f"metadata must be a dict of strings, got {type(metadata).__name__}")
+    for key, value in metadata.items():
+        if not (isinstance(key, str) and isinstance(value, str)):
+            raise TypeError(f"metadata maps strings to strings, got {key!r}: {value!r}")
+    return dict(metadata)
+
+
+def pieces_of(entries: dict[str, Entry], metadata: Mapping[str, str] | None) -> list[bytes | Entry]:
+    """A file's contents, checked and ready to write."""
     if _METADATA in entries:
         raise ValueError(f"the name {_METADATA!r} is reserved")
-    header: dict[str, Any] = {}
-    if metadata is not None:
-        if not isinstance(metadata, Mapping):
-            raise TypeError(f"metadata must be a dict of strings, got {type(metadata).__name__}")
-        for key, value in metadata.items():
-            if not (isinstance(key, str) and isinstance(value, str)):
-                raise TypeError(f"metadata maps strings to strings, got {key!r}: {value!r}")
-        header[_METADATA] = dict(metadata)
+    header: dict[str, Any] = {} if metadata is None else {_METADATA: checked_metadata(metadata)}
     for name, entry in entries.items():
         if entry.dtype.name not in _CODES:
             raise ValueError(
@@ -52,8 +54,13 @@ def save(obj: Any, path: str, metadata: Mapping[str, str] | None = None) -> None
     text += b" " * (-len(text) % 8)
     if len(text) > _HEADER_LIMIT:
         raise ValueError(f"names and metadata take {len(text):,} bytes; the limit is {_HEADER_LIMIT:,}")
+    return [len(text).to_bytes(8, "little"), text, *map(entries.__getitem__, names)]
+
+
+def save(obj: Any, path: str, metadata: Mapping[str, str] | None = None) -> None:
+    pieces = pieces_of(named_entries(obj), metadata)
     with atomic_write(path) as file:
-        write_pieces(file, [len(text).to_bytes(8, "little"), text, *map(entries.__getitem__, names)])
+        write_pieces(file, pieces)
 
 
 def _explain_truncation(source: Source, text: bytes) -> None:
