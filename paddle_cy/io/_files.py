@@ -6,6 +6,7 @@ import codecs
 import contextlib
 import io
 import os
+import re
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import SimpleNamespace
@@ -33,6 +34,8 @@ _LOOKALIKES = {
     b"<": "it is an HTML or XML page, probably from a download that failed",
     b"\x1f\x8b": "it is compressed with gzip; unpack it first",
 }
+# A version of 0 and the levels of LoD; with none, another version, a length, and the tag of the dtype.
+_PADDLE_BINARY = re.compile(rb"\0{16}[^\0]\0{3}\x08|\0{4}[\x01-\x08]\0{7}[^\0]")
 
 
 def _format_of(source: Source) -> Any:
@@ -50,6 +53,11 @@ def _format_of(source: Source) -> Any:
     for magic, module in _BY_MAGIC.items():
         if head.startswith(magic):
             return module
+    if _PADDLE_BINARY.match(head):
+        raise ValueError(
+            "it is in Paddle's binary format (.pdiparams, or use_binary_format=True), which is not read; "
+            "load it with Paddle, and save its state dict as .pdparams"
+        )
     text = head
     for mark in codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE:
         text = text.removeprefix(mark)
@@ -74,7 +82,7 @@ def _format_of(source: Source) -> Any:
 def _reading(origin: str | os.PathLike[str] | IO[bytes], mapped: bool) -> Iterator[Source]:
     """Whatever is wrong with the contents becomes a ValueError that names the file."""
     if isinstance(origin, str | bytes | os.PathLike):
-        file, path = None, os.fsdecode(origin)
+        file, path = None, os.path.expanduser(os.fsdecode(origin))
     elif isinstance(origin, io.TextIOBase) or not hasattr(origin, "read"):
         raise TypeError(f"expected a path or a file opened in binary mode, got a {type(origin).__name__}")
     else:
@@ -174,7 +182,7 @@ def save(
     """
     if not isinstance(path, str | bytes | os.PathLike):
         raise TypeError(f"save takes the object and then a path, but the path is a {type(path).__name__}")
-    name = os.fsdecode(path)
+    name = os.path.expanduser(os.fsdecode(path))
     module = next((each for ending, each in _BY_EXTENSION.items() if name.lower().endswith(ending)), None)
     try:
         if module is None:

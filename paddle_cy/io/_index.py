@@ -12,6 +12,9 @@ from typing import Any
 from paddle_cy.io._contents import selected
 from paddle_cy.io._source import Source
 
+# An index takes about 100 bytes for each tensor. A larger file is a data set, which is not worth parsing.
+SIZE_LIMIT = 100_000_000
+
 
 def _without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     result: dict[str, Any] = {}
@@ -22,6 +25,8 @@ def _without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def read(source: Source) -> dict[str, Any]:
+    if source.size > SIZE_LIMIT:
+        raise ValueError(f"it is {source.size:,} bytes of JSON; the limit for an index is {SIZE_LIMIT:,}")
     try:
         index = json.loads(source.read(source.size), object_pairs_hook=_without_conflicts)
     except (json.JSONDecodeError, UnicodeDecodeError) as error:

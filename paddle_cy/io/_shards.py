@@ -79,6 +79,8 @@ def save(obj: Any, path: str, metadata: Mapping[str, str] | None, max_shard_size
         "weight_map": {key: name for name, shard in zip(names, shards, strict=True) for key in shard},
     }
     text = json.dumps(index, indent=2).encode() + b"\n"
+    if len(text) > _index.SIZE_LIMIT:
+        raise ValueError(f"the index takes {len(text):,} bytes; the limit is {_index.SIZE_LIMIT:,}")
     try:
         with atomic_write(path) as index_file:
             for name, pieces in zip(names, contents, strict=True):

@@ -133,8 +133,12 @@ class Source:
             raise ValueError(f"it is inconsistent: its contents end at byte {position:,}, not at {end:,}")
 
     def read(self, count: int) -> bytes:
-        self.require(self.file.tell() + count)
-        return self.file.read(count)
+        if count > io.DEFAULT_BUFFER_SIZE:  # `tell` is a system call, too slow for each of a pickle's opcodes
+            self.require(self.file.tell() + count)
+        data = self.file.read(count)
+        if len(data) < count:
+            self.require(self.size + count - len(data))
+        return data
 
     def readline(self) -> bytes:
         line = self.file.readline(1024)

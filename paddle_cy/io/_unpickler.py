@@ -16,10 +16,11 @@ from typing import Any, cast
 
 import numpy as np
 
+from paddle_cy._array import _views
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import DType
 from paddle_cy.io._contents import Unread
-from paddle_cy.io._source import Source, Span, Stored
+from paddle_cy.io._source import Source, Span, Stored, checked_shape
 
 _OPCODES = {opcode.code.encode("latin1"): opcode for opcode in pickletools.opcodes}
 _LITERALS = {
@@ -47,6 +48,8 @@ _FILLERS = {
 }
 _MODULE_ALIASES = {"__builtin__": "builtins", "numpy.core.multiarray": "numpy._core.multiarray"}
 _KEY_TYPES = (str, int, float, complex, bytes, type(None), np.generic)
+# Numbers hash predictably, and a dict of n keys with one hash takes n² steps. Powers of two make 35 at most.
+_KEYS_PER_HASH = 64
 
 
 @dataclass
@@ -58,6 +61,7 @@ class Dtype:
 class Array:
     stored: Stored | None = None
     data: bytes | Span = b""
+    axes: tuple[int, ...] | None = None  # by which what is stored is transposed
 
 
 @dataclass
@@ -71,18 +75,13 @@ def expect(value: Any, kind: Any) -> Any:
     return value
 
 
-def _key(value: Any) -> Any:
-    for part in value if type(value) is tuple and len(value) <= 64 else (value,):
-        expect(part, _KEY_TYPES)
-    return value
-
-
 class Unpickler:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._stack: list[Any] = []
         self._outer_stacks: list[list[Any]] = []
         self._memo: dict[int, Any] = {}
+        self._keys_by_hash: dict[str, list[Any]] = {}
         # An honest file has its bytes decoded, read and joined at most once each.
         self._allowance = 3 * source.size
         self._functions: dict[str, Callable[..., Any] | None] = {
@@ -94,7 +93,7 @@ class Unpickler:
             "_codecs.encode": self._encode,
             "collections.OrderedDict": self._ordered_dict,
             "builtins.tuple": lambda items: expect(items, tuple),
-            "builtins.set": lambda items: set(map(_key, self._spent(expect(items, list)))),
+            "builtins.set": lambda items: set(map(self._key, self._spent(expect(items, list)))),
             "builtins.bytes": lambda: b"",
             "builtins.complex": lambda real, imag: complex(expect(real, float), expect(imag, float)),
             "builtins.eval": self._dense_tensor,
@@ -109,6 +108,18 @@ class Unpickler:
     def _spent(self, items: Any) -> Any:
         self.spend(len(items))
         return items
+
+    def _key(self, value: Any) -> Any:
+        for part in self._spent(value) if type(value) is tuple and len(value) <= 64 else (value,):
+            if type(expect(part, _KEY_TYPES)) is int:
+                self.spend(part.bit_length() // 64)  # its hash is computed anew each time
+        if not isinstance(value, str | bytes):
+            alike = self._keys_by_hash.setdefault(str(hash(value)), [])
+            if value not in alike:
+                alike.append(value)
+            if len(alike) > _KEYS_PER_HASH:
+                raise ValueError(f"its pickle has more than {_KEYS_PER_HASH} keys with the same hash")
+        return value
 
     def bytes_of(self, data: Any) -> bytes:
         if isinstance(data, Span):
@@ -129,7 +140,12 @@ class Unpickler:
                 return self._source.tensor(stored, array.data.offset)
             return stored.read(io.BytesIO(array.data).readinto)
 
-        return Unread(stored.shape, stored.dtype, read)
+        if (axes := array.axes) is None:
+            return Unread(stored.shape, stored.dtype, read)
+        if sorted(axes) != list(range(len(stored.shape))):
+            raise ValueError(f"its pickle orders the axes of an array of shape {stored.shape} as {axes}")
+        shape = tuple(stored.shape[axis] for axis in axes)
+        return Unread(shape, stored.dtype, lambda: _views.transpose(read(), axes))
 
     def describe(self, value: Any) -> Any:
         """What one of the values that `load` has given stands for."""
@@ -154,8 +170,9 @@ class Unpickler:
         Stored(dtype, ()).check(len(data))
         return np.frombuffer(self.bytes_of(data), dtype)[0]
 
-    def _from_buffer(self, data: Any, dtype: Any, shape: Any, order: Any) -> Array:
-        return self._fill_array(Array(), shape, dtype, order == "F", data)
+    def _from_buffer(self, data: Any, dtype: Any, shape: Any, order: Any, axes: Any = None) -> Array:
+        array = Array(axes=None if axes is None else checked_shape(axes))
+        return self._fill_array(array, shape, dtype, order == "F", data)
 
     def _fill_array(self, array: Array, shape: Any, dtype: Any, fortran: Any, data: Any) -> Array:
         array.stored = Stored(expect(dtype, Dtype).dtype, shape, bool(fortran))
@@ -169,7 +186,7 @@ class Unpickler:
         return str.encode(self._spent(text), "latin1")
 
     def _ordered_dict(self, pairs: Any = ()) -> dict[Any, Any]:
-        return {_key(key): value for key, value in self._spent(expect(pairs, list | tuple))}
+        return {self._key(key): value for key, value in self._spent(expect(pairs, list | tuple))}
 
     def _dense_tensor(self, *arguments: Any) -> Array:
         match arguments:
@@ -214,9 +231,9 @@ class Unpickler:
 
     def _fill(self, container: Any, items: list[Any]) -> None:
         if isinstance(container, dict):
-            container.update(zip(map(_key, items[::2]), items[1::2], strict=True))
+            container.update(zip(map(self._key, items[::2]), items[1::2], strict=True))
         elif isinstance(container, set):
-            container.update(map(_key, items))
+            container.update(map(self._key, items))
         else:
             container.extend(items)
 
@@ -236,7 +253,7 @@ class Unpickler:
         elif name in ("BINGET", "LONG_BINGET"):
             result = self._memo[argument]
         elif name in ("GLOBAL", "STACK_GLOBAL"):
-            result = self._find(*(self._take(2) if argument is None else argument.split(" ", 1)))
+            result = self._find(*(self._take(2) if argument is None else argument))
         elif name == "REDUCE":
             result = self._call(*self._take(2))
         elif name == "BINPERSID":
@@ -253,6 +270,11 @@ class Unpickler:
         opcode = _OPCODES.get(source.read(1))
         if opcode is None:
             raise ValueError(f"its pickle is damaged at byte {source.file.tell() - 1:,}")
+        # pickletools would decode escapes in these lines, and warn of bad ones.
+        if opcode.name == "GLOBAL":
+            return opcode.name, [source.readline()[:-1].decode() for _ in range(2)]
+        if opcode.name in ("STRING", "PERSID", "INST"):
+            return opcode.name, None
         if opcode.name not in _LENGTH_BYTES:
             return opcode.name, opcode.arg.reader(cast(Any, source)) if opcode.arg else None
         length = int.from_bytes(source.read(_LENGTH_BYTES[opcode.name]), "little")
@@ -276,5 +298,5 @@ class Unpickler:
                     self._source.require(self._source.file.tell() + argument)
                 elif name != "PROTO":
                     self._step(name, argument)
-        except (LookupError, TypeError) as error:
+        except (LookupError, TypeError, OverflowError) as error:
             raise ValueError(f"its pickle is malformed near byte {self._source.file.tell():,}") from error

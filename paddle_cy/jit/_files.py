@@ -31,7 +31,7 @@ FORMAT, VERSION = "paddle_cy.jit", 1
 
 
 def _json_path(path: str | os.PathLike[str]) -> str:
-    name = os.fsdecode(path)
+    name = os.path.expanduser(os.fsdecode(path))
     if not os.path.basename(name):
         raise ValueError(f"the path {name!r} names a folder; add a name for the files, as in 'folder/model'")
     return os.path.realpath(name if name.endswith(".json") else f"{name}.json")

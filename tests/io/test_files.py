@@ -215,6 +215,20 @@ def test_saving_follows_links_and_keeps_permissions(tmp_path):
     assert pc.load(target).tolist() == [0, 1, 2]
 
 
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    pc.save(np.arange(2), "~/x.npy")
+    assert os.listdir() == ["home"] and pc.load("~/x.npy").tolist() == pc.load("~").tolist() == [0, 1]
+
+
+def test_a_large_file_of_json_is_refused_unread(tmp_path):
+    (path := tmp_path / "data.jsonl").write_bytes(b'{"text": "a line"}\n' * 1000)
+    os.truncate(path, 100_000_001)
+    with allocating_at_most(2**22), pytest.raises(ValueError, match=r"data\.jsonl.*limit.*100,000,000"):
+        pc.load(path)
+
+
 def test_only_regular_files_are_read_or_replaced(tmp_path):
     os.mkfifo(tmp_path / "pipe.npy")
     (tmp_path / "folder.npy").mkdir()

@@ -5,6 +5,7 @@ import enum
 import importlib.util
 import os
 import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -125,6 +126,23 @@ def test_arrays_load_under_every_protocol(load_bytes, protocol):
     assert loaded["big"] is loaded["tied"]
 
 
+def test_an_array_with_permuted_axes_loads_under_protocol_5(load_bytes):
+    state = {"w": sample((4, 5, 6), np.float32).transpose(1, 2, 0)}
+    assert_tree(load_bytes(pickle.dumps(state, 5)), state)
+
+
+def test_many_numbers_as_keys_are_not_taken_for_collisions(load_bytes):
+    state = [dict.fromkeys(range(1000)), {2.0**n for n in range(-1074, 1024)}, [{0: 1} for _ in range(100)]]
+    assert load_bytes(pickle.dumps(state)) == state
+
+
+@pytest.mark.parametrize("lod", [np.uint64([0]), np.uint64([1, 16, 0, 2])])
+def test_paddles_binary_format_is_named(load_bytes, lod):
+    description = b"\x08\x05\x10\x02\x10\x03"
+    with pytest.raises(ValueError, match=r"binary format \(\.pdiparams"):
+        load_bytes(bytes(4) + lod.tobytes() + np.int32([0, 6]).tobytes() + description + W.tobytes())
+
+
 def test_python_2_strings_are_read_as_latin_1(load_bytes):
     dtype = b"cnumpy\ndtype\nU\x02u1K\x00K\x01\x87R(K\x03U\x01|NNNJ\xff\xff\xff\xffJ\xff\xff\xff\xffK\x00tb"
     array = b"cnumpy.core.multiarray\n_reconstruct\ncnumpy\nndarray\nK\x00\x85U\x01b\x87R"
@@ -161,7 +179,7 @@ def array_with(*state):
     return Reduced(*W.__reduce__()[:2], (1, *state))
 
 
-PAGE = bytes(2**16)
+PAGE, MODULUS = bytes(2**16), sys.hash_info.modulus
 HOSTILE = {
     "object array": np.array([{}]),
     "direct ndarray": Reduced(np.ndarray, ((2**30,), "O")),
@@ -172,6 +190,9 @@ HOSTILE = {
         np.dtype, ("f8", False, True), (3, "<", None, None, None, -1, -1, 63)
     ),
     "allocating bytes": Reduced(bytes, (2**33,)),
+    "missing axis": Reduced(np._core.numeric._frombuffer, (W.tobytes(), W.dtype, (2, 3), "K", (0, 2))),
+    "colliding keys": dict.fromkeys(range(0, 100 * MODULUS, MODULUS)),
+    "colliding tuples": {(1, n * MODULUS) for n in range(100)},
     "bare class": [np.ndarray],
     "one page many times": [array_with((2**14,), W.dtype, False, PAGE) for _ in range(500)],
 }
@@ -180,6 +201,9 @@ HOSTILE_STREAMS = {
     "lying text": b"\x8d" + (2**33).to_bytes(8, "little"),
     "lying frame": b"\x95" + (2**33).to_bytes(8, "little"),
     "deep key": b"})" + b"\x85" * 5000 + b"Ns",
+    "one long key many times": b"}" + pickle.dumps(2**80_000, 2)[2:-1] + b"\x94Ns" + b"h\x00Ns" * 1000,
+    "escape in a name": b"c\\y\nz\n",
+    "escape in a string": b"S'\\y'\n",
     "cycle": b"]\x94h\x00a",
     "state on a function": b"cnumpy\ndtype\n}b",
     "persistent id": b"NQ",

@@ -42,6 +42,15 @@ def test_a_program_runs_in_another_process_for_each_traced_shape(tmp_path, run_p
         jit.save(traced, tmp_path / "model")
 
 
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    layer = model().eval()
+    jit.save(jit.TracedLayer.trace(layer, [x := batch()])[1], "~/model")
+    same(jit.load("~/model")([x]), [layer(x)])
+    assert os.listdir() == ["home"]
+
+
 @pytest.mark.parametrize("lowered", [False, True])
 def test_every_kind_of_attribute_comes_back(tmp_path, lowered):
     traced = jit.TracedLayer.trace(unusual, [x := batch()])[1]
