@@ -9,8 +9,11 @@ from collections.abc import Callable
 from pathlib import PureWindowsPath
 from typing import Any
 
-from paddle_cy._tensor import Tensor
+from paddle_cy.io._contents import selected
 from paddle_cy.io._source import Source
+
+# An index takes about 100 bytes for each tensor. A larger file is a data set, which is not worth parsing.
+SIZE_LIMIT = 100_000_000
 
 
 def _without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -21,7 +24,9 @@ def _without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return result
 
 
-def _read(source: Source) -> dict[str, Any]:
+def read(source: Source) -> dict[str, Any]:
+    if source.size > SIZE_LIMIT:
+        raise ValueError(f"it is {source.size:,} bytes of JSON; the limit for an index is {SIZE_LIMIT:,}")
     try:
         index = json.loads(source.read(source.size), object_pairs_hook=_without_conflicts)
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
@@ -43,16 +48,25 @@ def _locate(source: Source, shard: Any) -> str:
 
 
 def load_metadata(source: Source) -> dict[str, Any]:
-    metadata = _read(source).get("metadata") or {}
+    metadata = read(source).get("metadata") or {}
     if not isinstance(metadata, dict):
         raise ValueError(f'its "metadata" is a {type(metadata).__name__}, not an object')
     return metadata
 
 
-def load(source: Source, load_shard: Callable[[str], Any]) -> dict[str, Tensor]:
-    paths = {name: _locate(source, shard) for name, shard in _read(source)["weight_map"].items()}
-    shards = {path: load_shard(path) for path in dict.fromkeys(paths.values())}
-    for name, path in paths.items():
-        if not isinstance(shards[path], dict) or not isinstance(shards[path].get(name), Tensor):
-            raise ValueError(f"it puts {name!r} in {path!r}, which has no such tensor")
-    return {name: shards[path][name] for name, path in paths.items()}
+def gather(
+    source: Source, keys: list[Any] | None, from_shard: Callable[[str, list[str]], dict[str, Any]]
+) -> dict[str, Any]:
+    """What `from_shard` makes of the names in each shard. Shards that hold none of `keys` are left alone."""
+    shards = read(source)["weight_map"]
+    if source.is_callers:
+        raise ValueError("it is an index, whose shards lie beside it; give its path instead")
+    if keys is not None:
+        shards = selected(shards, keys, source.path)
+    names_in: dict[str, list[str]] = {}
+    for name, shard in shards.items():
+        names_in.setdefault(_locate(source, shard), []).append(name)
+    found: dict[str, Any] = {}
+    for path, names in names_in.items():
+        found |= from_shard(path, names)
+    return {name: found[name] for name in shards}
