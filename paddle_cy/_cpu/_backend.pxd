@@ -43,6 +43,7 @@ cdef extern from "tiles/pass.h" nogil:
         FOLD "PC_FOLD"
         STORE "PC_STORE"
         NO_MEMORY "PC_NO_MEMORY"
+        DONE "PC_DONE"
         TOO_LARGE "PC_TOO_LARGE"
 
     ctypedef struct Step "pc_step":

@@ -42,8 +42,8 @@ cdef extern from "Python.h":
 
 cdef extern from "tiles/pass.h" nogil:
     int pc_run_pass(const Pass *work)
-    bint pc_map(const Loop *loop, const Layout **operands)
-    bint pc_reduce(const Reduction *how, const Layout *out, const Layout *source, const Layout *centres)
+    int pc_map(const Loop *loop, const Layout **operands)
+    int pc_reduce(const Reduction *how, const Layout *out, const Layout *source, const Layout *centres)
     Loop pc_find_loop(const char *name, int dtype, int numbers)
     Loop pc_lookup_loop(int dtype, const uint16_t *table)
 
@@ -198,7 +198,7 @@ cdef void run_copy(const Layout *target, const Layout *source) noexcept:
 cdef int run_map(const Loop *loop, const Layout **operands) except -1:
     cdef int64_t nbytes = max(nbytes_of(operands[0]), nbytes_of(operands[loop.inputs]))
     cdef PyThreadState *state = release_gil(min(nbytes, NOGIL_BYTES) * loop.cost)
-    cdef bint done = pc_map(loop, operands)
+    cdef bint done = pc_map(loop, operands) == DONE
     regain_gil(state)
     if not done:
         raise MemoryError()
@@ -208,7 +208,7 @@ cdef int run_map(const Loop *loop, const Layout **operands) except -1:
 cdef int run_reduction(const Reduction *how, Strided out, Strided source, Strided centres) except -1:
     cdef const Layout *around = NULL if centres is None else &centres.layout
     cdef PyThreadState *state = release_gil(nbytes_of(&source.layout))
-    cdef bint done = pc_reduce(how, &out.layout, &source.layout, around)
+    cdef bint done = pc_reduce(how, &out.layout, &source.layout, around) == DONE
     regain_gil(state)
     if not done:
         raise MemoryError()

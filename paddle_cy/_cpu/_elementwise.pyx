@@ -288,7 +288,7 @@ cdef class ElementwiseKernel(Kernel):
         call.loop = binding.loop
         # A table for one number may be used only once, so it asks for more elements.
         if binding.tabulated >= 0 and size_of(&call.result.layout) >= PATTERNS * count * count:
-            table = self.table_for(binding, operands)
+            table = self.table_for(binding, operands[:count])
             call.loop = _cpu.lookup_loop(binding.result, <uint16_t *>table.layout.data)
             operands = (operands[binding.tabulated],)
             lay_out(&call, binding, operands, out)

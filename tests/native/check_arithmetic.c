@@ -130,7 +130,8 @@ CHECK(reductions_meet_each_element_once, EACH_ISA)
 
         pc_reduction how = {fold, 1, 0};
         int centred = fold == PC_SQUARES || fold == PC_FIND;
-        REQUIRE(pc_reduce(&how, &out.layout, &in.layout, centred ? &centres.layout : NULL), "out of memory");
+        REQUIRE(pc_reduce(&how, &out.layout, &in.layout, centred ? &centres.layout : NULL) == PC_DONE,
+                "the pass did not run");
         int64_t count = element_count(&out.layout);
         double *expected = malloc((size_t)count * sizeof *expected);
         fold_slowly(fold, expected, &in.layout, &centres.layout);
@@ -159,7 +160,8 @@ CHECK(rounded_sums_are_the_same_on_every_isa, EACH_ISA)
         for (int k = 0; k < 2; k++) {
             array_new(&out[k], PC_FLOAT64, 2, kept, 0);
             pc_set_isa(k ? isa : PC_ISA_PORTABLE);
-            REQUIRE(pc_reduce(&(pc_reduction){PC_SUM, 3, 0}, &out[k].layout, &in.layout, NULL), "out of memory");
+            REQUIRE(pc_reduce(&(pc_reduction){PC_SUM, 3, 0}, &out[k].layout, &in.layout, NULL) == PC_DONE,
+                "the pass did not run");
         }
         REQUIRE(!memcmp(out[0].layout.data, out[1].layout.data, (size_t)out[0].buffer.size), "the bits differ");
         guarded_free(in.buffer), guarded_free(out[0].buffer), guarded_free(out[1].buffer);

@@ -149,9 +149,6 @@ void pc_form_chains(pc_job *job)
         shortest *= pc_extent_of(job, k, sides);
     if (shortest < PC_MAX_LANES || job->takes_any_step)
         return;
-    for (int at = 0; at < job->count; at++) /* what lies anywhere may become an operand */
-        if (values[at].data && values[at].action != PC_FOLD && !suits_table(job, &values[at]))
-            values[at].needs_stage = 1;
 
     /* What stands between a chain's values, and reads none of them, runs before it. */
     int whole = PC_COLUMNS | (!job->is_flat && job->grid.block[job->axes[0]] > 1 ? PC_ROWS : 0);
@@ -175,4 +172,6 @@ void pc_form_chains(pc_job *job)
     for (int at = 0; at < job->count; at++)
         values[at].chain = values[at].chain < -1 ? -2 - values[at].chain : -1;
     find_readers(job);
+    for (int at = 0; job->has_chains && at < job->count; at++) /* what lies anywhere may be a chain's operand */
+        values[at].needs_stage = values[at].data && values[at].action != PC_FOLD && !suits_table(job, &values[at]);
 }
