@@ -96,7 +96,6 @@ cdef class ReductionKernel(Kernel):
             return None
         cdef Scratch kept, squeezed
         cdef Layout *out = copy_layout(&kept, &x.layout)
-        cdef Layout *shown = start_layout(&squeezed, NULL, code)
         cdef int64_t count = 1
         cdef int long_axes = 0
         for k in range(out.ndim):
@@ -104,8 +103,6 @@ cdef class ReductionKernel(Kernel):
                 count *= out.shape[k]
                 long_axes += out.shape[k] > 1
                 out.shape[k] = 1
-            if keepdims or not axes >> k & 1:
-                append_axis(shown, out.shape[k], 0)
         if not count > correction:
             return None
         if self.fold == _cpu.FIND and long_axes > 1:
@@ -132,7 +129,7 @@ cdef class ReductionKernel(Kernel):
         result = fold(&how, out, x, centres, model)
         if keepdims:
             return result
-        shown.data, shown.ndim = result.layout.data, 0
+        cdef Layout *shown = start_layout(&squeezed, result.layout.data, code)
         for k in range(out.ndim):
             if not axes >> k & 1:
                 append_axis(shown, out.shape[k], out.strides[k])

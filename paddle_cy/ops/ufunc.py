@@ -225,10 +225,10 @@ class Binary(Protocol):
     ) -> Tensor: ...
 
 
-def publish(function: _Function, name: str, doc: str, module: str = "paddle_cy") -> _Function:
+def publish(function: _Function, name: str, doc: str) -> _Function:
     """Registers a function that a table has made, under the name by which pickle and help() find it."""
     function.__name__ = function.__qualname__ = name
-    function.__module__, function.__doc__ = module, doc
+    function.__module__, function.__doc__ = "paddle_cy", doc
     return register(function)
 
 

@@ -87,7 +87,7 @@ class Adam(Optimizer):
         return {"beta1_pow_acc": self._beta1, "beta2_pow_acc": self._beta2}
 
     def _fuses(self, values: Tensor) -> bool:
-        """On 4 million elements, the kernel's one pass takes under two thirds of the time of three."""
+        """The kernel's one pass takes four fifths of the time of three, at 4 million elements."""
         return compute_dtype(values.dtype) != FLOAT32 and super()._fuses(values)
 
     def _update(self, values: Tensor, grad: Tensor, slots: Slots) -> None:

@@ -38,9 +38,8 @@ int pc_chain_can_stream(const pc_job *job, const pc_value *store)
     const pc_value *maker = &job->values[store->inputs[0]];
     int64_t width = pc_lanes(job, maker->is_wide) * pc_itemsize(store->dtype), run = pc_itemsize(store->dtype);
     int last = job->axes[job->rank - 1];
-    uintptr_t bits = (uintptr_t)store->data;
-    if (job->chains_rows) /* every row, and every tile's part of one, is whole vectors */
-        bits |= (uintptr_t)((job->grid.shape[last] | job->grid.block[last]) * run);
+    /* Every row, and every tile's part of one, has to be whole vectors. */
+    uintptr_t bits = (uintptr_t)store->data | (uintptr_t)((job->grid.shape[last] | job->grid.block[last]) * run);
     for (int axis = 0; axis < job->grid.ndim; axis++)
         bits |= axis == last ? 0 : (uintptr_t)store->strides[axis];
     return !(bits & (uintptr_t)(width - 1)) && job->chains_rows;

@@ -41,7 +41,7 @@ typedef struct pc_value {
     int from;     /* of a cast: the dtype that it reads */
     int last_use, last_chain; /* its last reader, and the turn of the last chain that reads it */
     int readers, stores, needs_stage, feeds_loop, shares_stage, is_phase;
-    int64_t bytes; /* of its operand; 0 if another value has counted them */
+    int64_t bytes; /* about how many of its operand's the pass touches */
     int planes, plane; /* of a store: how many it does at once; and which of them a value is made for */
     const struct pc_value *plane_of;
     int prefetches, prefetched; /* its next tile is worth asking for; and a chain does so */
