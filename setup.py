@@ -45,9 +45,12 @@ DIRECTIVES = {
 }
 
 
-def owner_of(kernel: Path) -> str:
-    """The kernels hold state (the block cache, the pool), so each is linked into one extension only."""
-    return "paddle_cy._array._storage" if kernel.name == "memory.c" else "paddle_cy._cpu._backend"
+def owners_of(kernel: Path) -> set[str]:
+    """A kernel that holds state (the block cache, the pool) is linked into one extension only."""
+    storage, backend = "paddle_cy._array._storage", "paddle_cy._cpu._backend"
+    if kernel.stem.startswith(("system_", "cgroup")):
+        return {storage, backend}
+    return {storage if kernel.stem == "memory" else backend}
 
 
 def headers_of(source: Path) -> set[Path]:
@@ -90,7 +93,7 @@ class BuildExtensions(build_ext):
             objects = dict(zip(kernels, pool.map(self.compile_kernel, kernels), strict=True))
             for extension in self.extensions:
                 extension.sources = sources[extension.name]
-                extension.extra_objects = [objects[k] for k in kernels if owner_of(k) == extension.name]
+                extension.extra_objects = [objects[k] for k in kernels if extension.name in owners_of(k)]
                 headers = headers_of(Path(extension.sources[0]))
                 extension.depends = [*extension.extra_objects, *map(str, headers)]
             list(pool.map(self.build_extension, self.extensions))

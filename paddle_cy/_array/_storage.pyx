@@ -3,6 +3,8 @@
 cimport cython
 from cpython.number cimport PyNumber_AsSsize_t
 
+import os
+
 from paddle_cy._place import CPU as _CPU
 
 
@@ -20,6 +22,7 @@ cdef extern from "runtime/memory.h":
     pc_memory_stats pc_get_memory_stats()
     void pc_empty_cache()
     void pc_set_cache_limit(int64_t nbytes)
+    void pc_restart_cache()
 
 
 cdef enum:
@@ -99,3 +102,7 @@ def set_cache_limit(nbytes):
     if limit < 0:
         raise ValueError(f"the cache limit cannot be negative, got {limit}")
     pc_set_cache_limit(limit)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: pc_restart_cache())

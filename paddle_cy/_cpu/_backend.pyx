@@ -54,6 +54,8 @@ cdef extern from "runtime/pool.h" nogil:
 
     int pc_get_num_threads()
     void pc_set_num_threads(int count)
+    int pc_chosen_threads()
+    void pc_limit_default_threads(int count)
 
 
 cdef extern from "runtime/isa.h" nogil:
@@ -243,6 +245,16 @@ def set_num_threads(count):
     if not 1 <= threads <= PC_MAX_THREADS:
         raise ValueError(f"the number of threads must be from 1 to {<int>PC_MAX_THREADS}, got {threads}")
     pc_set_num_threads(threads)
+
+
+def chosen_threads():
+    """The count that was last set, or 0 while the default holds."""
+    return pc_chosen_threads()
+
+
+def limit_default_threads(count):
+    """Bounds the default count, which is otherwise the usable CPUs. 0 lifts the bound."""
+    pc_limit_default_threads(count if 0 < count < <int>PC_MAX_THREADS else <int>PC_MAX_THREADS)
 
 
 cdef dict supported():

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import operator
+import os
+import threading
 from collections.abc import Callable
 from typing import Any, SupportsIndex
 
@@ -22,6 +24,7 @@ __all__ = ["rand", "randn", "seed"]
 
 # Made on first use, because NumPy imports its `random` only then.
 _generator: np.random.Generator | None = None
+_forking = threading.local()
 
 
 def generator() -> np.random.Generator:
@@ -32,11 +35,28 @@ def generator() -> np.random.Generator:
 
 
 def seed(seed: SupportsIndex) -> None:
-    """Restarts the random numbers, so that the same calls give the same tensors."""
+    """Restarts the random numbers, so that the same calls give the same tensors.
+
+    Each child that is forked later gets numbers of its own, which the seed and the order of the forks fix.
+    """
     global _generator
     if (number := operator.index(seed)) < 0:
         raise ValueError(f"a seed cannot be negative, got {number}")
     _generator = np.random.default_rng(number)
+
+
+def _before_fork() -> None:
+    # Spawning counts the children, and leaves the parent's own numbers as they were.
+    _forking.generator = None if _generator is None else _generator.spawn(1)[0]
+
+
+def _after_fork() -> None:
+    global _generator
+    _generator = _forking.generator
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
 
 
 def _uniform(shape: tuple[int, ...], dtype: DType) -> Any:

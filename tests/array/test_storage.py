@@ -76,12 +76,13 @@ def test_reused_instances_start_clean():
 def test_calls_leave_reference_counts_alone():
     t = pc.zeros((4, 4))
     watched = (t, t._storage, t.dtype, pc.Tensor, t.place)
-    gc.collect()
-    before = [sys.getrefcount(value) for value in watched]
-    for _ in range(1000):
-        t[1][::2].numpy(), t[0, 0], t.T.copy(), pc.stack([t, t]), memoryview(t), t.tolist(), t.tobytes()
-    after = [sys.getrefcount(value) for value in watched]
-    assert after == before
+    counts = []
+    for rounds in (1, 1000):  # the first fills what is made on first use
+        for _ in range(rounds):
+            t[1][::2].numpy(), t[0, 0], t.T.copy(), pc.stack([t, t]), memoryview(t), t.tolist(), t.tobytes()
+        gc.collect()
+        counts.append([sys.getrefcount(value) for value in watched])
+    assert counts[0] == counts[1]
 
 
 def test_subclasses_work_and_are_collected():

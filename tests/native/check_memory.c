@@ -44,11 +44,23 @@ static int is_cached(int64_t nbytes)
 CHECK(cache_evicts_what_was_used_least_recently, ONCE)
 {
     pc_empty_cache();
-    pc_set_cache_limit(10 << 20);
-    REQUIRE(!is_cached(3 << 20) && !is_cached(4 << 20) && is_cached(3 << 20), "a freed block was not reused");
-    REQUIRE(!is_cached(5 << 20) && is_cached(3 << 20) && !is_cached(4 << 20), "the wrong block was evicted");
+    pc_set_cache_limit(24 << 20);
+    REQUIRE(!is_cached(1 << 20) && !is_cached(6 << 20) && is_cached(1 << 20), "a freed block was not reused");
+    REQUIRE(!is_cached(20 << 20) && is_cached(1 << 20) && !is_cached(6 << 20), "the wrong block was evicted");
     pc_set_cache_limit(0);
     REQUIRE(!is_cached(64) && !is_cached(64), "the cache is on at limit 0");
+}
+
+CHECK(cache_of_changing_sizes_stays_small_and_useful, ONCE)
+{
+    pc_set_cache_limit(256 << 20);
+    pc_restart_cache();
+    int hits = 0;
+    for (int round = 0; round < 1000; round++) {
+        hits += is_cached((1 << 20) + random_below(31 << 20));
+        REQUIRE(pc_get_memory_stats().cached_bytes <= 65 << 20, "over twice the largest block is cached");
+    }
+    REQUIRE(hits > 900, "only %d of 1000 blocks were reused", hits);
 }
 
 CHECK(impossible_sizes_give_null, ONCE)

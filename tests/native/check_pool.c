@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "check.h"
-#include "runtime/cpus.h"
+#include "runtime/cgroup.h"
 #include "runtime/pool.h"
 
 /* A plain increment, so that ThreadSanitizer judges the pool's own ordering. */

@@ -5,7 +5,7 @@ here=$(cd "$(dirname "$0")" && pwd)
 out=$here/../../build/native-sanitized
 rounds=2000 threads=threads sources=
 if [ "${1-}" = quick ]; then
-    rounds=200 threads=pool sources="SOURCES=main.c check_pool.c pool.c cpus.c isa.c workspace.c"
+    rounds=200 threads=pool sources="SOURCES=main.c check_pool.c pool.c cgroup.c system_posix.c isa.c workspace.c"
 fi
 
 echo "AddressSanitizer and UBSan"

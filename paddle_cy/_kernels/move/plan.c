@@ -1,13 +1,11 @@
 /* Simplifies a copy's axes, and chooses its kernel and its tiles. */
-#define _GNU_SOURCE
 #include "plan.h"
 
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "kernels.h"
 #include "runtime/pool.h"
+#include "runtime/system.h"
 #include "runtime/workspace.h"
 
 enum {
@@ -51,15 +49,10 @@ pc_distance pc_distance_of(const pc_layout *dst, int64_t bytes)
 {
     if (bytes < LAST_CACHE || !pc_streaming_pays())
         return bytes < CORE_CACHE ? PC_IN_CORE : PC_IN_CACHE;
-#if defined(__linux__)
     char *middle = dst->data;
     for (int axis = 0; axis < dst->ndim; axis++)
         middle += dst->shape[axis] / 2 * dst->strides[axis];
-    unsigned char resident;
-    if (mincore(middle - (uintptr_t)middle % (uintptr_t)getpagesize(), 1, &resident) == 0 && !(resident & 1))
-        return PC_IN_CACHE;
-#endif
-    return PC_IN_MEMORY;
+    return pc_page_is_fresh(middle) ? PC_IN_CACHE : PC_IN_MEMORY;
 }
 
 static void flip(pc_plan *plan, int axis)

@@ -1,10 +1,12 @@
-/* The host allocator: malloc with alignment and huge pages, behind free lists by size class. */
-#define _GNU_SOURCE
+/* The host allocator: free lists by size class, in front of malloc for small blocks and mapped pages for large.
+ *
+ * A cached block pins malloc's heap below it, so large ones have pages of their own, which do go back. */
 #include "memory.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
+
+#include "system.h"
 
 /* Under AddressSanitizer all but a live block's own bytes are poisoned, or padding would hide overruns. */
 #if __has_include(<sanitizer/asan_interface.h>)
@@ -17,10 +19,14 @@
 enum {
     HUGE_PAGE = 2 << 20,
     /* glibc recycles freed memory up to this size, without page faults. Blocks that bypass our cache
-     * are left unpadded below it, so that they are recycled wherever NumPy's would be. */
+     * come from malloc below it, so that they are recycled wherever NumPy's would be. */
     MALLOC_RECYCLES = 32 << 20,
+    MALLOC_KEEPS = 2 * MALLOC_RECYCLES, /* the most free memory that glibc means to keep */
+    MAPPED_FROM = 256 << 10,
     LAZY_ZERO = 256 << 10, /* from here calloc's untouched pages beat clearing a cached block */
-    CLASS_COUNT = 8 * 40,  /* eight per doubling, up to MAX_BYTES */
+    ALWAYS_HELD = 1 << 20, /* cached however little has been alive */
+    DOUBLING = 8,          /* classes */
+    CLASS_COUNT = DOUBLING * 40, /* up to MAX_BYTES */
     CLASS_DEPTH = 256,     /* more blocks of one size would only pin malloc's heap */
     UNCACHED = -1,
 };
@@ -28,10 +34,10 @@ enum {
 
 /* Stands just before each block. */
 typedef struct header {
-    void *base; /* what malloc gave */
+    void *base; /* what malloc or the system gave */
     struct header *next;
     int64_t capacity;
-    int64_t size_class;
+    int32_t size_class, mapped;
 } header;
 
 typedef struct {
@@ -43,13 +49,16 @@ typedef struct {
 static free_list lists[CLASS_COUNT];
 static pc_memory_stats stats = {.cache_limit = 256 << 20};
 
+/* Sums of capacities, each with the most that it has been: of live blocks, and of all that are from malloc. */
+static int64_t live, most_live, in_heap, most_in_heap;
+
 /* Classes are 64 bytes apart up to 1 KiB, and at most an eighth apart from there. */
 static inline int classify(int64_t nbytes, int64_t *capacity)
 {
     int64_t last = nbytes ? nbytes - 1 : 0;
     int shift = 60 - __builtin_clzll((uint64_t)last | 512);
     *capacity = ((last >> shift) + 1) << shift;
-    return 8 * (shift - 6) + (int)(last >> shift);
+    return DOUBLING * (shift - 6) + (int)(last >> shift);
 }
 
 static inline header *pop(free_list *list)
@@ -61,38 +70,82 @@ static inline header *pop(free_list *list)
     return block;
 }
 
+static inline int64_t alignment_of(int64_t capacity, int mapped)
+{
+    return mapped && capacity >= HUGE_PAGE ? HUGE_PAGE : PC_ALIGNMENT;
+}
+
+static inline int64_t extent_of(int64_t capacity, int mapped)
+{
+    return capacity + (int64_t)sizeof(header) + alignment_of(capacity, mapped);
+}
+
+static header *from_system(int64_t capacity, int size_class, int zeroed)
+{
+    int mapped = capacity >= (size_class == UNCACHED ? MALLOC_RECYCLES : MAPPED_FROM);
+    int64_t total = extent_of(capacity, mapped);
+    char *base = mapped ? pc_map_pages(total) : zeroed ? calloc(1, (size_t)total) : malloc((size_t)total);
+    if (!base)
+        return NULL;
+    if (!mapped && (in_heap += capacity) > most_in_heap)
+        most_in_heap = in_heap;
+    char *data = base + sizeof(header);
+    data += -(uintptr_t)data & (uintptr_t)(alignment_of(capacity, mapped) - 1);
+    int64_t skipped = (int64_t)(-(uintptr_t)data % HUGE_PAGE);
+    if (capacity - skipped >= HUGE_PAGE)
+        pc_ask_for_huge_pages(data + skipped, capacity - skipped);
+    header *block = (header *)data - 1;
+    *block = (header){.base = base, .capacity = capacity, .size_class = size_class, .mapped = mapped};
+    ASAN_POISON_MEMORY_REGION(base, (size_t)total);
+    ASAN_UNPOISON_MEMORY_REGION(block, sizeof *block);
+    return block;
+}
+
+static void to_system(header *block)
+{
+    if (block->mapped) {
+        ASAN_UNPOISON_MEMORY_REGION(block->base, (size_t)extent_of(block->capacity, 1));
+        pc_unmap_pages(block->base, extent_of(block->capacity, 1));
+        return;
+    }
+    in_heap -= block->capacity;
+    free(block->base);
+    if (most_in_heap - in_heap > MALLOC_KEEPS) {
+        pc_trim_heap();
+        most_in_heap = in_heap;
+    }
+}
+
 /* Frees the classes that have gone unused the longest. */
 static void shrink_cache(int64_t target)
 {
-    while (stats.cached_bytes > target) {
+    while (stats.cached_bytes > target && stats.cached_bytes) {
         free_list *oldest = NULL;
         for (free_list *list = lists; list < lists + CLASS_COUNT; list++)
             if (list->first && (!oldest || list->last_use < oldest->last_use))
                 oldest = list;
         while (oldest->first && stats.cached_bytes > target)
-            free(pop(oldest)->base);
+            to_system(pop(oldest));
     }
 }
 
-static header *from_system(int64_t capacity, int size_class, int zeroed)
+/* Fresh pages cost more than a pass over them, so a mapped block serves requests down to half its size. */
+static inline free_list *find_cached(int size_class, int64_t capacity)
 {
-    int64_t huge_from = size_class == UNCACHED ? MALLOC_RECYCLES : HUGE_PAGE;
-    uintptr_t alignment = capacity >= huge_from ? HUGE_PAGE : PC_ALIGNMENT;
-    size_t total = (size_t)capacity + sizeof(header) + alignment;
-    char *base = zeroed ? calloc(1, total) : malloc(total);
-    if (!base)
-        return NULL;
-    char *data = base + sizeof(header);
-    data += -(uintptr_t)data % alignment;
-#if defined(MADV_HUGEPAGE)
-    int64_t skipped = (int64_t)(-(uintptr_t)data % HUGE_PAGE);
-    if (capacity - skipped >= HUGE_PAGE)
-        madvise(data + skipped, (size_t)(capacity - skipped), MADV_HUGEPAGE);
-#endif
-    header *block = (header *)data - 1;
-    *block = (header){.base = base, .capacity = capacity, .size_class = size_class};
-    ASAN_POISON_MEMORY_REGION(base, total);
-    return block;
+    int last = capacity < MAPPED_FROM ? size_class : size_class + DOUBLING;
+    for (; size_class <= last && size_class < CLASS_COUNT; size_class++)
+        if (lists[size_class].first)
+            return &lists[size_class];
+    return NULL;
+}
+
+/* Live and cached blocks together stay within twice the most that has been alive. That is room for one
+ * block at a time of any sizes, since those that cannot serve one another sum to under twice the largest. */
+static header *grow(int64_t capacity, int size_class, int zeroed)
+{
+    int64_t wanted = live + capacity;
+    shrink_cache(2 * (wanted > most_live ? wanted : most_live) + ALWAYS_HELD - wanted);
+    return from_system(capacity, size_class, zeroed);
 }
 
 void *pc_allocate(int64_t nbytes, int zeroed)
@@ -102,21 +155,24 @@ void *pc_allocate(int64_t nbytes, int zeroed)
     int64_t capacity;
     int size_class = classify(nbytes, &capacity);
     int cacheable = capacity <= stats.cache_limit && !(zeroed && nbytes >= LAZY_ZERO);
+    free_list *list = cacheable ? find_cached(size_class, capacity) : NULL;
     header *block;
-    if (cacheable && lists[size_class].first) {
-        block = pop(&lists[size_class]);
+    if (list) {
+        block = pop(list);
         stats.cache_hits++;
         ASAN_UNPOISON_MEMORY_REGION(block + 1, (size_t)nbytes);
         if (zeroed)
             memset(block + 1, 0, (size_t)nbytes);
     } else {
-        block = cacheable ? from_system(capacity, size_class, zeroed) : from_system(nbytes, UNCACHED, zeroed);
+        block = cacheable ? grow(capacity, size_class, zeroed) : grow(nbytes, UNCACHED, zeroed);
         if (!block) {
             pc_empty_cache();
             if (!(block = from_system(nbytes, UNCACHED, zeroed)))
                 return NULL;
         }
     }
+    if ((live += block->capacity) > most_live)
+        most_live = live;
     ASAN_POISON_MEMORY_REGION(block, sizeof *block);
     ASAN_UNPOISON_MEMORY_REGION(block + 1, (size_t)nbytes);
     stats.allocations++;
@@ -134,9 +190,10 @@ void pc_release(void *data, int64_t nbytes)
     ASAN_UNPOISON_MEMORY_REGION(block, sizeof *block);
     ASAN_POISON_MEMORY_REGION(data, (size_t)nbytes);
     stats.allocated_bytes -= nbytes;
+    live -= block->capacity;
     int64_t room = stats.cache_limit - block->capacity;
     if (block->size_class == UNCACHED || room < 0 || lists[block->size_class].depth == CLASS_DEPTH) {
-        free(block->base);
+        to_system(block);
         return;
     }
     free_list *list = &lists[block->size_class];
@@ -163,4 +220,10 @@ void pc_set_cache_limit(int64_t nbytes)
 {
     stats.cache_limit = nbytes < 0 ? 0 : nbytes;
     shrink_cache(stats.cache_limit);
+}
+
+void pc_restart_cache(void)
+{
+    pc_empty_cache();
+    live = most_live = 0;
 }

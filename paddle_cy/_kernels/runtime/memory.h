@@ -23,4 +23,7 @@ pc_memory_stats pc_get_memory_stats(void);
 void pc_empty_cache(void);
 void pc_set_cache_limit(int64_t nbytes);
 
+/* For a forked child: drops the cache, and lets it grow with what the child itself allocates. */
+void pc_restart_cache(void);
+
 #endif

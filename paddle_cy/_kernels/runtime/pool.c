@@ -3,24 +3,12 @@
  * A thread drains its own share and then the others', so repeated calls find their data in the same
  * core's cache, and a worker that never turns up costs nothing. A worker reads the job only after it
  * has claimed a chunk, and the job cannot end before that chunk does; so a late worker is harmless. */
-#define _GNU_SOURCE
 #include "pool.h"
 
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
-#include <stdatomic.h>
 #include <string.h>
-#include <time.h>
-
-#if defined(__linux__)
-#include <linux/futex.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-#endif
 
 #include "axes.h"
-#include "cpus.h"
+#include "system.h"
 #include "workspace.h"
 
 enum {
@@ -40,10 +28,6 @@ enum {
  * announcement clears it, so a worker that is slow to rise costs one system call, not one a job. */
 typedef struct {
     atomic_uint value;
-#if !defined(__linux__)
-    pthread_mutex_t mutex;
-    pthread_cond_t changed;
-#endif
 } event;
 
 /* All that a worker needs to start is in one cache line, since each costs up to 200 ns to pass over. */
@@ -66,55 +50,21 @@ static struct {
     share shares[PC_MAX_THREADS];
 } pool;
 
-static atomic_int thread_limit;
+static atomic_int chosen_threads, default_threads; /* 0 until they are known */
+static atomic_int default_limit = PC_MAX_THREADS;
 static _Atomic int64_t last_call;
-
-static int64_t now_ns(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
-}
-
-#if defined(__linux__)
-/* A futex has no lock that a descheduled worker could be holding. */
-static void sleep_on(event *e, unsigned seen)
-{
-    syscall(SYS_futex, &e->value, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);
-}
-
-static void wake(event *e)
-{
-    syscall(SYS_futex, &e->value, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
-}
-#else
-static void sleep_on(event *e, unsigned seen)
-{
-    pthread_mutex_lock(&e->mutex);
-    if (atomic_load(&e->value) == seen)
-        pthread_cond_wait(&e->changed, &e->mutex);
-    pthread_mutex_unlock(&e->mutex);
-}
-
-static void wake(event *e)
-{
-    pthread_mutex_lock(&e->mutex);
-    pthread_cond_signal(&e->changed);
-    pthread_mutex_unlock(&e->mutex);
-}
-#endif
 
 static void announce(event *e)
 {
     unsigned old = atomic_load(&e->value);
     while (!atomic_compare_exchange_weak(&e->value, &old, (old | 1) + 1)) {}
     if (old & 1)
-        wake(e);
+        pc_wake(&e->value);
 }
 
 static void await_change(event *e, unsigned seen, int64_t spin_ns)
 {
-    for (int64_t deadline = now_ns() + spin_ns; now_ns() < deadline;) {
+    for (int64_t deadline = pc_now_ns() + spin_ns; pc_now_ns() < deadline;) {
         if (atomic_load(&e->value) != seen)
             return;
 #if defined(__x86_64__)
@@ -125,7 +75,7 @@ static void await_change(event *e, unsigned seen, int64_t spin_ns)
     }
     if (atomic_compare_exchange_strong(&e->value, &seen, seen | 1))
         while (atomic_load(&e->value) == (seen | 1))
-            sleep_on(e, seen | 1);
+            pc_sleep_on(&e->value, seen | 1);
 }
 
 /* Waking spreads down a binary tree, so the caller pays for two at most, and spare workers sleep on. */
@@ -159,29 +109,18 @@ static void report(int64_t done)
         announce(&pool.finished);
 }
 
-static int current_cpu(void)
+static void work(int self)
 {
-#if defined(__linux__)
-    return sched_getcpu();
-#else
-    return -1;
-#endif
-}
-
-static void *work(void *argument)
-{
-    int self = (int)(intptr_t)argument;
     share *own = &pool.shares[self];
     for (;;) {
         unsigned seen = atomic_load(&own->posted.value);
-        int threads = atomic_load(&own->threads), cpu = current_cpu();
+        int threads = atomic_load(&own->threads), cpu = pc_current_cpu();
         wake_children(self, threads);
         if (pc_get_workspace())
             report(drain(self, threads, INT64_MAX));
         /* On the caller's own core, spinning would only hold the caller up. */
         await_change(&own->posted, seen, cpu >= 0 && cpu == atomic_load(&own->caller_cpu) ? 0 : SPIN_NS);
     }
-    return NULL;
 }
 
 /* Also the child's side of a fork, where no worker exists and a job may have been under way. */
@@ -189,35 +128,12 @@ static void reset(void)
 {
     memset(&pool, 0, sizeof pool);
     pool.credit = MAX_CREDIT_NS;
-#if !defined(__linux__)
-    for (int k = 0; k <= PC_MAX_THREADS; k++) {
-        event *e = k < PC_MAX_THREADS ? &pool.shares[k].posted : &pool.finished;
-        pthread_mutex_init(&e->mutex, NULL);
-        pthread_cond_init(&e->changed, NULL);
-    }
-#endif
 }
 
 __attribute__((constructor)) static void prepare(void)
 {
     reset();
-    pthread_atfork(NULL, NULL, reset);
-}
-
-/* Workers inherit a mask that leaves signals to the program's own threads, faults excepted. */
-static void start_workers(int wanted)
-{
-    sigset_t blocked, previous;
-    sigfillset(&blocked);
-    sigdelset(&blocked, SIGSEGV);
-    sigdelset(&blocked, SIGBUS);
-    pthread_sigmask(SIG_SETMASK, &blocked, &previous);
-    for (pthread_t thread; pool.workers < wanted; pool.workers++) {
-        if (pthread_create(&thread, NULL, work, (void *)(intptr_t)(pool.workers + 1)) != 0)
-            break;
-        pthread_detach(thread);
-    }
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    pc_call_after_fork(reset);
 }
 
 static void settle(int64_t saved, int64_t cost, int64_t now)
@@ -239,15 +155,15 @@ static void settle(int64_t saved, int64_t cost, int64_t now)
 /* Returns 0, with nothing done, when the caller is better off alone. */
 static int run_shared(int64_t count, pc_chunk_fn body, void *context, int threads)
 {
-    if (pool.solo_until && now_ns() < pool.solo_until)
+    if (pool.solo_until && pc_now_ns() < pool.solo_until)
         return 0;
-    if (pool.workers < threads - 1)
-        start_workers(threads - 1);
+    while (pool.workers < threads - 1 && pc_start_thread(work, pool.workers + 1))
+        pool.workers++;
     if (pool.workers < threads - 1)
         threads = pool.workers + 1;
 
     unsigned seen = atomic_load(&pool.finished.value);
-    int cpu = current_cpu();
+    int cpu = pc_current_cpu();
     atomic_store_explicit(&pool.unfinished, count, memory_order_relaxed);
     for (int64_t k = 0, end = 0; k < threads; k++) {
         share *part = &pool.shares[k];
@@ -259,14 +175,14 @@ static int run_shared(int64_t count, pc_chunk_fn body, void *context, int thread
         atomic_store_explicit(&part->caller_cpu, cpu, memory_order_relaxed);
         atomic_store_explicit(&part->unclaimed, size, memory_order_release);
     }
-    int64_t start = now_ns();
+    int64_t start = pc_now_ns();
     wake_children(0, threads);
-    int64_t woken = now_ns(), own = drain(0, threads, 1), first = now_ns();
+    int64_t woken = pc_now_ns(), own = drain(0, threads, 1), first = pc_now_ns();
     own += drain(0, threads, INT64_MAX);
     report(own);
-    int64_t drained = now_ns();
+    int64_t drained = pc_now_ns();
     await_change(&pool.finished, seen, 4 * SPIN_NS);
-    int64_t end = now_ns();
+    int64_t end = pc_now_ns();
     atomic_store_explicit(&last_call, end, memory_order_relaxed);
 
     /* Of two estimates of a chunk's time, the smaller is less likely to include a preemption. */
@@ -312,18 +228,35 @@ void pc_share_out(int64_t count, int64_t chunks, pc_range_fn body, const void *c
 
 int pc_pool_is_warm(void)
 {
-    int64_t now = now_ns();
+    int64_t now = pc_now_ns();
     return now - atomic_exchange_explicit(&last_call, now, memory_order_relaxed) < 2 * SPIN_NS;
+}
+
+static int clamp_threads(int count)
+{
+    return count < 1 ? 1 : count > PC_MAX_THREADS ? PC_MAX_THREADS : count;
 }
 
 int pc_get_num_threads(void)
 {
-    if (!atomic_load_explicit(&thread_limit, memory_order_relaxed))
-        pc_set_num_threads(pc_usable_cpus());
-    return atomic_load_explicit(&thread_limit, memory_order_relaxed);
+    int threads = pc_chosen_threads();
+    if (!threads && !(threads = atomic_load_explicit(&default_threads, memory_order_relaxed)))
+        atomic_store(&default_threads, threads = (int)pc_min(pc_usable_cpus(), atomic_load(&default_limit)));
+    return threads;
 }
 
 void pc_set_num_threads(int count)
 {
-    atomic_store(&thread_limit, count < 1 ? 1 : count > PC_MAX_THREADS ? PC_MAX_THREADS : count);
+    atomic_store(&chosen_threads, clamp_threads(count));
+}
+
+int pc_chosen_threads(void)
+{
+    return atomic_load_explicit(&chosen_threads, memory_order_relaxed);
+}
+
+void pc_limit_default_threads(int count)
+{
+    atomic_store(&default_limit, clamp_threads(count));
+    atomic_store(&default_threads, 0);
 }

@@ -20,8 +20,10 @@ void pc_share_out(int64_t count, int64_t chunks, pc_range_fn body, const void *c
  * are awake or will repay their waking. Asking counts as a call. */
 int pc_pool_is_warm(void);
 
-/* Threads per call, the caller included. The default follows CPU affinity and the cgroup's quota. */
+/* Threads per call, the caller included. The default is the usable CPUs, up to a limit. */
 int pc_get_num_threads(void);
 void pc_set_num_threads(int count);
+int pc_chosen_threads(void); /* 0 while the default holds */
+void pc_limit_default_threads(int count);
 
 #endif

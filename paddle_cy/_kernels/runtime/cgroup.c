@@ -1,12 +1,9 @@
-/* Reads the CPU affinity and the cgroup quota. */
-#define _GNU_SOURCE
-#include "cpus.h"
+/* Reads the cgroup quota. */
+#include "cgroup.h"
 
 #include <limits.h>
-#include <sched.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { PATH_BYTES = 1024 };
 
@@ -67,17 +64,4 @@ int pc_cgroup_cpus(const char *membership, const char *root)
     }
     fclose(file);
     return (int)cpus;
-}
-
-int pc_usable_cpus(void)
-{
-    long cpus = sysconf(_SC_NPROCESSORS_ONLN);
-#if defined(__linux__)
-    cpu_set_t mask[8]; /* one set holds only 1024 CPUs */
-    if (sched_getaffinity(0, sizeof mask, mask) == 0)
-        cpus = CPU_COUNT_S(sizeof mask, mask);
-    int quota = pc_cgroup_cpus("/proc/self/cgroup", "/sys/fs/cgroup");
-    cpus = quota < cpus ? quota : cpus;
-#endif
-    return cpus < 1 ? 1 : (int)cpus;
 }
