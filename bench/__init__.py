@@ -2,5 +2,5 @@
 
 import os
 
-# Every library gets all the usable CPUs, or PADDLE_CY_NUM_THREADS. NumPy's BLAS reads this variable on import.
+# Every library gets all the usable CPUs, or PADDLE_CY_NUM_THREADS. NumPy's BLAS reads this on import.
 os.environ.pop("OMP_NUM_THREADS", None)

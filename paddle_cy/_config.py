@@ -33,7 +33,7 @@ def _apply_environment() -> None:
 
 
 def _follow_openmp() -> None:
-    """Process pools limit their workers' threads by OpenMP's variable. It is not ours, so a bad one is ignored."""
+    """Pools limit their workers' threads by OpenMP's variable. It is not ours, so a bad one is ignored."""
     global _openmp_threads
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     _openmp_threads = int(outermost) if outermost.isdecimal() else 0
