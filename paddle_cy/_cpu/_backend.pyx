@@ -7,7 +7,8 @@ from libc.stdint cimport int64_t
 
 from paddle_cy._array._backend cimport MaskScan
 from paddle_cy._array._layout cimport Scratch, copy_layout, is_contiguous, nbytes_of, pack_strides, size_of
-from paddle_cy._array._storage cimport Storage, allocate_cpu
+from paddle_cy._array._movement cimport copy_as
+from paddle_cy._array._storage cimport CPU, Storage, allocate_cpu
 from paddle_cy._array._strided cimport is_ready, make, settle, settle_for_write
 
 from paddle_cy._array._backend import register_loader
@@ -46,6 +47,13 @@ cdef extern from "tiles/pass.h" nogil:
     int pc_reduce(const Reduction *how, const Layout *out, const Layout *source, const Layout *centres)
     Loop pc_find_loop(const char *name, int dtype, int numbers)
     Loop pc_lookup_loop(int dtype, const uint16_t *table)
+
+
+cdef extern from "layers/layers.h" nogil:
+    ctypedef int (*LayerKernel "pc_layer_fn")(const Layout *operands, const double *settings) noexcept
+
+    Loop pc_find_function(const char *name, int dtype)
+    LayerKernel pc_find_layer_kernel(const char *name)
 
 
 cdef extern from "runtime/pool.h" nogil:
@@ -227,11 +235,36 @@ cdef int run_pass(const Pass *work, int64_t nbytes) except -1:
 
 
 cdef Loop own_loop(str name, int dtype, int numbers):
-    return pc_find_loop(name.encode(), dtype, numbers)
+    cdef Loop loop = pc_find_function(name.encode(), dtype)
+    return loop if loop.run != NULL else pc_find_loop(name.encode(), dtype, numbers)
 
 
 cdef Loop lookup_loop(int dtype, const uint16_t *table) noexcept:
     return pc_lookup_loop(dtype, table)
+
+
+cdef Strided as_dense(Strided x):
+    x = settle(x)
+    if is_contiguous(&x.layout, False) and not <intptr_t>x.layout.data % sizeof(float):
+        return x
+    return copy_as(x, x.layout.dtype, CPU)
+
+
+def run_layer_kernel(str name not None, tuple tensors not None, tuple settings not None):
+    """Fills the first tensor. The caller has checked the dtypes and shapes, as `layers/layers.h` asks."""
+    cdef Layout[4] layouts
+    cdef double[8] numbers
+    cdef LayerKernel kernel = pc_find_layer_kernel(name.encode())
+    if kernel == NULL or not 2 <= len(tensors) <= 4 or len(settings) > 8:
+        raise ValueError(f"there is no kernel {name} for these operands")
+    for position in range(len(settings)):
+        numbers[position] = settings[position]
+    tensors = settle_all(layouts, (tensors[0], *[as_dense(each) for each in tensors[1:]]))
+    cdef PyThreadState *state = release_gil(4 * max(nbytes_of(&layouts[0]), nbytes_of(&layouts[1])))
+    cdef bint done = kernel(layouts, numbers)
+    regain_gil(state)
+    if not done:
+        raise MemoryError(f"{name} has no room for its work")
 
 
 def get_num_threads():

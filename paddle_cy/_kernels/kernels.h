@@ -9,6 +9,7 @@ typedef struct pc_kernel_set {
     const struct pc_index_kernels *index;
     const struct pc_cast_kernels *cast;
     const struct pc_arithmetic_kernels *arithmetic;
+    const struct pc_layer_kernels *layers;
     const struct pc_kernel_set *below; /* has what is null in `cast` or `arithmetic` */
 } pc_kernel_set;
 

@@ -1,0 +1,47 @@
+/* What each ISA provides for the layers. */
+#ifndef PC_LAYER_KERNELS_H
+#define PC_LAYER_KERNELS_H
+
+#include <stdint.h>
+
+#define PC_EACH_FUNCTION(X) X(vector_exp) X(vector_tanh) X(normal_cdf) X(logistic) X(log_one_plus_exp)
+
+#define PC_FUNCTION_CODE(name) PC_FUNCTION_##name,
+enum { PC_EACH_FUNCTION(PC_FUNCTION_CODE) PC_FUNCTION_COUNT };
+
+enum {
+    PC_MOST_FILTERS = 6, /* that a convolution keeps in registers */
+    PC_RUN = 64,         /* positions that it takes at once, at most */
+};
+
+/* Rows of floats. Steps and pitches count elements. */
+typedef struct {
+    float *data;
+    int64_t step, pitch;
+} pc_rows;
+
+/* One group of a norm: `outer` runs of `inner` elements, `pitch` apart. */
+typedef struct {
+    int64_t outer, inner, pitch;
+    double epsilon;
+} pc_group;
+
+typedef struct pc_layer_kernels {
+    void (*function[PC_FUNCTION_COUNT])(float *out, const float *in, int64_t count);
+
+    void (*copy_rows)(pc_rows to, pc_rows from, int64_t rows, int64_t columns);
+    /* In these two, `sums` is [filters, length], `weights` is [filters, taps], and tap k reads from planes + offsets[k].
+     * The length is a multiple of PC_RUN. The first sets the sums, and the second adds to the weights. */
+    void (*correlate)(float *sums, const float *weights, const float *bias, int filters, const float *planes,
+                      const int64_t *offsets, int64_t taps, int64_t length);
+    void (*correlate_back)(float *weights, const float *sums, int filters, const float *planes, const int64_t *offsets,
+                           int64_t taps, int64_t length);
+
+    /* The weight and the bias are both null, or neither. */
+    void (*standardize)(float *out, const float *in, const float *weight, const float *bias, const pc_group *group);
+    void (*standardize_back)(float *out, const float *in, const float *grad, const pc_group *group);
+} pc_layer_kernels;
+
+extern const pc_layer_kernels pc_layers_portable, pc_layers_avx2, pc_layers_avx512, pc_layers_neon;
+
+#endif

@@ -1,0 +1,45 @@
+/* Finds the layers' kernels by name, and fits their functions to the signature of an inner loop. */
+#include <string.h>
+
+#include "axes.h"
+#include "kernels.h"
+#include "layer_kernels.h"
+#include "layers.h"
+
+enum { BATCH = 256 }; /* elements with steps that are gathered at once */
+
+static void run_function(char **operands, const intptr_t *count, const intptr_t *steps, void *code)
+{
+    void (*function)(float *, const float *, int64_t) = pc_kernels()->layers->function[(intptr_t)code];
+    if (steps[0] == sizeof(float) && steps[1] == sizeof(float)) {
+        function((float *)operands[1], (const float *)operands[0], *count);
+        return;
+    }
+    float values[BATCH];
+    for (int64_t first = 0; first < *count; first += BATCH) {
+        int64_t length = pc_min(BATCH, *count - first);
+        for (int64_t k = 0; k < length; k++)
+            values[k] = *(const float *)(operands[0] + (first + k) * steps[0]);
+        function(values, values, length);
+        for (int64_t k = 0; k < length; k++)
+            *(float *)(operands[1] + (first + k) * steps[1]) = values[k];
+    }
+}
+
+#define NAME(name) #name,
+
+pc_loop pc_find_function(const char *name, int dtype)
+{
+    static const char *const names[] = {PC_EACH_FUNCTION(NAME)};
+    for (intptr_t code = 0; code < PC_FUNCTION_COUNT; code++)
+        if (pc_dtypes[dtype].compute == PC_FLOAT32 && !strcmp(name, names[code]))
+            return (pc_loop){run_function, (void *)code, 1, {PC_FLOAT32, PC_FLOAT32}, .cost = 3};
+    return (pc_loop){0};
+}
+
+pc_layer_fn pc_find_layer_kernel(const char *name)
+{
+#define FIND(kernel) !strcmp(name, #kernel) ? pc_##kernel:
+    return FIND(convolve) FIND(convolve_weight) FIND(max_pool) FIND(max_pool_back) FIND(standardize)
+        FIND(standardize_back) NULL;
+}
