@@ -60,8 +60,12 @@ class Replay:
         """A layer's op runs its parts through Python and checks its shapes. This plan has the parts alone."""
         block = self.program.clone().global_block()
         with editing(block):
-            rewrite(block, lambda op: op._record.decompose if isinstance(op._record, Composite) else None)
+            rewrite(block, lambda op: op._record.decompose if _is_only_parts(op._record) else None)
         return Plan(block, self.inputs, self.outputs, list(block._updates))
+
+
+def _is_only_parts(record: object) -> bool:
+    return isinstance(record, Composite) and record.is_only_body
 
 
 def _refuse_shared(inputs: list[Tensor], written: list[int]) -> None:

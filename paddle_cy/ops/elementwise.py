@@ -22,7 +22,7 @@ from paddle_cy.ops.operands import (
     common_shape,
     compute_dtype,
 )
-from paddle_cy.ops.ufunc import Binary, Signature, Unary, binary, unary
+from paddle_cy.ops.ufunc import Binary, Elementwise, Signature, Unary, binary, unary
 
 
 def _power(base: Any, exponent: Any, out: Any = None) -> Any:
@@ -241,6 +241,10 @@ erf = unary(
     ufunc=_erf.erf,
     cuda="erf(a)",
     partials=[lambda t, x: t * (2 / math.sqrt(math.pi) * exp(-x * x))],
+)
+# It has no public function. The layers need it for the tails, where erf rounds to 1.
+Elementwise(
+    "erfc", _erf.erfc, cuda="erfc(a)", partials=[lambda t, x: t * (-2 / math.sqrt(math.pi) * exp(-x * x))]
 )
 
 # Trigonometry

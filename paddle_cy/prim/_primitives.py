@@ -27,6 +27,7 @@ ELEMENTWISE = {
     "max": "maximum",
     "min": "minimum",
     "nextafter": "nextafter",
+    "erfc": "erfc",
     "eq": "equal",
     "ne": "not_equal",
     "gt": "greater",

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+import paddle_cy.nn  # noqa: F401
+from paddle_cy._registry import OPS
 from tests.ops.rows import Call, Row, T
 from tests.optional import torch
 
@@ -29,6 +31,20 @@ def row(name, calls, bad, reference=None, **fields):
         return result.numpy().astype(dtype)
 
     return Row(f"nn.functional.{name}", calls, "f", bad, on_arrays, **fields)
+
+
+def inner_row(name, calls, reference, bad=()):
+    """For an op that only the layers and their derivatives call."""
+    return row(name, calls, list(bad), reference, function=lambda *args, **attrs: OPS[name](*args, **attrs))
+
+
+def gradient_of(function, x, grad):
+    return torch.autograd.grad(function(x.requires_grad_()), x, grad)[0]
+
+
+def standardize(x, epsilon):
+    variance, mean = torch.var_mean(x, (0, 2), correction=0, keepdim=True)
+    return (x - mean) / (variance + epsilon).sqrt()
 
 
 def channels_first(reference):
@@ -238,5 +254,56 @@ LAYER_ROWS = [
             (Call(X, X, soft_label=True, ignore_index=0), ValueError),
         ],
         cross_entropy,
+    ),
+]
+
+SWEEP = {"stride": (2, 1), "padding": (1, 1, 0, 0), "dilation": (1, 2), "groups": 2}
+HALF_FILTERS, SUMS, GROUPS = T(6, 2, 3, 2, low=-0.2, high=0.2), T(2, 6, 3, 4, low=-0.2, high=0.2), T(2, 3, 17)
+
+
+def swept(F, x, weight):
+    return F.conv2d(x, weight, None, (2, 1), (1, 0), (1, 2), 2)
+
+
+LAYER_ROWS += [
+    inner_row("vector_exp", ANY_SHAPE, lambda F, x: x.exp()),
+    inner_row("vector_tanh", ANY_SHAPE, lambda F, x: x.tanh()),
+    inner_row("normal_cdf", ANY_SHAPE, lambda F, x: (-x / 2**0.5).erfc() / 2),
+    inner_row("logistic", ANY_SHAPE, lambda F, x: x.sigmoid()),
+    inner_row("log_one_plus_exp", ANY_SHAPE, lambda F, x: F.softplus(x)),
+    inner_row(
+        "class_losses",
+        [Call(T(5, 4), ids(5, below=4), T(5, dtype=bool))],
+        lambda F, x, label, unused: F.cross_entropy(x, label, reduction="none") * ~unused,
+    ),
+    inner_row(
+        "standardize",
+        [Call(GROUPS, epsilon=0.1), Call(CUBE, epsilon=0.0)],
+        lambda F, x, epsilon: standardize(x, epsilon),
+        [(Call(X, epsilon=0.1), ValueError)],
+    ),
+    inner_row(
+        "standardize_back",
+        [Call(GROUPS, GROUPS, epsilon=0.1), Call(CUBE, CUBE, epsilon=0.0)],
+        lambda F, x, grad, epsilon: gradient_of(lambda x: standardize(x, epsilon), x, grad),
+        [(Call(GROUPS, CUBE, epsilon=0.1), ValueError)],
+    ),
+    inner_row(
+        "conv2d_back",
+        [Call(SUMS, HALF_FILTERS, shape=IMAGES.shape, **SWEEP)],
+        lambda F, grad, w, shape, **_: gradient_of(lambda x: swept(F, x, w), w.new_zeros(shape), grad),
+        [(Call(SUMS, HALF_FILTERS, shape=(2, 4, 9, 6), **SWEEP), ValueError)],
+    ),
+    inner_row(
+        "conv2d_weight_back",
+        [Call(IMAGES, SUMS, shape=HALF_FILTERS.shape, **SWEEP)],
+        lambda F, x, grad, shape, **_: gradient_of(lambda w: swept(F, x, w), x.new_zeros(shape), grad),
+        [(Call(IMAGES, SUMS, shape=(6, 2, 3, 3), **SWEEP), ValueError)],
+    ),
+    inner_row(
+        "max_pool2d_back",
+        [Call(IMAGES, T(2, 4, 3, 3), kernel=(3, 3), stride=(2, 2), padding=(1, 1, 1, 1))],
+        lambda F, x, grad, **_: gradient_of(lambda x: F.max_pool2d(x, 3, 2, 1), x, grad),
+        [(Call(IMAGES, IMAGES, kernel=(3, 3), stride=(2, 2), padding=(1, 1, 1, 1)), ValueError)],
     ),
 ]

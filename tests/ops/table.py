@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 import paddle_cy as pc
+from paddle_cy._registry import OPS
 from paddle_cy.ops.indexing import scatter, scatter_add
 from tests.ops.layer_rows import LAYER_ROWS
 from tests.ops.rows import Call, DType, Row, T
@@ -40,8 +41,8 @@ def binary(name, kinds="biufc", first=None, second=None, **fields):
     return Row(name, calls, kinds, bad, out=True, **fields)
 
 
-def erf(x):
-    return np.vectorize(math.erf, [float])(x).astype(np.cbrt(x).dtype)
+def erf(x, function=math.erf):
+    return np.vectorize(function, [float])(x).astype(np.cbrt(x).dtype)
 
 
 def rsqrt(x):
@@ -64,6 +65,13 @@ ELEMENTWISE = [
     unary("acosh", domain={"low": 1.2}),
     unary("rsqrt", domain=POSITIVE, reference=rsqrt),
     unary("erf", "biuf", reference=erf),
+    Row(
+        "erfc",
+        [Call(X)],
+        "biuf",
+        reference=partial(erf, function=math.erfc),
+        function=lambda x: OPS["erfc"](x),
+    ),
     unary("bitwise_invert", "biu"),
     *each(binary, "add multiply maximum minimum"),
     *each(binary, "equal not_equal less less_equal greater greater_equal logical_and logical_or logical_xor"),

@@ -4,50 +4,70 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Container, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from paddle_cy import _public
 from paddle_cy._array import _layout
 from paddle_cy._exchange._convert import as_tensor
-from paddle_cy._registry import Op, register
+from paddle_cy._registry import register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, DTypeLike
 from paddle_cy.nn._options import refuse
-from paddle_cy.nn.functional._composite import Composite, Shape, widened
+from paddle_cy.nn.functional._composite import Composite, Rule, Rules, Shape
+from paddle_cy.nn.functional._vector_math import (
+    log_one_plus_exp,
+    logistic,
+    logistic_slope,
+    normal_cdf,
+    normal_density,
+    vector_exp,
+    vector_tanh,
+)
 from paddle_cy.ops import elementwise
-from paddle_cy.ops.derivatives import Partials, convert_like
-from paddle_cy.ops.elementwise import erf, exp, log, log1p
-from paddle_cy.ops.operands import as_setting
+from paddle_cy.ops.derivatives import Partials
+from paddle_cy.ops.elementwise import isnan, log, maximum
+from paddle_cy.ops.operands import FLOAT32, as_setting
 from paddle_cy.ops.selection import where
 from paddle_cy.tracer.tape import RESULT
 
-
-def _sigmoid(x: Tensor) -> Tensor:
-    negative = x < 0
-    small = exp(where(negative, x, -x))
-    return where(negative, small, 1) / (1 + small)
+_FAR = 1000  # past it every gate is 0 or 1, even in float64, and nothing has overflowed yet
+_LINEAR, _CUBIC = math.sqrt(8 / math.pi), math.sqrt(8 / math.pi) * 0.044715  # of the approximate gelu
 
 
-def log_one_plus_exp(x: Tensor) -> Tensor:
-    negative = x < 0
-    return where(negative, 0, x) + log1p(exp(where(negative, x, -x)))
-
-
-def _softplus(x: Tensor, beta: float, threshold: float) -> Tensor:
-    scaled = x * beta
-    return where(scaled > threshold, x, log_one_plus_exp(scaled) / beta)
+def _gated(x: Tensor, gate: Callable[[Tensor], Tensor]) -> Tensor:
+    """x * gate(x), where an infinity meets no zero, in the value or in its derivatives."""
+    return maximum(x, -_FAR) * gate(x.clip(-_FAR, _FAR))
 
 
 def _gelu(x: Tensor, approximate: bool) -> Tensor:
+    return _gated(x, (lambda x: logistic(x * (_LINEAR + _CUBIC * x * x))) if approximate else normal_cdf)
+
+
+def _gelu_slope(t: Tensor, x: Tensor, approximate: bool) -> Tensor:
+    x = x.clip(-_FAR, _FAR)
     if not approximate:
-        return x * (0.5 + 0.5 * erf(x * math.sqrt(0.5)))
-    near = x.clip(-30, 30)  # past where the gate saturates, and before the cube overflows
-    return x * _sigmoid(math.sqrt(8 / math.pi) * near * (1 + 0.044715 * near * near))
+        return t * (normal_cdf(x) + x * normal_density(x))
+    inner = x * (_LINEAR + _CUBIC * x * x)
+    return t * (logistic(inner) * (1 + x * (_LINEAR + 3 * _CUBIC * x * x) * logistic(-inner)))
+
+
+def _silu_slope(t: Tensor, x: Tensor) -> Tensor:
+    return t * (logistic(x) * (1 + x.clip(-_FAR, _FAR) * logistic(-x)))
 
 
 def _hardswish(x: Tensor) -> Tensor:
-    return x * where(x <= -3, 0, where(x >= 3, 1, (x + 3) / 6))
+    return maximum(x, -_FAR) * where(x <= -3, 0, where(x >= 3, 1, (x + 3) / 6))
+
+
+def _leaky_relu(x: Tensor, negative_slope: float) -> Tensor:
+    return where(x > 0, x, x * negative_slope) if negative_slope else where(x <= 0, 0, x)
+
+
+def _softplus(x: Tensor, beta: float, threshold: float) -> Tensor:
+    if beta == 1:
+        return where(x > threshold, x, log_one_plus_exp(x))
+    return where(x * beta > threshold, x, log_one_plus_exp(x * beta) / beta)
 
 
 def _shape_along(x: Tensor, axis: int) -> Shape:
@@ -55,59 +75,84 @@ def _shape_along(x: Tensor, axis: int) -> Shape:
     return x.shape
 
 
-def _shifted(x: Tensor, axis: int | None) -> Tensor:
+def _total(x: Tensor, axis: int) -> Tensor:
+    return x.sum(axis if x.ndim else None, keepdims=True)
+
+
+def _shifted(x: Tensor, axis: int) -> Tensor:
     """The result does not depend on the shift, so no gradient has to pass through it."""
-    return x - x.detach().max(axis, keepdims=True) if x.size else x
+    return x - x.detach().max(axis if x.ndim else None, keepdims=True) if x.size else x
 
 
-def _softmax(x: Tensor, axis: int) -> Tensor:
-    along = axis if x.ndim else None
-    powers = exp(_shifted(x, along))
-    return powers / powers.sum(along, keepdims=True)
+def softmax_of(x: Tensor, axis: int) -> Tensor:
+    powers = vector_exp(_shifted(x, axis))
+    return powers / _total(powers, axis)
 
 
 def _log_softmax(x: Tensor, axis: int) -> Tensor:
-    along = axis if x.ndim else None
-    shifted = _shifted(x, along)
-    return shifted - log(exp(shifted).sum(along, keepdims=True))
+    shifted = _shifted(x, axis)
+    return shifted - log(_total(vector_exp(shifted), axis))
 
 
-class _LogSoftmaxDerivative:
-    """One step on the tape in place of five, for the sake of every cross entropy."""
-
-    def reads(self, wanted: Sequence[int], count: int) -> Container[int]:
-        return (RESULT,)
-
-    def vjp(
-        self, grad: Tensor, wanted: Sequence[int], operands: Sequence[Any], result: Any, attrs: dict[str, Any]
-    ) -> list[Tensor]:
-        wide = widened(grad)
-        total = wide.sum(attrs["axis"] if grad.ndim else None, keepdims=True)
-        return [convert_like(wide - exp(widened(result)) * total, grad)]
-
-    def jvp(
-        self, op: Op, tangents: Sequence[Any], operands: Sequence[Any], result: Any, attrs: dict[str, Any]
-    ) -> Tensor:
-        wide = widened(tangents[0])
-        mean = (exp(widened(result)) * wide).sum(attrs["axis"] if wide.ndim else None, keepdims=True)
-        return convert_like(wide - mean, result)
+def _used(out: Tensor, grad: Tensor) -> Tensor:
+    """A row whose logits are all masked is NaN, but passes none back if the loss leaves it out."""
+    return where(isnan(out) & (grad == 0), 0, out)
 
 
+def _softmax_slope(t: Tensor, x: Any, out: Tensor, axis: int) -> Tensor:
+    return out * (t - _total(t * out, axis))
+
+
+def _pointwise(
+    name: str, body: Callable[..., Tensor], slope: Callable[..., Tensor], **fields: Any
+) -> Composite:
+    """`slope(t, x, **attrs)` is t times the derivative."""
+    return Composite(name, body, derivative=Rules(Rule((0,), slope)), **fields)
+
+
+# The kernels here give their bodies' values in fewer steps, but would have other derivatives at the borders.
 _RELU = Composite(
     "relu",
     lambda x: where(x <= 0, 0, x),
     widens=False,
     derivative=Partials(lambda t, out: where(out <= 0, 0, t)),
 )
-_LEAKY_RELU = Composite("leaky_relu", lambda x, negative_slope: where(x > 0, x, x * negative_slope))
-_GELU = Composite("gelu", _gelu)
-_SIGMOID = Composite("sigmoid", _sigmoid)
-_SILU = Composite("silu", lambda x: x * _sigmoid(x))
-_HARDSWISH = Composite("hardswish", _hardswish)
-_SOFTPLUS = Composite("softplus", _softplus, autocast="black")
-_SOFTMAX = Composite("softmax", _softmax, _shape_along, autocast="black")
+_LEAKY_RELU = _pointwise(
+    "leaky_relu", _leaky_relu, lambda t, x, negative_slope: where(x > 0, t, t * negative_slope)
+)
+_GELU = _pointwise("gelu", _gelu, _gelu_slope)
+_SIGMOID = _pointwise("sigmoid", logistic, lambda t, x: t * logistic_slope(x))
+_SILU = _pointwise("silu", lambda x: _gated(x, logistic), _silu_slope)
+_HARDSWISH = _pointwise(
+    "hardswish", _hardswish, lambda t, x: t * where(x <= -3, 0, where(x >= 3, 1, x / 3 + 0.5))
+)
+_SOFTPLUS = _pointwise(
+    "softplus",
+    _softplus,
+    lambda t, x, beta, threshold: t * where(x * beta > threshold, 1, logistic(x * beta)),
+    autocast="black",
+)
+_SOFTMAX = Composite(
+    "softmax",
+    softmax_of,
+    _shape_along,
+    autocast="black",
+    derivative=Rules(
+        Rule((RESULT,), lambda t, x, out, axis: _softmax_slope(t, x, _used(out, t), axis), _softmax_slope)
+    ),
+)
 LOG_SOFTMAX = Composite(
-    "log_softmax", _log_softmax, _shape_along, autocast="black", derivative=_LogSoftmaxDerivative()
+    "log_softmax",
+    _log_softmax,
+    _shape_along,
+    autocast="black",
+    derivative=Rules(
+        Rule(
+            (RESULT,),
+            lambda t, x, out, axis: t - vector_exp(_used(out, t)) * _total(t, axis),
+            lambda t, x, out, axis: t - _total(vector_exp(out) * t, axis),
+        )
+    ),
 )
 
 
@@ -155,8 +200,9 @@ def hardswish(x: ArrayLike, name: str | None = None) -> Tensor:
 
 
 def tanh(x: ArrayLike, name: str | None = None) -> Tensor:
-    """The hyperbolic tangent: `paddle_cy.tanh` with Paddle's signature."""
-    return elementwise.tanh(x)
+    """The hyperbolic tangent. Its last bits may differ from `paddle_cy.tanh`'s, which are NumPy's."""
+    source = as_tensor(x)
+    return vector_tanh(source) if source.dtype == FLOAT32 else elementwise.tanh(source)
 
 
 @register
@@ -181,4 +227,4 @@ def log_softmax(x: ArrayLike, axis: int = -1, dtype: DTypeLike = None, name: str
     return LOG_SOFTMAX(_cast(x, dtype), axis=operator.index(axis))
 
 
-_public.list_registered(globals(), "tanh", but=("erf", "exp", "log", "log1p"))
+_public.list_registered(globals(), "tanh", but=("isnan", "log", "maximum"))

@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Container, Sequence
+from typing import Any, NamedTuple
 
+from paddle_cy._array import _movement
 from paddle_cy._array._strided import alias
+from paddle_cy._cpu._backend import run_layer_kernel
 from paddle_cy._exchange._convert import as_tensor
+from paddle_cy._fusion._decorator import call_fused
+from paddle_cy._place import CPU
 from paddle_cy._registry import Op, Spec
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, DType
+from paddle_cy.ops.derivatives import convert_like, sum_like
 from paddle_cy.ops.operands import FLOAT32, NUMBERS, is_inexact, is_narrow
 from paddle_cy.ops.selection import where
+from paddle_cy.tracer.tape import RESULT
+
+_FUSED_SIZE = 1 << 16  # elements from which ops wait under `fuse`
 
 Shape = tuple[int, ...]
 
@@ -20,12 +28,35 @@ def same_shape(x: Tensor, *_: Any, **__: Any) -> Shape:
     return x.shape
 
 
+def in_passes(function: Callable[..., Tensor], x: Tensor, /, *others: Any, **attrs: Any) -> Tensor:
+    """Calls the function fused, if x is large enough for that to pay."""
+    if x.size < _FUSED_SIZE or x.place.is_gpu_place():
+        return function(x, *others, **attrs)
+    tensors = tuple([each for each in (x, *others, *attrs.values()) if type(each) is Tensor])
+    result: Tensor = call_fused(lambda: function(x, *others, **attrs), tensors)
+    return result
+
+
+def natively(kernel: str, shape: Shape, operands: tuple[Tensor, ...], settings: tuple[float, ...]) -> Tensor:
+    """The result of one of the kernels in `_kernels/layers/layers.h`."""
+    result = _movement.empty(shape, FLOAT32, CPU)
+    run_layer_kernel(kernel, (result, *operands), settings)
+    return result
+
+
+def _suits_kernels(x: Tensor) -> bool:
+    return x.dtype == FLOAT32 and x.size > 0 and not x.place.is_gpu_place()
+
+
 class Composite(Op):
-    """An op whose `body` is both its kernel and its decomposition. Neither may read values.
+    """An op whose `body` is its decomposition, and also runs fused as its kernel. It may not read values.
 
     `shape` checks the operands and gives the result's shape. The result has the dtype of the operand at
     `leader`, and `fits(its dtype, another's)` says which other floating operands can go with that. The body
     gets 16-bit floats as float32, unless it only selects values and so has `widens=False`.
+
+    A `kernel` stands in for the body when all tensors are float32, on the CPU and not empty. It can decline
+    by returning None. `front` makes a native kernel that gets each call first, from the one it falls back on.
     """
 
     def __init__(
@@ -34,16 +65,19 @@ class Composite(Op):
         body: Callable[..., Tensor],
         shape: Callable[..., Shape] = same_shape,
         *,
+        kernel: Callable[..., Tensor | None] | None = None,
+        front: Callable[[Callable[..., Tensor]], Callable[..., Any]] | None = None,
         fits: Callable[[DType, DType], bool] | None = None,
         leader: int = 0,
         widens: bool = True,
         **fields: Any,
     ) -> None:
-        kernel = self._fused if "derivative" in fields else self._decompose
+        cpu = front(self._run) if front else self._run
         super().__init__(
-            name, infer=self._infer, cpu=kernel, cuda=kernel, decompose=self._decompose, **fields
+            name, infer=self._infer, cpu=cpu, cuda=self._run, decompose=self._decompose, **fields
         )
         self.body, self.shape, self.fits, self.leader, self.widens = body, shape, fits, leader, widens
+        self.kernel, self.is_only_body = kernel, not (kernel or front)
 
     def _dtype(self, operands: tuple[Any, ...]) -> DType:
         dtype: DType = operands[self.leader].dtype
@@ -59,15 +93,87 @@ class Composite(Op):
         return Spec(self.shape(*operands, **attrs), self._dtype(operands))
 
     def _decompose(self, *operands: Any, **attrs: Any) -> Tensor:
+        return self._compute(self.body, operands, attrs)
+
+    def _compute(
+        self, body: Callable[..., Tensor], operands: tuple[Any, ...], attrs: dict[str, Any]
+    ) -> Tensor:
         self.shape(*operands, **attrs)
         dtype = self._dtype(operands)
         if dtype.itemsize > 2 or not self.widens:
-            return self.body(*operands, **attrs)
-        return self.body(*map(widened, operands), **attrs).astype(dtype)
+            return body(*operands, **attrs)
+        return body(*map(widened, operands), **attrs).astype(dtype)
 
-    def _fused(self, *operands: Any, **attrs: Any) -> Tensor:
-        """A result that gets a history of its own cannot be a view of the body's temporary."""
-        return alias(self._decompose(*operands, **attrs))
+    def _kernel_or_body(self, *operands: Any, **attrs: Any) -> Tensor:
+        suits = all(map(_suits_kernels, filter(is_given, operands)))
+        result = self.kernel(*operands, **attrs) if suits and self.kernel else None
+        return self.body(*operands, **attrs) if result is None else result
+
+    def _run(self, *operands: Any, **attrs: Any) -> Tensor:
+        body = self.body
+        if self.kernel:
+            # A kernel trusts the shapes that were checked, and `Layer.to` could rebind a parameter meanwhile.
+            body, operands = self._kernel_or_body, tuple([alias(x) if is_given(x) else x for x in operands])
+        if operands[0].size < _FUSED_SIZE:
+            result = self._compute(body, operands, attrs)
+        else:
+            result = in_passes(lambda *given: self._compute(body, given, attrs), *operands)
+        # A result that gets a history of its own cannot be a view of the body's temporary.
+        return alias(result) if self.derivative else result
+
+
+class Rule(NamedTuple):
+    """For one operand: from the result's gradient to its own, and from its tangent to the result's.
+
+    Both are called as `rule(t, *operands, **attrs)`, with `out=` if they read RESULT. They get 16-bit floats
+    as float32, and only the outline of what is not in `reads`. With no `forward`, `back` serves both ways.
+    """
+
+    reads: tuple[int, ...]
+    back: Callable[..., Tensor]
+    forward: Callable[..., Tensor] | None = None
+
+
+class Rules:
+    """A layer's derivative as one step on the tape: a Rule for each operand that has one, run fused."""
+
+    def __init__(self, *rules: Rule) -> None:
+        self._rules = rules
+
+    def reads(self, wanted: Sequence[int], count: int) -> Container[int]:
+        return [read for position in wanted for read in self._rules[position].reads]
+
+    def _apply(
+        self,
+        position: int,
+        t: Tensor,
+        operands: Sequence[Any],
+        result: Any,
+        attrs: dict[str, Any],
+        back: bool,
+    ) -> Tensor:
+        rule = self._rules[position]
+        function = rule.back if back else rule.forward or rule.back
+
+        def widely(_: Tensor, *given: Any) -> Tensor:
+            wide = [widened(x) if k in rule.reads else x for k, x in enumerate(given)]
+            out = {"out": widened(result)} if RESULT in rule.reads else {}
+            found = function(widened(t), *wide, **out, **attrs)
+            return convert_like(found, operands[position]) if back else found
+
+        # A loss has a small gradient, and large operands.
+        return in_passes(widely, operands[0] if 0 in rule.reads else t, *operands)
+
+    def vjp(
+        self, grad: Tensor, wanted: Sequence[int], operands: Sequence[Any], result: Any, attrs: dict[str, Any]
+    ) -> list[Tensor]:
+        return [self._apply(position, grad, operands, result, attrs, True) for position in wanted]
+
+    def jvp(
+        self, op: Op, tangents: Sequence[Any], operands: Sequence[Any], result: Any, attrs: dict[str, Any]
+    ) -> Tensor:
+        given = [(position, t) for position, t in enumerate(tangents) if t is not None]
+        return sum_like([self._apply(*each, operands, result, attrs, False) for each in given], result)
 
 
 def widened(x: Any) -> Any:

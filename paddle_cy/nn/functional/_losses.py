@@ -12,9 +12,11 @@ from paddle_cy._registry import register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike
 from paddle_cy.nn._options import check_choice
-from paddle_cy.nn.functional._activations import LOG_SOFTMAX, log_one_plus_exp
+from paddle_cy.nn.functional._activations import LOG_SOFTMAX, softmax_of
 from paddle_cy.nn.functional._composite import (
     Composite,
+    Rule,
+    Rules,
     Shape,
     any_real,
     check_indices,
@@ -23,8 +25,9 @@ from paddle_cy.nn.functional._composite import (
     optional,
     pick,
 )
+from paddle_cy.nn.functional._vector_math import log_one_plus_exp, vector_exp
 from paddle_cy.ops.creation import arange
-from paddle_cy.ops.elementwise import log
+from paddle_cy.ops.elementwise import isfinite, log
 from paddle_cy.ops.operands import as_setting, common_shape
 from paddle_cy.ops.selection import where
 from paddle_cy.ops.views import moveaxis
@@ -51,6 +54,16 @@ def _like(operand: Any, x: Tensor) -> Any:
     return operand.astype(x.dtype, copy=False) if is_given(operand) and operand.dtype != x.dtype else operand
 
 
+def _weighted(share: Tensor, loss: Tensor) -> Tensor:
+    """What has no share counts for nothing, even if its loss is infinite, as a masked logit's is."""
+    return share * where((share == 0) & ~isfinite(loss), 0, loss)
+
+
+def _log_where_used(x: Tensor, unused: Tensor) -> Tensor:
+    """An unused probability of 0 would get a gradient of 0 / 0."""
+    return log(where(unused & (x == 0), 1, x))
+
+
 def _mse_shape(x: Tensor, label: Tensor, reduction: str) -> Shape:
     return _reduced_shape(common_shape(x, label), reduction)
 
@@ -70,8 +83,8 @@ def _binary_shape(x: Tensor, label: Tensor, weight: Any, pos_weight: Any, reduct
 def _binary(x: Tensor, label: Tensor, weight: Any, pos_weight: Any, reduction: str) -> Tensor:
     label = _like(label, x)
     positive = label * _like(pos_weight, x) if is_given(pos_weight) else label
-    losses = positive * log_one_plus_exp(-x) + (1 - label) * log_one_plus_exp(x)
-    return _reduced(losses * _like(weight, x) if is_given(weight) else losses, reduction)
+    losses = _weighted(positive, log_one_plus_exp(-x)) + _weighted(1 - label, log_one_plus_exp(x))
+    return _reduced(_weighted(_like(weight, x), losses) if is_given(weight) else losses, reduction)
 
 
 def _cross_entropy_shape(
@@ -88,26 +101,81 @@ def _cross_entropy_shape(
     return _reduced_shape(label.shape, reduction)
 
 
-def _soft_terms(logs: Tensor, label: Tensor, weight: Any, smoothing: float) -> tuple[Tensor, Any]:
+def _soft_terms(
+    x: Tensor, label: Tensor, weight: Any, smoothing: float, are_logits: bool
+) -> tuple[Tensor, Any]:
     """Each row's loss, and its weight or None."""
-    label = label * (1 - smoothing) + smoothing / logs.shape[1] if smoothing else label
-    return -(label * logs).sum(1), (label * weight).sum(1) if is_given(weight) else None
+    label = label * (1 - smoothing) + smoothing / x.shape[1] if smoothing else label
+    shares = (label * weight).sum(1) if is_given(weight) else None
+    unused = (label == 0) if shares is None else (label == 0) | (shares == 0)[:, None]
+    if are_logits:
+        masked = (unused & (x == -math.inf)).all(1, keepdims=True)
+        logs = LOG_SOFTMAX(where(masked, 0, x), axis=1)
+    else:
+        logs = _log_where_used(x, unused)
+    return -_weighted(label, logs).sum(1), shares
+
+
+def _at_labels(x: Tensor, label: Tensor) -> Tensor:
+    return pick("labels", x, arange(label.size, place=label.place), indices=label)
+
+
+def _class_losses(x: Tensor, label: Tensor, unused: Tensor) -> Tensor:
+    """-log_softmax at each row's label, and 0 in the unused rows, without the other classes' logarithms."""
+    picked = where(unused, 0, _at_labels(x, label))
+    if not x.size:
+        return picked
+    x = where(unused[:, None], 0, x)
+    peak = x.detach().max(1, keepdims=True)
+    return where(unused, 0, log(vector_exp(x - peak).sum(1)) - (picked - peak[:, 0]))
+
+
+def _class_slopes(x: Tensor, label: Tensor, unused: Tensor) -> Tensor:
+    is_label = label[:, None] == arange(x.shape[1], place=x.place)
+    return softmax_of(where(unused[:, None], 0, x), 1) - is_label
+
+
+_CLASS_LOSSES = Composite(
+    "class_losses",
+    _class_losses,
+    lambda x, label, unused: label.shape,
+    fits=any_real,
+    derivative=Rules(
+        Rule(
+            (0, 1, 2),
+            lambda t, x, label, unused: _class_slopes(x, label, unused) * where(unused, 0, t)[:, None],
+            lambda t, x, label, unused: where(unused, 0, (_class_slopes(x, label, unused) * t).sum(1)),
+        )
+    ),
+)
 
 
 def _hard_terms(
-    scores: Tensor, label: Tensor, weight: Any, smoothing: float, ignore_index: int, are_logs: bool
+    x: Tensor, label: Tensor, weight: Any, smoothing: float, ignore_index: int, are_logits: bool
 ) -> tuple[Tensor, Tensor]:
-    ignored = label == ignore_index
+    unused = ignored = label == ignore_index
     label = where(ignored, 0, label)
-    picked = pick("labels", scores, arange(label.size, place=label.place), indices=label)
-    losses = -(picked if are_logs else log(where(ignored, 1, picked)))
-    shares = weight[label] if is_given(weight) else None
-    if smoothing:
-        losses = losses * (1 - smoothing) - smoothing * (scores if are_logs else log(scores)).mean(1)
-        shares = None if shares is None else shares * (1 - smoothing) + smoothing * weight.mean()
-    return where(ignored, 0, losses), (~ignored).astype(scores.dtype) if shares is None else where(
-        ignored, 0, shares
-    )
+    if is_given(weight):
+        shares = pick("labels", weight, indices=label)
+        shares = where(
+            ignored, 0, shares * (1 - smoothing) + smoothing * weight.mean() if smoothing else shares
+        )
+        # A row with a weight of 0 still gives that weight a gradient, if its loss is finite.
+        unused = ignored | (
+            (shares == 0) & (_at_labels(x.detach(), label) == (-math.inf if are_logits else 0))
+        )
+    else:
+        shares = (~ignored).astype(x.dtype)
+    if not smoothing:
+        if are_logits:
+            return _CLASS_LOSSES(x, label, unused), shares
+        return -log(where(unused, 1, _at_labels(x, label))), shares
+    x = where(unused[:, None], 1, x)
+    logs = LOG_SOFTMAX(x, axis=1) if are_logits else log(x)
+    losses = -smoothing * logs.mean(1)
+    picked = _at_labels(logs, label)
+    losses = losses - picked * (1 - smoothing) if smoothing < 1 else losses
+    return where(unused, 0, losses), shares
 
 
 def _rows(x: Tensor, axis: int) -> Tensor:
@@ -127,17 +195,15 @@ def _cross_entropy(
     use_softmax: bool,
     label_smoothing: float,
 ) -> Tensor:
-    scores, weight = (
-        LOG_SOFTMAX(_rows(x, axis), axis=1) if use_softmax else _rows(x, axis),
-        _like(weight, x),
-    )
+    scores, weight = _rows(x, axis), _like(weight, x)
     if soft_label:
-        logs = scores if use_softmax else log(scores)
-        losses, shares = _soft_terms(logs, _rows(_like(label, x), axis), weight, label_smoothing)
+        losses, shares = _soft_terms(
+            scores, _rows(_like(label, x), axis), weight, label_smoothing, use_softmax
+        )
     else:
         flat = label.reshape(label.size)
         losses, shares = _hard_terms(scores, flat, weight, label_smoothing, ignore_index, use_softmax)
-    losses = losses * shares if is_given(weight) else losses
+    losses = _weighted(shares, losses) if is_given(weight) else losses
     if reduction == "none":
         return losses.reshape(_cross_entropy_shape(x, label, weight, reduction, soft_label, axis))
     if reduction == "sum" or shares is None or not losses.size:

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import math
 import operator
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from paddle_cy._array import _layout
 from paddle_cy._exchange._convert import as_tensor
@@ -14,27 +17,93 @@ from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, DType, ShapeLike
 from paddle_cy.nn._modes import bookkeeping
 from paddle_cy.nn._options import check_choice, refuse
-from paddle_cy.nn.functional._composite import Composite, Shape, check_shape, is_given, optional, widened
-from paddle_cy.ops.elementwise import rsqrt
-from paddle_cy.ops.operands import as_setting, compute_dtype
+from paddle_cy.nn.functional._composite import (
+    Composite,
+    Rule,
+    Rules,
+    Shape,
+    check_shape,
+    in_passes,
+    is_given,
+    natively,
+    optional,
+    widened,
+)
+from paddle_cy.ops.elementwise import maximum, minimum, rsqrt
+from paddle_cy.ops.operands import FLOAT64, as_setting, compute_dtype
 from paddle_cy.ops.views import moveaxis
-from paddle_cy.tracer.autocast import uncast
 from paddle_cy.tracer.steps import stagers
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm"]
 
 
-def _moments(x: Tensor, axes: tuple[int, ...]) -> tuple[Tensor, Tensor, Tensor]:
-    """The mean, the deviations from it and the variance."""
-    count = math.prod(x.shape[axis] for axis in axes)
-    mean = x.sum(axes, keepdims=True) / count
-    deviations = x - mean
-    return mean, deviations, (deviations * deviations).sum(axes, keepdims=True) / count
+_WITHIN = (0, 2)  # the axes of a group, in values of [outer, group, inner]
+_SHORTEST_RUN = 16  # of a group's elements; the kernel sums shorter ones an element at a time
+
+
+def _mean(x: Tensor) -> Tensor:
+    return x.sum(_WITHIN, keepdims=True) / (x.shape[0] * x.shape[2])
+
+
+def _standard_parts(x: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
+    """The standardized values, and each group's 1 / sqrt(variance + epsilon).
+
+    Values are first taken from about their mean, so that a large one costs no precision, and measured in half
+    their range, so that no square overflows. Neither changes the result, so no gradient passes through them.
+    """
+    halves = x * 0.5
+    fixed = halves.detach()
+    low, high = fixed.min(_WITHIN, keepdims=True), fixed.max(_WITHIN, keepdims=True)
+    centre = minimum(maximum((fixed / (x.shape[0] * x.shape[2])).sum(_WITHIN, keepdims=True), low), high)
+    unit = maximum(high - low, max(math.sqrt(abs(epsilon)), float(np.finfo(x.dtype).tiny)))
+    deviations = (halves - centre) / unit
+    deviations = deviations - _mean(deviations)
+    scale = rsqrt(_mean(deviations * deviations) + epsilon / 4 / unit / unit)
+    return deviations * scale, scale * 0.5 / unit
+
+
+def _standardize_back(x: Tensor, t: Tensor, epsilon: float) -> Tensor:
+    if not x.size:
+        return t * x
+    y, scale = _standard_parts(x, epsilon)
+    return (t - _mean(t) - y * _mean(t * y)) * scale
+
+
+def _on_groups(kernel: str, x: Tensor, *others: Tensor, epsilon: float) -> Tensor | None:
+    if x.shape[0] > 1 and x.shape[2] < _SHORTEST_RUN:
+        return None
+    return natively(kernel, x.shape, (x, *others), (epsilon, len(others) == 2))
+
+
+def _groups_shape(x: Tensor, *others: Tensor, epsilon: float) -> Shape:
+    if x.ndim != 3 or any(each.shape != x.shape for each in others):
+        raise ValueError(f"expected values of one shape with three axes, got {x.shape}")
+    return x.shape
+
+
+_STANDARDIZE_BACK = Composite(
+    "standardize_back", _standardize_back, _groups_shape, kernel=partial(_on_groups, "standardize_back")
+)
+_STANDARDIZE = Composite(
+    "standardize",
+    lambda x, epsilon: _standard_parts(x, epsilon)[0] if x.size else x.copy(),
+    _groups_shape,
+    kernel=partial(_on_groups, "standardize"),
+    derivative=Rules(Rule((0,), lambda t, x, epsilon: _STANDARDIZE_BACK(x, t, epsilon=epsilon))),
+)
+
+
+def _rows(x: Tensor, first_axis: int) -> Tensor:
+    """With the axes from `first_axis` on as a group."""
+    return x.reshape(1, math.prod(x.shape[:first_axis]), math.prod(x.shape[first_axis:]))
+
+
+def _channels(x: Tensor) -> Tensor:
+    return x.reshape(*x.shape[:2], math.prod(x.shape[2:]))
 
 
 def _standardized(x: Tensor, first_axis: int, epsilon: float) -> Tensor:
-    _, deviations, variance = _moments(x, tuple(range(first_axis, x.ndim)))
-    return deviations * rsqrt(variance + epsilon)
+    return _STANDARDIZE(_rows(x, first_axis), epsilon=epsilon).reshape(x.shape)
 
 
 def _affine(x: Tensor, weight: Any, bias: Any, shape: Shape) -> Tensor:
@@ -66,12 +135,65 @@ def _layer_shape(x: Tensor, *others: Any, normalized_shape: Shape, epsilon: floa
 
 
 def _layer_norm(x: Tensor, weight: Any, bias: Any, normalized_shape: Shape, epsilon: float) -> Tensor:
-    return _affine(_standardized(x, x.ndim - len(normalized_shape), epsilon), weight, bias, normalized_shape)
+    return _affine(_standardized(x, -len(normalized_shape), epsilon), weight, bias, normalized_shape)
 
 
-def _batch_norm(x: Tensor, mean: Tensor, variance: Tensor, weight: Any, bias: Any, epsilon: float) -> Tensor:
-    scale, shape = rsqrt(variance + epsilon), _per_channel(x)
+def _layer_kernel(
+    x: Tensor, weight: Any, bias: Any, normalized_shape: Shape, epsilon: float
+) -> Tensor | None:
+    if not (is_given(weight) and is_given(bias)):
+        return None
+    rows = _rows(x, -len(normalized_shape))
+    return natively("standardize", rows.shape, (rows, weight, bias), (epsilon, True)).reshape(x.shape)
+
+
+def _layer_slope(t: Tensor, x: Tensor, normalized_shape: Shape, epsilon: float) -> Tensor:
+    first_axis = -len(normalized_shape)
+    return _STANDARDIZE_BACK(_rows(x, first_axis), _rows(t, first_axis), epsilon=epsilon).reshape(x.shape)
+
+
+def _layer_rules() -> Rules:
+    def weighted(t: Tensor, weight: Any, normalized_shape: Shape, **_: Any) -> Tensor:
+        return _affine(t, weight, 0, normalized_shape)
+
+    def summed(t: Tensor, like: Any, normalized_shape: Shape, **_: Any) -> Tensor:
+        return t.sum(tuple(range(t.ndim - len(normalized_shape)))).reshape(like.shape)
+
+    return Rules(
+        Rule(
+            (0, 1),
+            lambda t, x, weight, _, **attrs: _layer_slope(weighted(t, weight, **attrs), x, **attrs),
+            lambda t, x, weight, _, **attrs: weighted(_layer_slope(t, x, **attrs), weight, **attrs),
+        ),
+        Rule(
+            (0,),
+            lambda t, x, weight, _, **attrs: summed(t * _layer_norm(x, 1, 0, **attrs), weight, **attrs),
+            lambda t, x, *_, **attrs: _layer_norm(x, t, 0, **attrs),
+        ),
+        Rule(
+            (),
+            lambda t, x, _, bias, **attrs: summed(t, bias, **attrs),
+            lambda t, *_, normalized_shape, epsilon: t.reshape(normalized_shape),
+        ),
+    )
+
+
+def _batch_norm(x: Tensor, mean: Any, variance: Any, weight: Any, bias: Any, epsilon: float) -> Tensor:
+    """With the statistics left out, it uses the batch's."""
+    shape = _per_channel(x)
+    if not is_given(mean):
+        return _affine(_STANDARDIZE(_channels(x), epsilon=epsilon).reshape(x.shape), weight, bias, shape)
+    scale = rsqrt(variance + epsilon)
     return _affine(x - mean.reshape(shape), scale * weight if is_given(weight) else scale, bias, shape)
+
+
+def _follow_batch(x: Tensor, mean: Tensor, variance: Tensor, momentum: float) -> Tensor:
+    wide = _channels(x).astype(FLOAT64)
+    centre = _mean(wide)
+    deviations = wide - centre
+    for old, new in ((mean, centre), (variance, _mean(deviations * deviations))):
+        old[...] = widened(old) * momentum + new.reshape(old.shape) * (1 - momentum)
+    return x
 
 
 def _group_norm(x: Tensor, weight: Any, bias: Any, groups: int, epsilon: float) -> Tensor:
@@ -89,7 +211,9 @@ def _is_compute_dtype(dtype: DType, other: DType) -> bool:
 
 
 _NORM: dict[str, Any] = {"fits": _is_compute_dtype, "autocast": "black"}
-_LAYER_NORM = Composite("layer_norm", _layer_norm, _layer_shape, **_NORM)
+_LAYER_NORM = Composite(
+    "layer_norm", _layer_norm, _layer_shape, kernel=_layer_kernel, derivative=_layer_rules(), **_NORM
+)
 _BATCH_NORM = Composite("batch_norm", _batch_norm, _channels_shape, **_NORM)
 _GROUP_NORM = Composite("group_norm", _group_norm, _channels_shape, **_NORM)
 _INSTANCE_NORM = Composite("instance_norm", _instance_norm, _channels_shape, **_NORM)
@@ -156,14 +280,10 @@ def batch_norm(
     _channels_shape(source, *running, epsilon=epsilon)
     if not source.size:
         raise ValueError(f"a batch of shape {source.shape} has no statistics")
-    with uncast:
-        mean, _, variance = _moments(widened(source), (0, *range(2, source.ndim)))
-    found = mean.reshape(source.shape[1]), variance.reshape(source.shape[1])
-    result = _BATCH_NORM(source, *found, *affine, epsilon=epsilon)
+    result = _BATCH_NORM(source, 0, 1, *affine, epsilon=epsilon)
     if training:
         with bookkeeping:
-            for old, new in zip(running, found, strict=True):
-                old[...] = widened(old) * float(momentum) + new * (1 - float(momentum))
+            in_passes(_follow_batch, source, *running, float(momentum))
     return _in_format(result, data_format)
 
 
