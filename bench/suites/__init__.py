@@ -14,6 +14,8 @@ NAMES = [
     "numpy_calls",
     "large_math",
     "half_math",
+    "layers",
+    "convolutions",
     "training",
     "training_cnn",
     "programs",
