@@ -42,7 +42,7 @@ from paddle_cy.autograd import (
     is_grad_enabled as is_grad_enabled,
     no_grad as no_grad,
 )
-from paddle_cy.ops import inspection as _inspection, placement as _placement
+from paddle_cy.ops import inspection as _inspection, members as _members
 from paddle_cy.ops.creation import *
 from paddle_cy.ops.einsum import *
 from paddle_cy.ops.elementwise import *
@@ -51,6 +51,7 @@ from paddle_cy.ops.inspection import __array_namespace_info__ as __array_namespa
 from paddle_cy.ops.matrices import *
 from paddle_cy.ops.movement import *
 from paddle_cy.ops.operands import broadcast_shapes as broadcast_shapes
+from paddle_cy.ops.placement import set_device as set_device
 from paddle_cy.ops.products import *
 from paddle_cy.ops.random import *
 from paddle_cy.ops.rearrange import *
@@ -59,7 +60,7 @@ from paddle_cy.ops.rounding import *
 from paddle_cy.ops.scans import *
 from paddle_cy.ops.selection import *
 from paddle_cy.ops.sorting import *
-from paddle_cy.ops.views import *
+from paddle_cy.ops.views import *  # type: ignore[assignment]  # `flatten` is not the method of that name
 from paddle_cy.tracer import catalog as _catalog
 
 bool = _dtype.as_dtype("bool")
@@ -84,9 +85,10 @@ _LAZY_MODULES = (
     "nn",
     "optimizer",
     "prim",
+    "regularizer",
     "static",
 )
-_LAZY_FUNCTIONS = {"fuse": "_fusion", "load": "io", "save": "io"}
+_LAZY_FUNCTIONS = {"ParamAttr": "nn", "fuse": "_fusion", "load": "io", "save": "io"}
 _PUBLIC_DUNDERS = ("__array_api_version__", "__array_namespace_info__", "__version__")
 
 if _TYPE_CHECKING:
@@ -101,10 +103,12 @@ if _TYPE_CHECKING:
         nn as nn,
         optimizer as optimizer,
         prim as prim,
+        regularizer as regularizer,
         static as static,
     )
     from paddle_cy._fusion import fuse as fuse
     from paddle_cy.io import load as load, save as save
+    from paddle_cy.nn import ParamAttr as ParamAttr
 
     bfloat16 = _dtype.as_dtype("bfloat16")
 else:

@@ -7,11 +7,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container
-from functools import wraps
+from inspect import unwrap
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, Concatenate, ForwardRef, ParamSpec, TypeVar, cast
 
 from paddle_cy._registry import FUNCTIONS, Op, register
+from paddle_cy._spellings import spelled
 
 _P = ParamSpec("_P")
 _First = TypeVar("_First")
@@ -25,7 +26,7 @@ def list_registered(namespace: dict[str, Any], *more: str, but: Container[str] =
         name
         for name, function in FUNCTIONS.items()
         if namespace.get(name) is function
-        and (function.__globals__ is namespace or "<locals>" in function.__code__.co_qualname)
+        and ((body := unwrap(function)).__globals__ is namespace or "<locals>" in body.__code__.co_qualname)
     ]
     namespace["__all__"] = sorted(name for name in {*names, *more} if name not in but)
 
@@ -43,15 +44,7 @@ def variant(
     leading = body.__code__.co_varnames[0]
     own.__annotations__ = {key: hint for key, hint in body.__annotations__.items() if key != leading}
     bound = MethodType(own, first)  # it has the signature, and its errors have the name
-    most = body.__code__.co_argcount - 1
-
-    @wraps(bound)
-    def function(*args: _P.args, **kwargs: _P.kwargs) -> Any:
-        if len(args) > most:  # Python's own message would count `first`
-            raise TypeError(f"{name}() got {len(args)} positional arguments, and takes at most {most}")
-        return bound(*args, **kwargs)
-
-    return register(function)
+    return register(spelled(bound))
 
 
 def list_classes(namespace: dict[str, Any], but: Container[str] = ()) -> None:

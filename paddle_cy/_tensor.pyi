@@ -13,6 +13,7 @@ from paddle_cy.core import LoDTensor
 from paddle_cy.ops import (
     inspection,
     matrices,
+    members,
     movement,
     placement,
     products,
@@ -57,8 +58,10 @@ class Tensor(Strided):
     def item(self, *index: ShapeLike) -> Any: ...
 
     # Views
-    def reshape(self, *shape: ShapeLike, order: str = "C", copy: bool | None = None) -> Tensor: ...
-    def transpose(self, *axes: Axes | None) -> Tensor: ...
+    def reshape(
+        self, *shape: ShapeLike, order: str = "C", copy: bool | None = None, **paddle: ShapeLike
+    ) -> Tensor: ...
+    def transpose(self, *axes: Axes | None, perm: Axes | None = None) -> Tensor: ...
     @property
     def T(self) -> Tensor: ...
     def squeeze(self, axis: Axes | None = None) -> Tensor: ...
@@ -155,6 +158,8 @@ class Tensor(Strided):
         keepdims: bool = False,
         initial: ArrayLike | None = None,
         where: ArrayLike = True,
+        *,
+        keepdim: bool | None = None,
     ) -> Tensor: ...
     prod = sum
     def max(
@@ -165,6 +170,8 @@ class Tensor(Strided):
         keepdims: bool = False,
         initial: ArrayLike | None = None,
         where: ArrayLike = True,
+        *,
+        keepdim: bool | None = None,
     ) -> Tensor: ...
     min = max
     def any(
@@ -232,6 +239,79 @@ class Tensor(Strided):
     def flat(self) -> Flat: ...
     @flat.setter
     def flat(self, values: ArrayLike) -> None: ...
+
+    # Paddle's
+    def add(self, x2: ArrayLike, /, out: ArrayLike | None = None, *, dtype: DTypeLike = None) -> Tensor: ...
+    atan2 = add
+    bitwise_and = add
+    bitwise_left_shift = add
+    bitwise_or = add
+    bitwise_right_shift = add
+    bitwise_xor = add
+    copysign = add
+    divide = add
+    equal = add
+    floor_divide = add
+    greater = add
+    greater_equal = add
+    hypot = add
+    less = add
+    less_equal = add
+    logaddexp = add
+    logical_and = add
+    logical_or = add
+    logical_xor = add
+    maximum = add
+    minimum = add
+    mod = add
+    multiply = add
+    nextafter = add
+    not_equal = add
+    pow = add
+    remainder = add
+    subtract = add
+    abs = conj
+    acos = conj
+    acosh = conj
+    asin = conj
+    asinh = conj
+    atan = conj
+    atanh = conj
+    bitwise_invert = conj
+    ceil = conj
+    cos = conj
+    cosh = conj
+    erf = conj
+    exp = conj
+    expm1 = conj
+    floor = conj
+    isfinite = conj
+    isinf = conj
+    isnan = conj
+    log = conj
+    log10 = conj
+    log1p = conj
+    log2 = conj
+    logical_not = conj
+    negative = conj
+    reciprocal = conj
+    rsqrt = conj
+    sign = conj
+    signbit = conj
+    sin = conj
+    sinh = conj
+    sqrt = conj
+    square = conj
+    tan = conj
+    tanh = conj
+    trunc = conj
+    matmul = products.matmul
+    outer = products.outer
+    roll = rearrange.roll
+    tile = rearrange.tile
+    def tril(self, /, k: SupportsIndex = 0) -> Tensor: ...
+    triu = tril
+    set_value = members.set_value
 
     # The way out
     def numpy(self, copy: bool | None = None) -> NDArray[Any]: ...

@@ -99,13 +99,23 @@ cdef object operate_on(str name, Strided x):
     return functions[name](x) if result is None else result
 
 
-cdef object reduce(str name, Strided x, axis, dtype, out, keepdims, initial, where):
-    if dtype is None and out is None and initial is None and where is True:
+cdef object reduce(str name, Strided x, axis, dtype, out, keepdims, initial, where, keepdim):
+    if dtype is None and out is None and initial is None and where is True and keepdim is None:
         result = try_reduction(name, x, axis, keepdims)
         if result is not None:
             return result
-    given = {key: value for key, value in (("dtype", dtype), ("initial", initial)) if value is not None}
-    return functions[name](x, axis, out=out, keepdims=keepdims, where=where, **given)
+    # These go by position, as the caller may have meant Paddle's parameters by them.
+    leading = [dtype, out] if name in ("sum", "mean") else [out]
+    while leading and leading[len(leading) - 1] is None:
+        leading.pop()
+    given = {} if keepdims is False else {"keepdims": keepdims}
+    if keepdim is not None:
+        given["keepdim"] = keepdim
+    if initial is not None:
+        given["initial"] = initial
+    if where is not True:
+        given["where"] = where
+    return functions[name](x, axis, *leading, **given)
 
 
 cdef class Tensor(Strided):
@@ -188,16 +198,20 @@ cdef class Tensor(Strided):
 
     # Views
 
-    def reshape(self, *shape, order="C", copy=None):
+    def reshape(self, *shape, order="C", copy=None, **paddle):
         """The same elements in another shape: a view where the strides allow one. One length may be -1."""
+        if paddle:
+            return functions["reshape"](self, *shape, order=order, copy=copy, **paddle)
         if not shape:
             raise TypeError("reshape() needs a shape")
         if is_traced(self) or order != "C":
             return functions["reshape"](self, one_or_many(shape), order, copy=copy)
         return _views.reshape(self, one_or_many(shape), copy)
 
-    def transpose(self, *axes):
+    def transpose(self, *axes, perm=None):
         """A view with the axes in the given order, or reversed."""
+        if perm is not None:
+            return functions["transpose"](self, *axes, perm=perm)
         order = one_or_many(axes) if axes else None
         return functions["transpose"](self, order) if is_traced(self) else _views.transpose(self, order)
 
@@ -392,21 +406,21 @@ cdef class Tensor(Strided):
 
     # The commonest reductions
 
-    def sum(self, axis=None, dtype=None, out=None, keepdims=False, initial=None, where=True):
+    def sum(self, axis=None, dtype=None, out=None, keepdims=False, initial=None, where=True, *, keepdim=None):
         """The sum over the given axes, or all of them. The 16-bit floats accumulate in float32."""
-        return reduce("sum", self, axis, dtype, out, keepdims, initial, where)
+        return reduce("sum", self, axis, dtype, out, keepdims, initial, where, keepdim)
 
-    def mean(self, axis=None, dtype=None, out=None, keepdims=False, *, where=True):
+    def mean(self, axis=None, dtype=None, out=None, keepdims=False, *, where=True, keepdim=None):
         """The arithmetic mean. Integers give float64, and an empty axis NaN."""
-        return reduce("mean", self, axis, dtype, out, keepdims, None, where)
+        return reduce("mean", self, axis, dtype, out, keepdims, None, where, keepdim)
 
-    def max(self, axis=None, out=None, keepdims=False, initial=None, where=True):
+    def max(self, axis=None, out=None, keepdims=False, initial=None, where=True, *, keepdim=None):
         """The largest element, or NaN if there is one."""
-        return reduce("max", self, axis, None, out, keepdims, initial, where)
+        return reduce("max", self, axis, None, out, keepdims, initial, where, keepdim)
 
-    def min(self, axis=None, out=None, keepdims=False, initial=None, where=True):
+    def min(self, axis=None, out=None, keepdims=False, initial=None, where=True, *, keepdim=None):
         """The smallest element, or NaN if there is one."""
-        return reduce("min", self, axis, None, out, keepdims, initial, where)
+        return reduce("min", self, axis, None, out, keepdims, initial, where, keepdim)
 
     # The way out
 

@@ -15,6 +15,7 @@ from paddle_cy._array import _dtype, _layout
 from paddle_cy._cpu._reduction import ReductionKernel
 from paddle_cy._exchange._convert import as_tensor, as_tensors
 from paddle_cy._registry import Op, Spec, register
+from paddle_cy._spellings import spelled
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, Axes, DType, DTypeLike
 from paddle_cy.ops import matrices, products
@@ -290,6 +291,7 @@ def matrix_power(x: ArrayLike, n: SupportsIndex, /) -> Tensor:
 
 
 @register
+@spelled
 def vector_norm(
     x: ArrayLike, /, *, axis: Axes | None = None, keepdims: bool = False, ord: float = 2
 ) -> Tensor:
@@ -301,6 +303,7 @@ def vector_norm(
 
 
 @register
+@spelled
 def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: float | str | None = "fro") -> Tensor:
     """The norm of order "fro", "nuc", or 1, 2 or infinity with either sign."""
     x = as_tensor(x)
@@ -318,6 +321,7 @@ def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: float | str | N
 
 
 @register
+@spelled
 def norm(
     x: ArrayLike, /, ord: float | str | None = None, axis: Axes | None = None, keepdims: bool = False
 ) -> Tensor:

@@ -11,9 +11,9 @@ import paddle_cy as pc
 # Lowest first. A module is on the floor that names it, or else on its package's. Among the modules of one
 # floor, any order will do, as long as there is one.
 FLOORS = """
-    _typing _place _array _registry _public _cpu _config _exchange _index _exchange._format cuda _fusion
-    _tensor _pickling core tracer _program ops linalg fft _numpy
-    autograd io nn optimizer amp static prim jit imperative __init__
+    _typing _place _array _registry _spellings _public _cpu _config _exchange _index _exchange._format
+    cuda _fusion _tensor _pickling core tracer _program ops linalg fft _numpy
+    autograd io nn regularizer optimizer amp static prim jit imperative __init__
 """.split()  # noqa: SIM905
 PACKAGE = Path(pc.__file__).parent
 SOURCES = sorted(path for path in PACKAGE.rglob("*") if path.suffix in (".py", ".pyx", ".pxd"))

@@ -2,6 +2,7 @@
 
 import enum
 import inspect
+import operator
 import re
 import typing
 from pathlib import Path
@@ -53,12 +54,20 @@ def describe_members(path, public, cls, seen):
             yield from describe(f"{path}.{name}", getattr(public, name), seen)
 
 
+def still_holds(old):
+    """Whether a listed signature has at most gained parameters, or is now listed under another class."""
+    path = re.match(r"[\w.]+", old)[0]
+    try:
+        line = next(describe(path, operator.attrgetter(path.removeprefix("pc."))(pc), set()))
+    except AttributeError:
+        return False
+    return line == old or line.startswith(f"{old[:-1]}, ")
+
+
 def listing():
-    """Today's lines, and the listed signatures that have since gained parameters."""
+    """Today's lines, and the listed ones that still hold."""
     today = set(describe("pc", pc, set()))
-    earlier = set(LISTING.read_text().splitlines()) - today
-    grown = {old for old in earlier if any(line.startswith(f"{old[:-1]}, ") for line in today)}
-    return sorted(today | grown)
+    return sorted(today | set(filter(still_holds, set(LISTING.read_text().splitlines()) - today)))
 
 
 def test_public_names_and_signatures_are_the_listed_ones():

@@ -124,7 +124,8 @@ cdef int resolve_unknown(Layout *layout, const Layout *source) except -1:
         else:
             unknown = axis
     if overflow or (known != size if unknown < 0 else known == 0 or size % known):
-        raise ValueError(f"cannot reshape a tensor of shape {shape_of(source)} into {shape_of(layout)}")
+        hint = "; 0 does not copy a length as in Paddle, so write x.shape[i]" if known == 0 < size else ""
+        raise ValueError(f"cannot reshape a tensor of shape {shape_of(source)} into {shape_of(layout)}{hint}")
     if unknown >= 0:
         layout.shape[unknown] = size // known
     return 0

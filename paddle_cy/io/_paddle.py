@@ -20,6 +20,7 @@ from paddle_cy.io._unpickler import Array, Unpickler
 
 _NAME_TABLE = "StructuredToParameterName@@"
 _SPLIT_TABLE = "UnpackBigParamInfor@@"
+_MASTERS, _MASTER = "master_weights", "_fp32_master_0"
 _PLAIN = (type(None), bool, int, float, complex, str)
 
 # The stream is put together here because pickle.Pickler would keep a copy of every array until it ends.
@@ -53,9 +54,31 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, np.generic) and value.dtype.char in "?bhilqBHILQefdFD"
 
 
+class _Masters(dict[str, Any]):
+    """Paddle finds a master weight's moments by the name in its pair, so that is the parameter's own."""
+
+
+def _masters_nested(state: Mapping[Any, Any]) -> Mapping[Any, Any]:
+    """An optimiser's state is flat here, but Paddle looks for the master weights in a dict of their own."""
+    keys = [key for key in state if isinstance(key, str) and key.endswith(_MASTER) and is_array(state[key])]
+    if not keys or _MASTERS in state:
+        return state
+    rest = dict(state)
+    masters = _Masters({key.removesuffix(_MASTER): rest.pop(key) for key in keys})
+    return rest | {_MASTERS: masters}
+
+
+def _flatten_masters(state: Any) -> None:
+    """Undoes `_masters_nested` in what was unpickled. Paddle's own pairs have other names, and stay."""
+    pairs = state[_MASTERS].items()
+    if pairs and all(type(key) is str and type(pair) is tuple and pair[:1] == (key,) for key, pair in pairs):
+        state.update((key + _MASTER, pair) for key, pair in pairs)
+        state.pop(_MASTERS).clear()  # or a file could have one dict copied many times
+
+
 def _pieces(value: Any, name: str) -> Iterator[bytes | Entry]:
     """A nested checkpoint, in which each tensor is a pair of a name and an array."""
-    prefix = "" if name == LONE else f"{name}."
+    prefix = "" if name == LONE or type(value) is _Masters else f"{name}."
     if type(value) in _PLAIN:
         yield _fragment(value)
     elif isinstance(value, str):
@@ -64,7 +87,7 @@ def _pieces(value: Any, name: str) -> Iterator[bytes | Entry]:
         yield _SCALAR + _fragment((value.dtype, value.tobytes())) + pickle.REDUCE
     elif isinstance(value, Mapping):
         yield pickle.EMPTY_DICT
-        for key, item in value.items():
+        for key, item in _masters_nested(value).items():
             parts = key if type(key) is tuple and len(key) <= 64 else (key,)
             if not all(type(part) in _PLAIN or isinstance(part, str) or _is_number(part) for part in parts):
                 raise TypeError(f"a key must be a string, a number or a short tuple of them, got {key!r}")
@@ -107,6 +130,7 @@ def save(obj: Any, path: str) -> None:
     for reserved in _NAME_TABLE, _SPLIT_TABLE:
         if isinstance(obj, Mapping) and reserved in obj:
             raise ValueError(f"the name {reserved!r} is reserved")
+    obj = _masters_nested(obj) if isinstance(obj, Mapping) else obj
     pieces = list(_state_dict_pieces(obj) if _is_state_dict(obj) else _pieces(obj, LONE))
     with atomic_write(path) as file:
         write_pieces(file, [pickle.PROTO + b"\x04", *pieces, pickle.STOP])
@@ -139,6 +163,8 @@ def describe(source: Source) -> Any:
         match value:
             case tuple((str(), Array() as array)):
                 return converted(array, convert, done)
+            case {"master_weights": dict() as masters} if id(masters) not in done:
+                _flatten_masters(value)
         found = unpickler.describe(value)
         if isinstance(found, Unread) and found.dtype == np.uint16:
             return Unread(found.shape, bfloat16, lambda: _views.view(found.read(), bfloat16))

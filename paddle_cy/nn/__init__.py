@@ -2,7 +2,8 @@
 
 from paddle_cy import _public
 from paddle_cy.nn import functional as functional, initializer as initializer
-from paddle_cy.nn._containers import LayerList as LayerList, Sequential as Sequential
+from paddle_cy.nn._clipping import *
+from paddle_cy.nn._containers import LayerDict as LayerDict, LayerList as LayerList, Sequential as Sequential
 from paddle_cy.nn._layer import Layer as Layer
 from paddle_cy.nn._learned import *
 from paddle_cy.nn._parameter import ParamAttr as ParamAttr, Parameter as Parameter

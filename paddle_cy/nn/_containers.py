@@ -1,31 +1,63 @@
-"""Layers that hold a sequence of other layers."""
+"""Layers that hold other layers, in order or by name."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
-from typing import Any, Self, overload
+from typing import Any, Self, TypeAlias, overload
 
 from paddle_cy.nn._layer import Layer
 from paddle_cy.tracer.lists import all_of
 
 _checked = partial(all_of, Layer, what="a container")
+_Named: TypeAlias = "Mapping[str, Layer] | LayerDict | Iterable[tuple[str, Layer]]"
 
 
-class _Container(Layer):
-    def __iter__(self) -> Iterator[Layer]:
-        return iter([member for member in vars(self).values() if isinstance(member, Layer)])
+class _Listing(Layer):
+    """Keeps the names of its sublayers at hand, so that a lookup costs the same however many there are."""
+
+    __slots__ = ("_listed",)  # outside `vars`, and so no part of a pickle or a copy
+    _listed: list[str] | None
+
+    def _names(self) -> list[str]:
+        if (names := getattr(self, "_listed", None)) is None:
+            names = [name for name, _ in self._own(Layer)]
+            object.__setattr__(self, "_listed", names)
+        return names
+
+    def _holds(self, name: object) -> bool:
+        return isinstance(name, str) and isinstance(vars(self).get(name), Layer)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        names, is_new, held = self._names(), name not in vars(self), self._holds(name)
+        super().__setattr__(name, value)
+        if is_new and self._holds(name):
+            names.append(name)
+        elif held != self._holds(name):
+            object.__setattr__(self, "_listed", None)
+
+    def __delattr__(self, name: str) -> None:
+        super().__delattr__(name)
+        object.__setattr__(self, "_listed", None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)
 
     def __len__(self) -> int:
-        return len(self._own(Layer))
+        return len(self._names())
+
+
+class _Container(_Listing):
+    def __iter__(self) -> Iterator[Layer]:
+        return iter(list(map(vars(self).__getitem__, self._names())))
 
     def _name_at(self, key: int | str) -> str:
-        names = [name for name, _ in self._own(Layer)]
         if isinstance(key, str):
-            if key not in names:
+            if not self._holds(key):
                 raise KeyError(key)
             return key
+        names = self._names()
         if not -len(names) <= operator.index(key) < len(names):
             raise IndexError(f"index {key} is out of range for {len(names)} layers")
         return names[key]
@@ -58,6 +90,17 @@ class _Container(Layer):
                 number += 1
             setattr(self, str(number), layer)
         return self
+
+    def _renumber(self, layers: list[Layer]) -> None:
+        for name in self._names():
+            delattr(self, name)
+        self.extend(layers)
+
+    def insert(self, index: int, sublayer: Layer) -> None:
+        """Adds a layer before the one at `index`. All are then named by their positions."""
+        layers = list(self)
+        layers.insert(index, sublayer)
+        self._renumber(_checked(layers))
 
 
 class Sequential(_Container):
@@ -103,18 +146,60 @@ class LayerList(_Container):
     def _sliced(self, key: slice) -> Layer:
         return LayerList(list(self)[key])
 
-    def _renumber(self, layers: list[Layer]) -> None:
-        for name, _ in self._own(Layer):
-            delattr(self, name)
-        self.extend(layers)
-
     def __delitem__(self, key: int | slice) -> None:
         layers = list(self)
         del layers[key]
         self._renumber(layers)
 
-    def insert(self, index: int, sublayer: Layer) -> None:
-        """Adds a layer before the one at `index`."""
-        layers = list(self)
-        layers.insert(index, sublayer)
-        self._renumber(_checked(layers))
+
+class LayerDict(_Listing):
+    """A dict whose layers are registered under their keys, which cannot be the names of its methods."""
+
+    def __init__(self, sublayers: _Named | None = None) -> None:
+        super().__init__()
+        self.update(() if sublayers is None else sublayers)
+
+    def __getitem__(self, key: str) -> Layer:
+        if not self._holds(key):
+            raise KeyError(key)
+        layer: Layer = vars(self)[key]
+        return layer
+
+    def __setitem__(self, key: str, sublayer: Layer) -> None:
+        self.add_sublayer(key, *_checked([sublayer]))
+
+    def __delitem__(self, key: str) -> None:
+        self.pop(key)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.keys())
+
+    def __contains__(self, key: object) -> bool:
+        return self._holds(key)
+
+    def keys(self) -> list[str]:
+        return list(self._names())
+
+    def values(self) -> list[Layer]:
+        return [self[key] for key in self]
+
+    def items(self) -> list[tuple[str, Layer]]:
+        return self._own(Layer)
+
+    def pop(self, key: str) -> Layer:
+        """Removes a layer and returns it."""
+        layer = self[key]
+        delattr(self, key)
+        return layer
+
+    def clear(self) -> None:
+        for key in self:
+            delattr(self, key)
+
+    def update(self, sublayers: _Named) -> None:
+        """Adds or replaces layers, from a dict or from (key, layer) pairs. An error changes nothing."""
+        given = dict(sublayers)
+        for key, layer in zip(given, _checked(given.values()), strict=True):
+            self._check_member(key, layer, Layer)
+        for key, layer in given.items():
+            setattr(self, key, layer)

@@ -12,19 +12,16 @@ from paddle_cy._program.persistence import mark_persistent
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, DType, DTypeLike, ShapeLike
 from paddle_cy.nn._modes import bookkeeping
-from paddle_cy.nn._parameter import AttrLike, Fill, Parameter, as_attr, fitted
+from paddle_cy.nn._parameter import AttrLike, Fill, Parameter, as_attr, unique_name
 from paddle_cy.nn.initializer import Constant, XavierUniform
 from paddle_cy.ops.creation import zeros
+from paddle_cy.ops.members import fitted
 from paddle_cy.tracer.observers import unobserved
-from paddle_cy.tracer.tracer import get_current_tracer, usable_place
+from paddle_cy.tracer.tracer import usable_place
 
 _Member = TypeVar("_Member")
 
 _WORD_START = re.compile(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])")
-
-
-def unique_name(key: str) -> str:
-    return get_current_tracer()._name_scope.generate(key)
 
 
 def _joined(prefix: str, name: str) -> str:
@@ -62,10 +59,12 @@ class Layer:
 
     # The members are plain attributes, found by their type, so reading one costs nothing extra.
 
-    def __init__(self, dtype: DTypeLike = "float32", name: str | None = None) -> None:
+    def __init__(
+        self, dtype: DTypeLike = "float32", name: str | None = None, name_scope: str | None = None
+    ) -> None:
         self.training = True
         self._dtype = _floating("float32" if dtype is None else dtype)
-        self._full_name = unique_name(name or _WORD_START.sub("_", type(self).__name__).lower())
+        self._full_name = unique_name(name or name_scope or _WORD_START.sub("_", type(self).__name__).lower())
         self._persistable: dict[str, bool] = {}  # for each buffer
         self._built = False
 
@@ -134,9 +133,9 @@ class Layer:
         with bookkeeping, unobserved():
             (given.initializer or default_initializer or standard)(values)
         name = given.name or unique_name(f"{self._full_name}.{'b' if is_bias else 'w'}")
-        return Parameter(values, trainable=given.trainable, name=name)
+        return given._make(values, name)
 
-    def _add(self, name: str, member: Any, kind: type) -> None:
+    def _check_member(self, name: str, member: Any, kind: type) -> None:
         if not isinstance(name, str) or not isinstance(member, kind | None):
             raise TypeError(
                 f"expected a name and a {kind.__name__}, got {name!r} and {type(member).__name__}"
@@ -144,6 +143,9 @@ class Layer:
         taken = hasattr(self, name) and not isinstance(vars(self).get(name, 0), kind | None)
         if not name or "." in name or taken:
             raise KeyError(f"{name!r} is empty, holds a dot, or names another attribute of the layer")
+
+    def _add(self, name: str, member: Any, kind: type) -> None:
+        self._check_member(name, member, kind)
         setattr(self, name, member)
 
     def add_parameter(self, name: str, parameter: Parameter) -> Parameter:

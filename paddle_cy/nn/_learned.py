@@ -3,30 +3,25 @@
 from __future__ import annotations
 
 import math
-import operator
 from typing import Any, ClassVar
 
 from paddle_cy import _public
-from paddle_cy._array import _layout
+from paddle_cy._array import _dtype, _layout
 from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._tensor import Tensor
-from paddle_cy._typing import ArrayLike, ShapeLike
+from paddle_cy._typing import ArrayLike, DTypeLike, ShapeLike
 from paddle_cy.nn import functional
 from paddle_cy.nn._configured import Configured
-from paddle_cy.nn._layer import unique_name
 from paddle_cy.nn._modes import bookkeeping
-from paddle_cy.nn._options import check_choice, refuse
-from paddle_cy.nn._parameter import AttrLike, Parameter
+from paddle_cy.nn._options import check_choice, check_positive, refuse
+from paddle_cy.nn._parameter import AttrLike, Parameter, unique_name
 from paddle_cy.nn.functional._dense import padding_row
-from paddle_cy.nn.functional._windows import Padding, Pair, as_padding, as_pair
+from paddle_cy.nn.functional._windows import Padding, Pair, as_padding, as_pair, as_row, as_row_padding
 from paddle_cy.nn.initializer import Constant, Normal
 from paddle_cy.ops.creation import full
+from paddle_cy.ops.operands import compute_dtype
 
-
-def _check_positive(**sizes: int) -> None:
-    for name, size in sizes.items():
-        if operator.index(size) < 1:
-            raise ValueError(f"{name} must be positive, got {size}")
+_ACTIVATIONS = "relu relu6 leaky_relu gelu sigmoid hardsigmoid silu swish hardswish tanh softplus softmax"
 
 
 def _check_groups(groups: int, *channels: int) -> None:
@@ -62,7 +57,68 @@ class Linear(_Biased, function=functional.linear):
         return functional.linear(x, self.weight, self.bias)
 
 
-class Conv2D(_Biased, function=functional.conv2d):
+class _Conv(_Biased):
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        kernel: tuple[int, ...],
+        mode: str,
+        attrs: tuple[AttrLike, AttrLike],
+        **options: Any,
+    ) -> None:
+        refuse(padding_mode=mode != "zeros" and mode)
+        check_positive(in_channels=inputs, out_channels=outputs, groups=options["groups"])
+        _check_groups(options["groups"], inputs, outputs)
+        super().__init__(**options)
+        normal = Normal(0, math.sqrt(2 / (inputs * math.prod(kernel))))
+        shape = (outputs, inputs // options["groups"], *kernel)
+        self.weight = self.create_parameter(shape, attrs[0], default_initializer=normal)
+        self.bias = self._create_optional(outputs, attrs[1], is_bias=True)
+
+    def _sizes(self) -> dict[str, Any]:
+        shape = self.weight.shape
+        channels = shape[1] * self._options["groups"]
+        return {"in_channels": channels, "out_channels": shape[0], "kernel_size": shape[2:]}
+
+    def forward(self, x: ArrayLike) -> Tensor:
+        return type(self)._function(x, self.weight, self.bias, **self._options)
+
+
+class Conv1D(_Conv, function=functional.conv1d):
+    """A convolution over sequences, with a weight of shape [out, in / groups, length]."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Pair,
+        stride: Pair = 1,
+        padding: Padding = 0,
+        dilation: Pair = 1,
+        groups: int = 1,
+        padding_mode: str = "zeros",
+        weight_attr: AttrLike = None,
+        bias_attr: AttrLike = None,
+        data_format: str = "NCL",
+    ) -> None:
+        as_row("stride", stride), as_row("dilation", dilation), as_row_padding(padding, data_format)
+        kernel = as_row("kernel_size", kernel_size)[1:]
+        super().__init__(
+            in_channels,
+            out_channels,
+            kernel,
+            padding_mode,
+            (weight_attr, bias_attr),
+            stride=stride,
+            padding=padding,
+            dilation=dilation,
+            groups=groups,
+            data_format=data_format,
+        )
+
+
+class Conv2D(_Conv, function=functional.conv2d):
     """A convolution over images, with a weight of shape [out, in / groups, height, width]."""
 
     def __init__(
@@ -79,28 +135,20 @@ class Conv2D(_Biased, function=functional.conv2d):
         bias_attr: AttrLike = None,
         data_format: str = "NCHW",
     ) -> None:
-        refuse(padding_mode=padding_mode != "zeros" and padding_mode)
-        _check_positive(in_channels=in_channels, out_channels=out_channels, groups=groups)
-        _check_groups(groups, in_channels, out_channels)
+        as_pair("stride", stride), as_pair("dilation", dilation), as_padding(padding, data_format)
         kernel = as_pair("kernel_size", kernel_size)
-        as_pair("stride", stride)
-        as_pair("dilation", dilation)
-        as_padding(padding, data_format)
         super().__init__(
-            stride=stride, padding=padding, dilation=dilation, groups=groups, data_format=data_format
+            in_channels,
+            out_channels,
+            kernel,
+            padding_mode,
+            (weight_attr, bias_attr),
+            stride=stride,
+            padding=padding,
+            dilation=dilation,
+            groups=groups,
+            data_format=data_format,
         )
-        normal = Normal(0, math.sqrt(2 / (in_channels * math.prod(kernel))))
-        shape = (out_channels, in_channels // groups, *kernel)
-        self.weight = self.create_parameter(shape, weight_attr, default_initializer=normal)
-        self.bias = self._create_optional(out_channels, bias_attr, is_bias=True)
-
-    def _sizes(self) -> dict[str, Any]:
-        shape = self.weight.shape
-        channels = shape[1] * self._options["groups"]
-        return {"in_channels": channels, "out_channels": shape[0], "kernel_size": shape[2:]}
-
-    def forward(self, x: ArrayLike) -> Tensor:
-        return functional.conv2d(x, self.weight, self.bias, **self._options)
 
 
 class Embedding(Configured, function=functional.embedding):
@@ -119,7 +167,7 @@ class Embedding(Configured, function=functional.embedding):
         name: str | None = None,
     ) -> None:
         refuse(max_norm=max_norm, scale_grad_by_freq=scale_grad_by_freq, sparse=sparse)
-        _check_positive(num_embeddings=num_embeddings, embedding_dim=embedding_dim)
+        check_positive(num_embeddings=num_embeddings, embedding_dim=embedding_dim)
         row = padding_row(padding_idx, num_embeddings)
         super().__init__(name, padding_idx=row)
         self.weight = self.create_parameter([num_embeddings, embedding_dim], weight_attr)
@@ -144,7 +192,7 @@ class Normalization(_Biased):
     def __init__(
         self, size: int, weight_attr: AttrLike, bias_attr: AttrLike, name: str | None, **options: Any
     ) -> None:
-        _check_positive(**{"the number of features": size})
+        check_positive(**{"the number of features": size})
         super().__init__(name, **options)
         self._features = size
         weight = self._create_optional(size, weight_attr, default_initializer=Constant(1))
@@ -198,7 +246,7 @@ class GroupNorm(Normalization, function=functional.group_norm):
         data_format: str = "NCHW",
         name: str | None = None,
     ) -> None:
-        _check_positive(num_groups=num_groups)
+        check_positive(num_groups=num_groups)
         _check_groups(num_groups, num_channels)
         super().__init__(
             num_channels,
@@ -280,6 +328,43 @@ class BatchNorm2D(_BatchNorm):
     """Normalises each channel over a batch of images, and keeps `_mean` and `_variance` for inference."""
 
     _ranks, _formats = (4,), ("NCHW", "NHWC")
+
+
+class BatchNorm(_BatchNorm):
+    """Paddle's older batch norm, for 2 to 5 axes. `act` names an activation to apply after it."""
+
+    _ranks, _formats = (2, 3, 4, 5), ("NCHW", "NHWC")
+
+    def __init__(
+        self,
+        num_channels: int,
+        act: str | None = None,
+        is_test: bool = False,
+        momentum: float = 0.9,
+        epsilon: float = 1e-5,
+        param_attr: AttrLike = None,
+        bias_attr: AttrLike = None,
+        dtype: DTypeLike = "float32",
+        data_layout: str = "NCHW",
+        in_place: bool = False,
+        moving_mean_name: str | None = None,
+        moving_variance_name: str | None = None,
+        do_model_average_for_mean_and_var: bool = True,
+        use_global_stats: bool = False,
+        trainable_statistics: bool = False,
+    ) -> None:
+        if act is not None:
+            check_choice("act", act, *_ACTIVATIONS.split())
+        fixed = True if use_global_stats else False if trainable_statistics else None
+        super().__init__(num_channels, momentum, epsilon, param_attr, bias_attr, data_layout, fixed)
+        self._act, self.training = act, not is_test
+        self._mean.name = moving_mean_name or self._mean.name
+        self._variance.name = moving_variance_name or self._variance.name
+        self.to(dtype=compute_dtype(_dtype.as_dtype(dtype)))
+
+    def forward(self, x: ArrayLike) -> Tensor:
+        normal = super().forward(x)
+        return normal if self._act is None else getattr(functional, self._act)(normal)
 
 
 _public.list_classes(globals(), but=["Normalization"])

@@ -6,25 +6,61 @@ from collections.abc import Callable
 from typing import Any, NoReturn, Self, TypeAlias
 
 from paddle_cy._array import _dtype
-from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._place import PlaceLike
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, DTypeLike
-from paddle_cy.nn._modes import bookkeeping
+from paddle_cy.nn._options import in_range
 from paddle_cy.ops.creation import to_tensor
+from paddle_cy.ops.members import fitted
 from paddle_cy.tracer import history
 from paddle_cy.tracer.tape import State
+from paddle_cy.tracer.tracer import get_current_tracer
 
 Fill: TypeAlias = Callable[[Tensor], object]
 
 
+def unique_name(key: str) -> str:
+    return get_current_tracer()._name_scope.generate(key)
+
+
 class ParamAttr:
-    """How a layer makes one of its parameters: what `weight_attr` and `bias_attr` take."""
+    """How a layer makes one of its parameters: what `weight_attr` and `bias_attr` take.
+
+    `learning_rate` multiplies the optimiser's, and `regularizer` stands in for its `weight_decay`.
+    `need_clip=False` keeps the gradient from its `grad_clip`. `do_model_average` has no effect.
+    """
+
+    # An instance holds only those that differ, as do the pickles of version 0.1.
+    learning_rate: float = 1.0
+    regularizer: Any = None
+    need_clip = True
 
     def __init__(
-        self, name: str | None = None, initializer: Fill | None = None, *, trainable: bool = True
+        self,
+        name: str | None = None,
+        initializer: Fill | None = None,
+        *,
+        trainable: bool = True,
+        learning_rate: float = 1.0,
+        regularizer: Any = None,
+        do_model_average: bool = True,
+        need_clip: bool = True,
     ) -> None:
         self.name, self.initializer, self.trainable = name, initializer, trainable
+        if regularizer is not None and not hasattr(regularizer, "_gradient"):
+            raise TypeError(f"a regularizer is such as regularizer.L2Decay(0.01), got {regularizer!r}")
+        rate = in_range("learning_rate", learning_rate)
+        given = {"learning_rate": rate, "regularizer": regularizer, "need_clip": bool(need_clip)}
+        vars(self).update({key: value for key, value in given.items() if value != getattr(ParamAttr, key)})
+
+    def _make(self, values: Tensor, name: str) -> Parameter:
+        parameter = Parameter(values, trainable=self.trainable, name=name)
+        if self.learning_rate != 1:
+            parameter.optimize_attr["learning_rate"] = self.learning_rate
+        vars(parameter).update(
+            {key: vars(self)[key] for key in ("regularizer", "need_clip") if key in vars(self)}
+        )
+        return parameter
 
 
 # A name or an initialiser stands for a ParamAttr with only that. False asks for no parameter.
@@ -56,6 +92,10 @@ class Parameter(Tensor):
     False
     """
 
+    # What the optimisers read, as a ParamAttr set them.
+    regularizer: Any = None
+    need_clip = True
+
     def __new__(
         cls,
         data: ArrayLike,
@@ -82,6 +122,22 @@ class Parameter(Tensor):
         for name, value in state.items():
             setattr(self, name, value)
 
+    def __deepcopy__(self, memo: dict[int, Any], /) -> Self:
+        """The copy has a name of its own, under which an optimiser saves its state."""
+        twin = super().__deepcopy__(memo)
+        twin.name = self.name + unique_name("_deepcopy")
+        return twin
+
+    @property
+    def optimize_attr(self) -> dict[str, float]:
+        """Its "learning_rate" multiplies the optimiser's for this parameter."""
+        settings: dict[str, float] = vars(self).setdefault("optimize_attr", {"learning_rate": 1.0})
+        return settings
+
+    @optimize_attr.setter
+    def optimize_attr(self, settings: dict[str, float]) -> None:
+        vars(self)["optimize_attr"] = settings
+
     @property
     def trainable(self) -> bool:
         """The opposite of `stop_gradient`."""
@@ -93,9 +149,7 @@ class Parameter(Tensor):
 
     def set_value(self, value: ArrayLike) -> None:
         """Overwrites the values with others of the same shape, outside any gradient history."""
-        values = fitted(value, self, self.name)
-        with bookkeeping:
-            self[...] = values
+        super().set_value(fitted(value, self, self.name))
 
     def _become(self, values: Tensor, grad: Tensor | None) -> None:
         """Takes over fresh memory of another dtype or place, and stays the object that optimisers hold."""
@@ -105,17 +159,3 @@ class Parameter(Tensor):
         old.hooks, old.grad = {None: _refuse_stale_graph}, None
         self._rebind(values)
         history.replace_state(self, new)
-
-
-def fitted(value: ArrayLike, target: Tensor, name: str) -> Tensor:
-    """`value` as a tensor, once it is known that it can be assigned to the whole of `target`."""
-    values = as_tensor(value)
-    if values.shape != target.shape:
-        raise ValueError(f"{name} has shape {target.shape}, but the value for it has {values.shape}")
-    if not _dtype.can_cast(values.dtype, target.dtype, "same_kind") and (
-        _dtype.kind_of(values.dtype) != _dtype.kind_of(target.dtype)
-    ):
-        raise TypeError(f"{name} is {target.dtype}, which cannot take a value of {values.dtype}")
-    if target._readonly:
-        raise ValueError(f"{name} is read-only")
-    return values

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Sequence
 from typing import Any
 
 from paddle_cy import _public
-from paddle_cy._array import _layout
 from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, Axes
 from paddle_cy.nn import functional
 from paddle_cy.nn._configured import Configured
+from paddle_cy.nn._layer import Layer
 from paddle_cy.nn._options import refuse
 from paddle_cy.nn.functional._dense import check_dropout
 from paddle_cy.nn.functional._losses import check_reduction
 from paddle_cy.nn.functional._windows import Padding, Pair, pool_geometry
+from paddle_cy.ops.views import flatten
 
 
 class _Plain(Configured):
@@ -25,6 +26,18 @@ class _Plain(Configured):
 
 class ReLU(_Plain, function=functional.relu):
     """max(x, 0)."""
+
+
+class ReLU6(_Plain, function=functional.relu6):
+    """x limited to the range from 0 to 6."""
+
+
+class Hardsigmoid(_Plain, function=functional.hardsigmoid):
+    """x / 6 + 0.5, limited to the range from 0 to 1."""
+
+
+class Swish(_Plain, function=functional.swish):
+    """Another name for Silu."""
 
 
 class Sigmoid(_Plain, function=functional.sigmoid):
@@ -123,6 +136,25 @@ class AvgPool2D(_Pool, function=functional.avg_pool2d):
         super().__init__(name, kernel_size, stride, padding, ceil_mode, data_format, **others)
 
 
+class AdaptiveAvgPool2D(Configured, function=functional.adaptive_avg_pool2d):
+    """The means of an even grid of `output_size` windows, whatever the size of the images."""
+
+    def __init__(
+        self, output_size: int | Sequence[int | None], data_format: str = "NCHW", name: str | None = None
+    ) -> None:
+        super().__init__(name, output_size=output_size, data_format=data_format)
+
+
+class Identity(Layer):
+    """Returns its input. It takes any arguments, so that it can stand in for another layer."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+
+    def forward(self, input: Any) -> Any:
+        return input
+
+
 class Dropout(Configured, function=functional.dropout):
     """In training mode, zeroes elements with probability `p`."""
 
@@ -146,12 +178,7 @@ class Dropout(Configured, function=functional.dropout):
 
 
 def _flatten(x: ArrayLike, start_axis: int = 1, stop_axis: int = -1) -> Tensor:
-    source = as_tensor(x)
-    start, stop = (_layout.normalize_axis(axis, source.ndim or 1) for axis in (start_axis, stop_axis))
-    if start > stop:
-        raise ValueError(f"start_axis {start_axis} comes after stop_axis {stop_axis} in shape {source.shape}")
-    shape = source.shape
-    return source.reshape(*shape[:start], math.prod(shape[start : stop + 1]), *shape[stop + 1 :])
+    return flatten(x, start_axis, stop_axis)
 
 
 class Flatten(Configured, function=_flatten):
@@ -179,6 +206,26 @@ class MSELoss(_Loss, function=functional.mse_loss):
 
     def __init__(self, reduction: str = "mean") -> None:
         super().__init__(None, {}, reduction=reduction)
+
+
+class L1Loss(_Loss, function=functional.l1_loss):
+    """The absolute error between an input and a label."""
+
+    def __init__(self, reduction: str = "mean", name: str | None = None) -> None:
+        super().__init__(name, {}, reduction=reduction)
+
+
+class NLLLoss(_Loss, function=functional.nll_loss):
+    """Minus the log-probability of each label. After LogSoftmax, that is the cross entropy."""
+
+    def __init__(
+        self,
+        weight: ArrayLike | None = None,
+        ignore_index: int = -100,
+        reduction: str = "mean",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name, {"weight": weight}, ignore_index=ignore_index, reduction=reduction)
 
 
 class BCEWithLogitsLoss(_Loss, function=functional.binary_cross_entropy_with_logits):

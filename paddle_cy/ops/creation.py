@@ -15,6 +15,7 @@ from paddle_cy._exchange import _convert
 from paddle_cy._place import Place, PlaceLike, as_place, either_place
 from paddle_cy._public import variant
 from paddle_cy._registry import register
+from paddle_cy._spellings import spelled
 from paddle_cy._tensor import Tensor, is_fortran
 from paddle_cy._typing import ArrayLike, DType, DTypeLike, ShapeLike
 from paddle_cy.ops.host import quietly
@@ -126,6 +127,7 @@ def empty(
 
 
 @register
+@spelled
 def zeros(
     shape: ShapeLike,
     dtype: DTypeLike = None,
@@ -139,6 +141,7 @@ def zeros(
 
 
 @register
+@spelled
 def ones(
     shape: ShapeLike,
     dtype: DTypeLike = None,
@@ -152,6 +155,7 @@ def ones(
 
 
 @register
+@spelled
 def full(
     shape: ShapeLike,
     fill_value: ArrayLike,
@@ -174,6 +178,7 @@ def full(
 
 
 @register
+@spelled
 def arange(
     start: Any = None,
     stop: Any = None,
@@ -234,6 +239,7 @@ ones_like = variant(_made_like, ones, _LIKE.format("of ones"), "ones_like")
 
 
 @register
+@spelled
 def full_like(
     x: ArrayLike,
     /,

@@ -12,6 +12,7 @@ from paddle_cy._array import _dtype, _layout, _movement, _views
 from paddle_cy._exchange._convert import as_tensor, as_tensors, convert, from_numpy
 from paddle_cy._place import Place, PlaceLike, as_place
 from paddle_cy._registry import FUNCTIONS, Op, Spec, any_traced, register
+from paddle_cy._spellings import spelled
 from paddle_cy._tensor import Tensor, is_fortran, method
 from paddle_cy._typing import ArrayLike, DTypeLike
 from paddle_cy.ops.derivatives import Linear
@@ -93,6 +94,7 @@ def ascontiguousarray(x: ArrayLike, /, dtype: DTypeLike = None) -> Tensor:
 
 
 @register
+@spelled
 def concat(
     arrays: Sequence[ArrayLike],
     /,
@@ -134,6 +136,7 @@ concatenate = FUNCTIONS["concatenate"] = concat
 
 
 @register
+@spelled
 def stack(
     arrays: Sequence[ArrayLike],
     /,
@@ -180,8 +183,9 @@ def ravel(x: ArrayLike, /, order: str | None = "C") -> Tensor:
 
 
 @method
+@spelled
 def flatten(x: Tensor, /, order: str | None = "C") -> Tensor:
-    """A copy of the elements along one axis."""
+    """A copy of the elements along one axis. Given axes, as in `x.flatten(1)`, it is `paddle_cy.flatten`."""
     return _read_in_order(x, order).copy().reshape(-1)
 
 
@@ -195,6 +199,7 @@ def fill(x: Tensor, value: ArrayLike, /) -> None:
 
 @register
 @method
+@spelled
 def cast(x: ArrayLike, /, dtype: DTypeLike) -> Tensor:
     """Paddle's name for `astype`."""
     return astype(x, dtype)

@@ -1,4 +1,4 @@
-"""Tensor's methods that change its place, and the CUDA array interface."""
+"""The default place, Tensor's methods that change its place, and the CUDA array interface."""
 
 from __future__ import annotations
 
@@ -6,11 +6,19 @@ from typing import Any
 
 from paddle_cy._array._backend import backend_for
 from paddle_cy._exchange import _convert, _export
-from paddle_cy._place import CPU, CUDAPinnedPlace, CUDAPlace, PlaceLike, as_place
+from paddle_cy._place import CPU, CUDAPinnedPlace, CUDAPlace, Place, PlaceLike, as_place, expected_place
 from paddle_cy._tensor import Tensor, attach, method
 from paddle_cy._typing import DTypeLike
 from paddle_cy.ops.movement import astype
 from paddle_cy.tracer.scope import call_with
+
+
+def set_device(device: PlaceLike) -> Place:
+    """Sets and returns the place where this thread's or task's new tensors go by default."""
+    place = as_place(device)
+    backend_for(place)
+    expected_place.set(place)
+    return place
 
 
 @method

@@ -14,6 +14,7 @@ from paddle_cy._cpu._matmul import MatmulKernel
 from paddle_cy._exchange._convert import as_tensors
 from paddle_cy._exchange._export import host_view
 from paddle_cy._registry import Op, Spec, any_traced, register
+from paddle_cy._spellings import spelled
 from paddle_cy._tensor import Tensor, method
 from paddle_cy._typing import ArrayLike, Axes
 from paddle_cy.ops.derivatives import Bilinear
@@ -83,6 +84,7 @@ _MATMUL: Op = Op(
 
 
 @register
+@spelled
 def matmul(x1: ArrayLike, x2: ArrayLike, /, out: ArrayLike | None = None) -> Tensor:
     """x1 @ x2: the product of matrices, vectors, or stacks of matrices that broadcast."""
     x1, x2 = as_tensors((x1, x2))

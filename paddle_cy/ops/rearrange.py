@@ -15,6 +15,7 @@ from paddle_cy._exchange._convert import adopt, as_tensor
 from paddle_cy._exchange._export import host_view
 from paddle_cy._place import CPU
 from paddle_cy._registry import any_traced, register
+from paddle_cy._spellings import spelled
 from paddle_cy._tensor import Tensor, method
 from paddle_cy._typing import ArrayLike, Axes, ShapeLike
 from paddle_cy.ops.movement import concat
@@ -32,6 +33,7 @@ def _integers(values: Any) -> list[int]:
 
 
 @register
+@spelled
 def roll(x: ArrayLike, /, shift: ShapeLike, axis: Axes | None = None) -> Tensor:
     """A copy with the elements shifted along some axes, or in C order. Those that fall off come round.
 
@@ -72,6 +74,7 @@ def roll(x: ArrayLike, /, shift: ShapeLike, axis: Axes | None = None) -> Tensor:
 
 
 @register
+@spelled
 def tile(x: ArrayLike, /, reps: ShapeLike) -> Tensor:
     """The whole tensor repeated so many times along each axis.
 

@@ -15,6 +15,7 @@ from paddle_cy._cpu._reduction import ReductionKernel
 from paddle_cy._exchange._convert import as_tensor, convert
 from paddle_cy._public import variant
 from paddle_cy._registry import Op, Spec, register
+from paddle_cy._spellings import spelled
 from paddle_cy._tensor import Tensor, method
 from paddle_cy._typing import ArrayLike, Axes, DType, DTypeLike
 from paddle_cy.ops import elementwise, selection
@@ -396,6 +397,7 @@ def _spread(
 
 
 @register
+@spelled
 def mean(
     x: ArrayLike,
     /,
@@ -437,6 +439,7 @@ std = method(variant(_spread, _STD, "The standard deviation: the square root of 
 
 
 @register
+@spelled
 def count_nonzero(x: ArrayLike, /, axis: Axes | None = None, *, keepdims: bool = False) -> Tensor:
     """How many elements are nonzero."""
     return sum(astype(x, BOOL, copy=False), axis, keepdims=keepdims)

@@ -11,6 +11,7 @@ import numpy as np
 from paddle_cy._cpu._elementwise import ElementwiseKernel
 from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._registry import Spec, register
+from paddle_cy._spellings import spelled
 from paddle_cy._tensor import Tensor, method
 from paddle_cy._typing import ArrayLike
 from paddle_cy.ops.elementwise import maximum, minimum, rint
@@ -75,6 +76,7 @@ _CLIP = numpy_op(
 
 @register
 @method
+@spelled
 def clip(
     x: ArrayLike,
     /,

@@ -12,6 +12,7 @@ from paddle_cy._array import _layout
 from paddle_cy._array._movement import common_place
 from paddle_cy._exchange._convert import as_tensor, convert
 from paddle_cy._registry import OPS, Op, Spec, register
+from paddle_cy._spellings import spelled
 from paddle_cy._tensor import Tensor, attach, method
 from paddle_cy._typing import ArrayLike
 from paddle_cy.ops.host import host_array, host_result, numpy_op, quietly
@@ -71,6 +72,7 @@ def _order(
 
 
 @register
+@spelled
 def sort(
     x: ArrayLike,
     /,
@@ -97,6 +99,7 @@ attach("sort", _sort_in_place)
 
 @register
 @method
+@spelled
 def argsort(
     x: ArrayLike,
     /,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import wraps
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
@@ -13,6 +14,7 @@ from paddle_cy._exchange import _convert
 from paddle_cy._exchange._export import host_view
 from paddle_cy._place import CPU
 from paddle_cy._registry import OPS, Op, Spec, any_traced, register
+from paddle_cy._spellings import spelled
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, DType, DTypeLike
 from paddle_cy.ops.derivatives import Partials, Rule
@@ -225,11 +227,25 @@ class Binary(Protocol):
     ) -> Tensor: ...
 
 
-def publish(function: _Function, name: str, doc: str) -> _Function:
-    """Registers a function that a table has made, under the name by which pickle and help() find it."""
-    function.__name__ = function.__qualname__ = name
+def _published(op: Elementwise, function: _Function, doc: str) -> _Function:
+    """Registers `function` behind a short way for plain operands, which then pay nothing for its options."""
+    function.__name__ = function.__qualname__ = op.name  # by which pickle and help() find it
     function.__module__, function.__doc__ = "paddle_cy", doc
-    return register(function)
+    either, count = spelled(function), op.ufunc.nin
+
+    @wraps(function)
+    def quick(*args: Any, **keywords: Any) -> Any:
+        if keywords:
+            return either(*args, **keywords)
+        if (
+            len(args) == count
+            and isinstance(args[0], Tensor)
+            and (isinstance(args[-1], Tensor) or type(args[-1]) in NUMBERS)
+        ):
+            return op(*args)
+        return function(*args)
+
+    return register(cast("_Function", quick))
 
 
 def unary(name: str, doc: str, **row: Any) -> Unary:
@@ -237,11 +253,9 @@ def unary(name: str, doc: str, **row: Any) -> Unary:
     op = Elementwise(name, **row)
 
     def function(x: ArrayLike, /, out: ArrayLike | None = None, *, dtype: DTypeLike = None) -> Tensor:
-        if out is None and dtype is None and isinstance(x, Tensor):
-            return op(x)
         return op.call((x,), out, dtype)
 
-    return publish(function, name, doc)
+    return _published(op, function, doc)
 
 
 def binary(name: str, doc: str, **row: Any) -> Binary:
@@ -255,4 +269,4 @@ def binary(name: str, doc: str, **row: Any) -> Binary:
             return op(x1, x2) if out is None else op.write((x1, x2), out)
         return op.call((x1, x2), out, dtype)
 
-    return publish(function, name, doc)
+    return _published(op, function, doc)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, SupportsIndex
@@ -14,6 +15,7 @@ from paddle_cy._array._strided import alias
 from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._place import CPU
 from paddle_cy._registry import FUNCTIONS, Op, Spec, register
+from paddle_cy._spellings import spelled
 from paddle_cy._tensor import Tensor, attach, is_fortran, method
 from paddle_cy._typing import ArrayLike, Axes, DTypeLike, ShapeLike
 from paddle_cy.ops.derivatives import Linear, Partials, reduce_like
@@ -78,23 +80,43 @@ _VIEW = Op("view", infer=_infer_view, cpu=_views.view, cuda=_views.view, views=T
 
 
 @register
+@spelled
 def reshape(x: ArrayLike, /, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> Tensor:
     """The same elements in another shape: a view where the strides allow one. One length may be -1."""
     x = as_tensor(x)
     if order == "K":
         raise ValueError("order 'K' is not permitted for reshaping")
     if order != "C" and is_fortran(x, order):
-        return reshape(x.T, _layout.as_shape(shape)[::-1], copy=copy).T
+        return x.T.reshape(_layout.as_shape(shape)[::-1], copy=copy).T
     return _RESHAPE(x, shape=_layout.as_shape(shape), copy=copy)
 
 
 @register
+def flatten(
+    x: ArrayLike, start_axis: SupportsIndex = 0, stop_axis: SupportsIndex = -1, name: str | None = None
+) -> Tensor:
+    """Paddle's: merges the axes from `start_axis` to `stop_axis`, both included. A view where `reshape` is.
+
+    >>> pc.flatten(pc.ones((2, 3, 4)), 1).shape
+    (2, 12)
+    """
+    x = as_tensor(x)
+    start, stop = (_layout.normalize_axis(axis, x.ndim or 1) for axis in (start_axis, stop_axis))
+    if start > stop:
+        raise ValueError(f"start_axis {start_axis} comes after stop_axis {stop_axis} in shape {x.shape}")
+    shape = x.shape
+    return x.reshape(*shape[:start], math.prod(shape[start : stop + 1]), *shape[stop + 1 :])
+
+
+@register
+@spelled
 def transpose(x: ArrayLike, /, axes: Sequence[SupportsIndex] | None = None) -> Tensor:
     """A view with the axes in the given order, or reversed."""
     return _TRANSPOSE(as_tensor(x), axes=None if axes is None else _layout.as_shape(axes))
 
 
 @register
+@spelled
 def squeeze(x: ArrayLike, /, axis: Axes | None = None) -> Tensor:
     """A view without the given unit axes, or without all of them."""
     return _SQUEEZE(as_tensor(x), axis=_plain(axis))
@@ -107,6 +129,7 @@ def expand_dims(x: ArrayLike, /, axis: Axes = 0) -> Tensor:
 
 
 @register
+@spelled
 def flip(x: ArrayLike, /, axis: Axes | None = None) -> Tensor:
     """A view reversed along the given axes, or along all of them."""
     return _FLIP(as_tensor(x), axis=_plain(axis))
@@ -142,6 +165,7 @@ def get_tensor(self: Tensor) -> LoDTensor:
 
 @register
 @method
+@spelled
 def split(x: ArrayLike, /, indices_or_sections: ShapeLike, axis: SupportsIndex = 0) -> list[Tensor]:
     """Views of equal sections, or of the parts between cut points, along an axis.
 
@@ -203,6 +227,7 @@ attach("mT", property(matrix_transpose))
 
 
 @register
+@spelled
 def unstack(x: ArrayLike, /, *, axis: SupportsIndex = 0) -> tuple[Tensor, ...]:
     """A view at each position along an axis."""
     rows = moveaxis(x, axis, 0)
@@ -219,6 +244,7 @@ def broadcast_arrays(*arrays: ArrayLike) -> tuple[Tensor, ...]:
 
 @register
 @method
+@spelled
 def unsqueeze(x: ArrayLike, /, axis: Axes) -> Tensor:
     """Paddle's `expand_dims`, which inserts several axes one after another."""
     result = as_tensor(x)

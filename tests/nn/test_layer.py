@@ -120,7 +120,8 @@ def test_a_copy_has_its_own_parameters_tied_alike(duplicate):
     assert other(X).tolist() == layer(X).tolist()
     assert other.rest[0].weight is other.first.weight
     for old, new in zip(layer.parameters(), other.parameters(), strict=True):
-        assert (type(new), new.name, new.stop_gradient) == (nn.Parameter, old.name, old.stop_gradient)
+        name = new.name.partition("_deepcopy")[0]
+        assert (type(new), name, new.stop_gradient) == (nn.Parameter, old.name, old.stop_gradient)
         assert new.data_ptr() != old.data_ptr()
 
 
@@ -172,3 +173,42 @@ def test_apply_visits_children_before_their_parent_and_each_once():
     inner.parent = outer
     assert outer.apply(visited.append) is outer
     assert visited == [shared, inner, outer]
+
+
+def test_lookups_and_appends_in_a_container_do_not_walk_its_layers(monkeypatch):
+    walks, own = [], nn.Layer._own
+    monkeypatch.setattr(nn.Layer, "_own", lambda layer, kind: walks.append(layer) or own(layer, kind))
+    layers, held = [nn.ReLU() for _ in range(200)], nn.LayerList()
+    for layer in layers:
+        held.append(layer)
+    assert [held[position] for position in range(len(held))] == layers == list(nn.Sequential(*layers))
+    assert len(walks) == 2
+
+
+def test_a_container_follows_changes_to_its_attributes_and_a_copy_goes_its_own_way():
+    first, second, third = (nn.ReLU() for _ in range(3))
+    held = nn.Sequential(first, second)
+    twin = copy.copy(held)
+    held.extra = third
+    setattr(held, "0", None)
+    assert (list(held), list(twin)) == ([second, third], [first, second])
+    setattr(held, "0", first)
+    del held.extra
+    held.insert(1, third)
+    assert (list(held), held[-1], held["1"]) == ([first, third, second], second, third)
+
+
+def test_a_layer_dict_is_a_dict_of_registered_layers():
+    linear, relu = nn.Linear(1, 1), nn.ReLU()
+    held = nn.LayerDict([("b", relu), ("a", relu)])
+    held["b"] = linear
+    assert (held.items(), list(held.state_dict())) == ([("b", linear), ("a", relu)], ["b.weight", "b.bias"])
+    assert (nn.LayerDict(held).values(), "a" in held, "training" in held) == ([linear, relu], True, False)
+    for bad, error in (({"c": relu, "d": 1}, TypeError), ({"c": relu, "keys": relu}, KeyError)):
+        with pytest.raises(error):
+            held.update(bad)
+    with pytest.raises(KeyError):
+        held["training"]
+    assert (held.pop("b"), list(held), len(held)) == (linear, ["a"], 1)
+    held.clear()
+    assert held.sublayers() == []

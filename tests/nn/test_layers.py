@@ -32,10 +32,21 @@ PAIRS = [
     (lambda: nn.GELU(True), lambda: torch.nn.GELU("tanh"), ROWS),
     (lambda: nn.Softmax(0), lambda: torch.nn.Softmax(0), ROWS),
     (nn.LogSoftmax, lambda: torch.nn.LogSoftmax(-1), ROWS),
+    (lambda: nn.Conv1D(4, 6, 3, 2, 2, 2, 2), lambda: torch.nn.Conv1d(4, 6, 3, 2, 2, 2, 2), (3, 4, 7)),
+    (lambda: nn.AdaptiveAvgPool2D([4, 3]), lambda: torch.nn.AdaptiveAvgPool2d([4, 3]), IMAGES),
+    (
+        lambda: nn.BatchNorm(4, "relu"),
+        lambda: torch.nn.Sequential(torch.nn.BatchNorm3d(4), torch.nn.ReLU()),
+        (2, 4, 2, 3, 2),
+    ),
+    (lambda: nn.BatchNorm(4, is_test=True), lambda: torch.nn.BatchNorm1d(4).eval(), ROWS),
+    (lambda: nn.BatchNorm(4, use_global_stats=True), lambda: torch.nn.BatchNorm1d(4).eval(), ROWS),
+    (lambda: nn.Identity(4, act=None), lambda: torch.nn.Identity(), ROWS),
+    (nn.Swish, lambda: torch.nn.SiLU(), ROWS),
     (nn.Silu, lambda: torch.nn.SiLU(), ROWS),
     *(
         (getattr(nn, n), lambda n=n: getattr(torch.nn, n)(), ROWS)
-        for n in ("ReLU", "GELU", "Sigmoid", "Hardswish", "Tanh", "Softplus")
+        for n in ("ReLU", "ReLU6", "GELU", "Sigmoid", "Hardswish", "Tanh", "Softplus")
     ),
 ]
 
@@ -69,6 +80,25 @@ def test_values_and_gradients_match_pytorch(make, make_theirs, shape, place):
         close(parameter.grad, in_our_layout(other.grad, parameter))
 
 
+@pytest.mark.parametrize("name", ["ReLU6", "Hardsigmoid"])
+def test_a_ramp_matches_pytorch_at_its_corners_and_far_out(name):
+    values = [-np.inf, -4, -3, 0, 1, 3, 6, 7, np.inf]
+    x, y = leaf(values), torch.tensor(values, dtype=torch.float64, requires_grad=True)
+    result, expected = getattr(nn, name)()(x), getattr(torch.nn, name)()(y)
+    result.backward()
+    expected.sum().backward()
+    np.testing.assert_allclose([result.tolist(), x.grad.tolist()], [expected.tolist(), y.grad.tolist()], 1e-6)
+
+
+def test_an_infinity_stays_in_its_adaptive_window_and_out_of_an_ignored_loss():
+    row = pc.to_tensor([[[[1, 2, 3, 4, np.inf]]]])
+    assert F.adaptive_avg_pool2d(row, (1, 3)).tolist() == [[[[1.5, 3, np.inf]]]]
+    logs = leaf([[-np.inf, -1], [-2, -np.inf]])
+    loss = F.nll_loss(logs, [-100, 0])
+    loss.backward()
+    assert (loss.item(), logs.grad.tolist()) == (2, [[0, 0], [-1, 0]])
+
+
 def test_embedding_and_loss_layers_match_pytorch(place):
     ours, theirs = nn.Embedding(5, 3, padding_idx=1).to(place, "float64"), torch.nn.Embedding(5, 3, 1)
     theirs.weight.data = torch.tensor(ours.weight.numpy())
@@ -84,6 +114,8 @@ def test_embedding_and_loss_layers_match_pytorch(place):
         loss = xp.nn.CrossEntropyLoss(tensor(weight))(rows, tensor(labels))
         loss = loss + xp.nn.CrossEntropyLoss()(rows, tensor(labels)) + xp.nn.MSELoss()(rows, tensor(shares))
         loss = loss + xp.nn.BCEWithLogitsLoss(pos_weight=tensor(weight))(rows, tensor(shares))
+        loss = loss + xp.nn.L1Loss(reduction="sum")(rows, tensor(shares))
+        loss = loss + xp.nn.NLLLoss(tensor(weight))(rows, tensor(labels))
         loss.backward()
         return loss
 

@@ -10,6 +10,7 @@ from paddle_cy import nn
 from paddle_cy.optimizer import SGD, Adam, AdamW, Momentum
 from tests.optional import torch
 
+SHARED = nn.Parameter([1.0])
 RULES = [
     (SGD, {"weight_decay": 0.1}, "SGD", {"weight_decay": 0.1}),
     (Momentum, {}, "SGD", {"momentum": 0.9}),
@@ -21,6 +22,8 @@ RULES = [
         "Adam",
         {"betas": (0.5, 0.999), "eps": 0.1, "weight_decay": 0.2},
     ),
+    (Adam, {"amsgrad": True, "beta2": 0.5}, "Adam", {"amsgrad": True, "betas": (0.9, 0.5)}),
+    (SGD, {"weight_decay": pc.regularizer.L2Decay(0.1)}, "SGD", {"weight_decay": 0.1}),
     (AdamW, {}, "AdamW", {}),
     (AdamW, {"apply_decay_param_fun": lambda name: name != "w"}, "Adam", {}),
 ]
@@ -166,11 +169,16 @@ def test_memory_stays_flat_with_the_cycle_collector_off():
     [
         ({"parameters": None}, TypeError),
         ({"parameters": []}, ValueError),
-        ({"parameters": [{"params": []}]}, TypeError),
+        ({"parameters": [{"params": []}]}, ValueError),
+        ({"parameters": [{"weight_decay": 0}]}, ValueError),
+        ({"parameters": [{"params": [SHARED]}, {"params": [SHARED]}]}, ValueError),
+        ({"parameters": [{"params": [SHARED], "lr": 0.1}]}, ValueError),
+        ({"parameters": [{"params": [SHARED], "beta1": 1}]}, ValueError),
+        ({"parameters": [{"params": [SHARED]}, SHARED]}, TypeError),
         ({"parameters": [nn.Parameter([1.0]) * 2]}, ValueError),
         ({"learning_rate": -1}, ValueError),
         ({"beta2": 1}, ValueError),
-        ({"grad_clip": 1.0}, NotImplementedError),
+        ({"grad_clip": 1.0}, TypeError),
     ],
 )
 def test_bad_settings_are_refused(options, error):

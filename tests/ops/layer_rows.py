@@ -65,6 +65,12 @@ def conv2d(F, x, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
     return F.conv2d(x, weight, bias, stride, 0 if padding == "VALID" else padding, dilation, groups)
 
 
+def conv1d(F, x, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
+    if isinstance(padding, list):
+        x, padding = F.pad(x, padding if len(padding) == 2 else padding[1]), 0
+    return F.conv1d(x, weight, bias, stride, "same" if padding == "SAME" else padding, dilation, groups)
+
+
 def avg_pool2d(F, *args, exclusive=True, **kwargs):
     return F.avg_pool2d(*args, count_include_pad=not exclusive, **kwargs)
 
@@ -109,7 +115,54 @@ SOFTMAXES = [Call(X), Call(CUBE, 1), Call(T()), Call(T(0, 3)), Call(T(3, 0))]
 FILTERS = T(3, 4, 3, 3, low=-0.2, high=0.2)
 
 LAYER_ROWS = [
-    *(row(name, ANY_SHAPE, NOT_FLOATING) for name in ("relu", "sigmoid", "silu", "hardswish")),
+    *(row(name, ANY_SHAPE, NOT_FLOATING) for name in ("relu", "sigmoid", "silu", "hardswish", "relu6")),
+    row("swish", ANY_SHAPE, NOT_FLOATING, lambda F, x: F.silu(x)),
+    row(
+        "hardsigmoid",
+        [*ANY_SHAPE, Call(X, 0.4, 0.25)],
+        NOT_FLOATING,
+        lambda F, x, slope=0.1666667, offset=0.5: F.hardtanh(x * slope + offset, 0, 1),
+    ),
+    row(
+        "conv1d",
+        [
+            Call(CUBE, T(2, 3, 2), T(2), padding=1),
+            Call(CUBE, T(3, 1, 2), None, [2], [2, 1], [2], 3),
+            Call(CUBE, T(2, 3, 3), padding="SAME"),
+            Call(CUBE, T(2, 4, 2), padding=[[0, 0], [1, 0], [0, 0]], data_format="NLC"),
+        ],
+        [
+            (Call(IMAGES, T(2, 4, 2)), ValueError),
+            (Call(CUBE, T(2, 3, 2), stride=(1, 1)), ValueError),
+            (Call(CUBE, T(2, 3, 2), padding=[[1, 0], [0, 0], [0, 0]]), ValueError),
+        ],
+        channels_first(conv1d),
+    ),
+    row(
+        "adaptive_avg_pool2d",
+        [
+            *(Call(IMAGES, size) for size in (1, (5, 3), (3, 4), (None, 7))),
+            Call(IMAGES, [3, None], data_format="NHWC"),
+            Call(T(0, 2, 3, 3), 2),
+        ],
+        [(Call(CUBE, 1), ValueError), (Call(IMAGES, 0), ValueError), (Call(T(1, 1, 0, 2), 1), ValueError)],
+        channels_first(lambda F, x, size: F.adaptive_avg_pool2d(x, size)),
+    ),
+    row(
+        "l1_loss",
+        [Call(X, T(3, 4, low=-1, high=1)), Call(X, T(3, 4, low=-1, high=1), reduction="none")],
+        [(Call(X, T(3)), ValueError), (Call(X, X, "all"), ValueError)],
+    ),
+    row(
+        "nll_loss",
+        [
+            Call(X, ids(3, below=4)),
+            Call(CUBE, ids(2, 4, below=3), T(3, **POSITIVE), ignore_index=1),
+            Call(CUBE, ids(2, 4, below=3), ignore_index=0, reduction="none"),
+            Call(X, ids(3, below=4), reduction="sum"),
+        ],
+        [(Call(X, [0, 1, 4]), IndexError), (Call(X, [0, 1]), ValueError), (Call(T(3), 0), ValueError)],
+    ),
     row("leaky_relu", [*ANY_SHAPE, Call(X, 0.3)], NOT_FLOATING),
     row("softplus", [*ANY_SHAPE, Call(X, 2, 3)], NOT_FLOATING),
     row("gelu", [*ANY_SHAPE, Call(X, approximate="tanh")], [*NOT_FLOATING, (Call(X, "erf"), ValueError)]),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from paddle_cy import _public
@@ -58,6 +59,11 @@ def _silu_slope(t: Tensor, x: Tensor) -> Tensor:
 
 def _hardswish(x: Tensor) -> Tensor:
     return maximum(x, -_FAR) * where(x <= -3, 0, where(x >= 3, 1, (x + 3) / 6))
+
+
+def _ramp(x: Tensor, top: int) -> Tensor:
+    """`clip`, but with a gradient of 0 at the bounds."""
+    return where(x <= 0, 0, where(x >= top, top, x))
 
 
 def _leaky_relu(x: Tensor, negative_slope: float) -> Tensor:
@@ -126,6 +132,8 @@ _SILU = _pointwise("silu", lambda x: _gated(x, logistic), _silu_slope)
 _HARDSWISH = _pointwise(
     "hardswish", _hardswish, lambda t, x: t * where(x <= -3, 0, where(x >= 3, 1, x / 3 + 0.5))
 )
+_RELU6 = _pointwise("relu6", partial(_ramp, top=6), lambda t, x: where((x <= 0) | (x >= 6), 0, t))
+_HARDSIGMOID = Composite("hardsigmoid", lambda x, slope, offset: _ramp(x * slope + offset, 1))
 _SOFTPLUS = _pointwise(
     "softplus",
     _softplus,
@@ -167,6 +175,20 @@ def relu(x: ArrayLike, name: str | None = None) -> Tensor:
 
 
 @register
+def relu6(x: ArrayLike, name: str | None = None) -> Tensor:
+    """x limited to the range from 0 to 6."""
+    return _RELU6(as_tensor(x))
+
+
+@register
+def hardsigmoid(
+    x: ArrayLike, slope: float = 0.1666667, offset: float = 0.5, name: str | None = None
+) -> Tensor:
+    """`slope` * x + `offset`, limited to the range from 0 to 1."""
+    return _HARDSIGMOID(as_tensor(x), slope=as_setting("slope", slope), offset=as_setting("offset", offset))
+
+
+@register
 def leaky_relu(x: ArrayLike, negative_slope: float = 0.01, name: str | None = None) -> Tensor:
     """x where it is positive, and `negative_slope` * x elsewhere."""
     return _LEAKY_RELU(as_tensor(x), negative_slope=as_setting("negative_slope", negative_slope))
@@ -191,6 +213,12 @@ def silu(x: ArrayLike, inplace: bool = False, name: str | None = None) -> Tensor
     """x * sigmoid(x)."""
     refuse(inplace=inplace)
     return _SILU(as_tensor(x))
+
+
+@register
+def swish(x: ArrayLike, name: str | None = None) -> Tensor:
+    """Another name for `silu`."""
+    return silu(x)
 
 
 @register

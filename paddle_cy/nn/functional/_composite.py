@@ -86,7 +86,10 @@ class Composite(Op):
         for each in operands:
             other = getattr(each, "dtype", dtype)
             if other is not dtype and other != dtype and not (self.fits and self.fits(dtype, other)):
-                raise ValueError(f"{self.name} cannot combine a {dtype} input with {other}; cast one of them")
+                raise ValueError(
+                    f"{self.name} cannot combine a {dtype} input with {other}; write x.astype('{other}'), "
+                    f"or layer.to(dtype='{dtype}')"
+                )
         return dtype
 
     def _infer(self, *operands: Any, **attrs: Any) -> Spec:

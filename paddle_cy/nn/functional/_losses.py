@@ -32,7 +32,7 @@ from paddle_cy.ops.operands import as_setting, common_shape
 from paddle_cy.ops.selection import where
 from paddle_cy.ops.views import moveaxis
 
-__all__ = ["binary_cross_entropy_with_logits", "cross_entropy", "mse_loss"]
+__all__ = ["binary_cross_entropy_with_logits", "cross_entropy", "l1_loss", "mse_loss", "nll_loss"]
 
 
 def check_reduction(reduction: str) -> None:
@@ -71,6 +71,10 @@ def _mse_shape(x: Tensor, label: Tensor, reduction: str) -> Shape:
 def _mse(x: Tensor, label: Tensor, reduction: str) -> Tensor:
     error = x - _like(label, x)
     return _reduced(error * error, reduction)
+
+
+def _l1(x: Tensor, label: Tensor, reduction: str) -> Tensor:
+    return _reduced(abs(x - _like(label, x)), reduction)
 
 
 def _binary_shape(x: Tensor, label: Tensor, weight: Any, pos_weight: Any, reduction: str) -> Shape:
@@ -212,8 +216,32 @@ def _cross_entropy(
     return losses.sum() / where(total == 0, 1, total)
 
 
+def _nll_shape(x: Tensor, label: Tensor, weight: Any, ignore_index: int, reduction: str) -> Shape:
+    if x.ndim < 2:
+        raise ValueError(f"the input needs a batch axis and a class axis, got shape {x.shape}")
+    _cross_entropy_shape(x, label, weight, reduction, False, 1)
+    return _reduced_shape(x.shape[:1] + x.shape[2:], reduction)
+
+
+def _nll(x: Tensor, label: Tensor, weight: Any, ignore_index: int, reduction: str) -> Tensor:
+    flat = label.reshape(label.size)
+    ignored = flat == ignore_index
+    flat = where(ignored, 0, flat)
+    shares = (
+        pick("labels", _like(weight, x), indices=flat) if is_given(weight) else (~ignored).astype(x.dtype)
+    )
+    shares = where(ignored, 0, shares)
+    losses = _weighted(shares, -_at_labels(_rows(x, 1), flat))
+    if reduction != "mean":
+        return _reduced(losses.reshape(x.shape[:1] + x.shape[2:]), reduction)
+    total = shares.sum()
+    return losses.sum() / where(total == 0, 1, total)
+
+
 _LOSS: dict[str, Any] = {"fits": any_real, "autocast": "black"}
 _MSE = Composite("mse_loss", _mse, _mse_shape, **_LOSS)
+_L1 = Composite("l1_loss", _l1, _mse_shape, **_LOSS)
+_NLL = Composite("nll_loss", _nll, _nll_shape, **_LOSS)
 _BINARY = Composite("binary_cross_entropy_with_logits", _binary, _binary_shape, **_LOSS)
 _CROSS_ENTROPY = Composite("cross_entropy", _cross_entropy, _cross_entropy_shape, **_LOSS)
 
@@ -222,6 +250,26 @@ _CROSS_ENTROPY = Composite("cross_entropy", _cross_entropy, _cross_entropy_shape
 def mse_loss(input: ArrayLike, label: ArrayLike, reduction: str = "mean", name: str | None = None) -> Tensor:
     """The squared differences: their "mean", their "sum", or each of them for "none"."""
     return _MSE(*as_tensors((input, label)), reduction=reduction)
+
+
+@register
+def l1_loss(input: ArrayLike, label: ArrayLike, reduction: str = "mean", name: str | None = None) -> Tensor:
+    """The absolute differences: their "mean", their "sum", or each of them for "none"."""
+    return _L1(*as_tensors((input, label)), reduction=reduction)
+
+
+@register
+def nll_loss(
+    input: ArrayLike,
+    label: ArrayLike,
+    weight: ArrayLike | None = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    name: str | None = None,
+) -> Tensor:
+    """Minus the log-probability of each label, with classes along axis 1. The mean is `cross_entropy`'s."""
+    settings = {"ignore_index": operator.index(ignore_index), "reduction": reduction}
+    return _NLL(*as_tensors((input, label)), optional(weight, 1), **settings)
 
 
 @register

@@ -80,6 +80,31 @@ def _avg_pool(x: Tensor, exclusive: bool, divisor: float | None, **geometry: Any
     return means.reshape(*x.shape[:2], rows.steps, columns.steps)
 
 
+def _adaptive_shape(x: Tensor, size: Shape) -> Shape:
+    if x.ndim != 4 or 0 in x.shape[2:]:
+        raise ValueError(f"expected a batch of images that are not empty, got shape {x.shape}")
+    return (*x.shape[:2], *size)
+
+
+def _bin_means(x: Tensor, axis: int, bins: int) -> Tensor:
+    """Each bin takes every element that its even share of the axis touches."""
+    length, after = x.shape[axis], x.shape[axis + 1 :]
+    if length % bins == 0:
+        return x.reshape(*x.shape[:axis], bins, length // bins, *after).mean(axis + 1)
+    edges = np.arange(bins + 1) * length
+    starts, counts = edges[:-1] // bins, -(-edges[1:] // bins) - edges[:-1] // bins
+    taps, spread = np.arange(counts.max()), (..., *[None] * len(after))
+    positions, used = np.minimum(starts[:, None] + taps, length - 1), taps < counts[:, None]
+    members = where(asarray(used[spread], place=x.place), x.take(asarray(positions, place=x.place), axis), 0)
+    return members.sum(axis + 1) / asarray(counts[spread], x.dtype, place=x.place)
+
+
+def _adaptive_avg_pool(x: Tensor, size: Shape) -> Tensor:
+    return (
+        x.mean((2, 3), keepdims=True) if size == (1, 1) else _bin_means(_bin_means(x, 2, size[0]), 3, size[1])
+    )
+
+
 _MAX_POOL_BACK = Composite("max_pool2d_back", _max_pool_back, _back_shape, kernel=_max_pool_kernel)
 MAX_POOL2D = Composite(
     "max_pool2d",
@@ -95,3 +120,4 @@ MAX_POOL2D = Composite(
     ),
 )
 AVG_POOL2D = Composite("avg_pool2d", _avg_pool, _pool_shape)
+ADAPTIVE_AVG_POOL2D = Composite("adaptive_avg_pool2d", _adaptive_avg_pool, _adaptive_shape)

@@ -12,10 +12,10 @@ from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike
 from paddle_cy.nn._options import check_choice, refuse
 from paddle_cy.nn.functional._convolution import CONV2D
-from paddle_cy.nn.functional._pooling import AVG_POOL2D, MAX_POOL2D
+from paddle_cy.nn.functional._pooling import ADAPTIVE_AVG_POOL2D, AVG_POOL2D, MAX_POOL2D
 from paddle_cy.ops.operands import as_setting
 
-__all__ = ["avg_pool2d", "conv2d", "max_pool2d"]
+__all__ = ["adaptive_avg_pool2d", "avg_pool2d", "conv1d", "conv2d", "max_pool2d"]
 
 Pair: TypeAlias = int | Sequence[int]
 Padding: TypeAlias = str | int | Sequence[int] | Sequence[Sequence[int]]
@@ -80,6 +80,52 @@ def conv2d(
     )
 
 
+def as_row(what: str, given: Pair) -> tuple[int, int]:
+    """A setting for sequences as that for images of one row."""
+    sizes = tuple(given) if isinstance(given, Sequence) else (given,)
+    if len(sizes) != 1 or operator.index(sizes[0]) < 1:
+        raise ValueError(f"{what} must be one positive integer, got {given!r}")
+    return 1, operator.index(sizes[0])
+
+
+def as_row_padding(given: Any, data_format: str) -> str | tuple[int, ...]:
+    check_choice("data_format", data_format, "NCL", "NLC")
+    if isinstance(given, str):
+        return as_padding(given, "NCHW")
+    sides = list(given) if isinstance(given, Sequence) else [given]
+    if len(sides) == 3 and all(isinstance(each, Sequence) for each in sides):
+        batch, channels, length = (sides[data_format.index(axis)] for axis in "NCL")
+        sides = [] if any((*batch, *channels)) else list(length)
+    if len(sides) not in (1, 2) or min(map(operator.index, sides)) < 0:
+        raise ValueError(f"padding must give borders of 0 or more for the length, got {given!r}")
+    return 0, 0, sides[0], sides[-1]
+
+
+@register
+def conv1d(
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: Pair = 1,
+    padding: Padding = 0,
+    dilation: Pair = 1,
+    groups: int = 1,
+    data_format: str = "NCL",
+    name: str | None = None,
+) -> Tensor:
+    """`conv2d` for sequences, with a weight of shape [out, in / groups, length]."""
+    source, filters = as_tensor(x), as_tensor(weight)
+    if source.ndim != 3 or filters.ndim != 3:
+        raise ValueError(
+            f"the input and the weight need 3 axes, got shapes {source.shape} and {filters.shape}"
+        )
+    geometry = as_row("stride", stride), as_row_padding(padding, data_format), as_row("dilation", dilation)
+    axis, layout = data_format.index("L"), data_format.replace("L", "HW")
+    return conv2d(source.expand_dims(axis), filters.expand_dims(2), bias, *geometry, groups, layout).squeeze(
+        axis
+    )
+
+
 def pool_geometry(
     kernel_size: Pair, stride: Pair | None, padding: Padding, ceil_mode: bool, data_format: str
 ) -> dict[str, Any]:
@@ -128,3 +174,19 @@ def avg_pool2d(
     divisor = None if divisor_override is None else as_setting("divisor_override", divisor_override)
     geometry = pool_geometry(kernel_size, stride, padding, ceil_mode, data_format)
     return _on_images(AVG_POOL2D, x, data_format, exclusive=bool(exclusive), divisor=divisor, **geometry)
+
+
+@register
+def adaptive_avg_pool2d(
+    x: ArrayLike, output_size: int | Sequence[int | None], data_format: str = "NCHW", name: str | None = None
+) -> Tensor:
+    """The means of an even grid of `output_size` windows over each image. None keeps a side as it is."""
+    check_choice("data_format", data_format, "NCHW", "NHWC")
+    images = as_tensor(x)
+    size: Any = output_size
+    if isinstance(size, Sequence) and len(size) == 2 and images.ndim == 4:
+        size = [
+            images.shape[data_format.index(axis)] if n is None else n
+            for axis, n in zip("HW", size, strict=True)
+        ]
+    return _on_images(ADAPTIVE_AVG_POOL2D, images, data_format, size=as_pair("output_size", size))
