@@ -111,11 +111,16 @@ if _TYPE_CHECKING:
     from paddle_cy.nn import ParamAttr as ParamAttr
 
     bfloat16 = _dtype.as_dtype("bfloat16")
+    float8_e4m3fn = _dtype.as_dtype("float8_e4m3fn")
+    float8_e5m2 = _dtype.as_dtype("float8_e5m2")
+    float8_e4m3fnuz = _dtype.as_dtype("float8_e4m3fnuz")
+    float8_e5m2fnuz = _dtype.as_dtype("float8_e5m2fnuz")
+    float8_e8m0fnu = _dtype.as_dtype("float8_e8m0fnu")
 else:
 
     def __getattr__(name: str) -> _Any:
         """Names that cost an import are made on first use."""
-        if name == "bfloat16":
+        if name in _dtype.ADD_ON_NAMES:
             return globals().setdefault(name, _dtype.as_dtype(name))
         if name in _LAZY_MODULES:
             return _import_module(f"paddle_cy.{name}")
@@ -128,4 +133,6 @@ else:
         return sorted({*globals(), *globals()["__all__"]})
 
 
-_public.declare(globals(), *_LAZY_MODULES, *_LAZY_FUNCTIONS, "autograd", "bfloat16", "cuda", *_PUBLIC_DUNDERS)
+_public.declare(
+    globals(), *_LAZY_MODULES, *_LAZY_FUNCTIONS, *_dtype.ADD_ON_NAMES, "autograd", "cuda", *_PUBLIC_DUNDERS
+)

@@ -59,7 +59,12 @@ class VarDesc:
             return _dtype.as_dtype(self.name.lower().replace("fp", "float").replace("bf", "bfloat"))
 
 
-def _refuse_uint16(dtype: DType) -> None:
+def _check_carried(dtype: DType) -> None:
+    if dtype.name in _dtype.ADD_ON_NAMES and dtype.name != "bfloat16":
+        raise ValueError(
+            f"paddle_cy.core cannot carry a {dtype} tensor, because no buffer format names it; "
+            "use .astype('bfloat16') for the values or .view('uint8') for the bits"
+        )
     if dtype == np.uint16:
         raise ValueError(
             "paddle_cy.core cannot carry a uint16 tensor, because uint16 means bfloat16 there; "
@@ -68,7 +73,7 @@ def _refuse_uint16(dtype: DType) -> None:
 
 
 def _wire_dtype(dtype: DType) -> DType:
-    _refuse_uint16(dtype)
+    _check_carried(dtype)
     return np.dtype(np.uint16) if dtype.name == "bfloat16" else dtype
 
 
@@ -127,7 +132,7 @@ class LoDTensor:
     @classmethod
     def _sharing(cls, tensor: Tensor) -> LoDTensor:
         """`Tensor.get_tensor`."""
-        _refuse_uint16(tensor.dtype)
+        _check_carried(tensor.dtype)
         return cls._holding(alias(tensor))
 
     def _held(self) -> Tensor:
@@ -154,10 +159,9 @@ class LoDTensor:
             data = _convert.as_tensor(array)
         except TypeError as error:
             raise ValueError(str(error)) from None
-        if isinstance(array, Tensor):
-            _refuse_uint16(data.dtype)
-        elif data.dtype == np.uint16:
+        if data.dtype == np.uint16 and not isinstance(array, Tensor):
             data = data.view("bfloat16")
+        _check_carried(data.dtype)
         shares = zero_copy and place is CPU and data.place is CPU and data.is_contiguous()
         self._data = data if shares else _movement.copy(data, None, place)
         self._dims = data.shape
@@ -245,7 +249,7 @@ class LoDTensor:
     def _mutable_data(self, place: PlaceLike, dtype: DTypeLike) -> int:
         """Makes sure that there is writable memory for the dims, and returns its address."""
         place, dtype, data = as_place(place), _dtype.as_dtype(dtype), self._data
-        _refuse_uint16(dtype)
+        _check_carried(dtype)
         if (
             data is None
             or (data.place, data.dtype) != (place, dtype)

@@ -13,6 +13,10 @@ from paddle_cy.cuda._loops import view_of
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 DTYPES = [*map(np.dtype, "?bhilBHILe"), BFLOAT16, *map(np.dtype, "fdFD")]
+FLOAT8S = [
+    np.dtype(getattr(ml_dtypes, f"float8_{kind}"))
+    for kind in ("e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz", "e8m0fnu")
+]
 
 dtypes = st.sampled_from(DTYPES)
 shapes = hnp.array_shapes(min_dims=0, max_dims=5, min_side=0, max_side=5)
@@ -68,6 +72,6 @@ def assert_same(tensor, expected):
     assert isinstance(tensor, pc.Tensor)
     expected, actual = np.asarray(expected), tensor.numpy()
     assert (tensor.shape, tensor.dtype) == (expected.shape, expected.dtype)
-    if expected.dtype == BFLOAT16:
+    if expected.dtype in (BFLOAT16, *FLOAT8S):
         actual, expected = actual.astype(np.float32), expected.astype(np.float32)
     np.testing.assert_array_equal(actual, expected)

@@ -4,6 +4,7 @@ from typing import Any
 from paddle_cy._typing import DType, DTypeLike
 
 NAMES: tuple[str, ...]
+ADD_ON_NAMES: tuple[str, ...]
 SAFETENSORS_NAMES: dict[str, str]
 
 def dtype_of(code: int) -> DType: ...

@@ -36,6 +36,9 @@ cdef bint is_add_on(int code) noexcept:
     return not built_in >> code & 1
 
 
+ADD_ON_NAMES = tuple([name for code, name in enumerate(NAMES) if is_add_on(code)])
+
+
 cpdef object dtype_of(int code):
     """The NumPy dtype in row `code`."""
     if not 0 <= code < DTYPE_COUNT:
@@ -78,7 +81,7 @@ def as_dtype(dtype):
 
 
 def kind_of(dtype):
-    """One of "b", "i", "u", "f" and "c", as in NumPy, with "f" for bfloat16."""
+    """One of "b", "i", "u", "f" and "c", as in NumPy, with "f" for every real float."""
     return chr(rows[code_of(dtype)].kind)
 
 
@@ -87,16 +90,23 @@ def compute_dtype(dtype):
     return dtype_of(rows[code_of(dtype)].compute)
 
 
+cdef bint holds(int wider, int code) noexcept:
+    """Whether ml_dtypes casts one narrow float safely to another, as it does each float8 to bfloat16."""
+    return code == wider or (wider == BFLOAT16 and code != FLOAT16)
+
+
 def apply_rule(rule, operands):
     """The dtypes that a promotion `rule` of NumPy's gives for a list of dtypes and numbers.
 
-    A narrow float meets every other dtype as float16 does, which is the rule of ml_dtypes' ufuncs; and two
-    of them meet in float32.
+    A narrow float meets every other dtype as float16 does, which is the rule of ml_dtypes' ufuncs. Several
+    of them meet in the one that holds the others, or else in float32.
     """
-    narrow = {each for each in operands if isinstance(each, cnp.dtype) and is_narrow(code_of(each))}
-    stand_in = dtypes[FLOAT32 if len(narrow) > 1 else FLOAT16]
-    answers = rule([stand_in if each in narrow else each for each in operands])
-    return [next(iter(narrow), each) if each == dtypes[FLOAT16] else as_dtype(each) for each in answers]
+    codes = [code_of(each) if isinstance(each, cnp.dtype) else None for each in operands]
+    narrow = {code for code in codes if code is not None and is_narrow(code)}
+    holders = [wider for wider in narrow if all([holds(wider, code) for code in narrow])]
+    stand_in = dtypes[FLOAT16 if holders else FLOAT32]
+    answers = rule([stand_in if code in narrow else each for code, each in zip(codes, operands)])
+    return [dtype_of(holders[0] if holders and each == stand_in else code_of(each)) for each in answers]
 
 
 cdef int promote_codes(unsigned int codes) except -1:
@@ -126,7 +136,7 @@ def promote(*operands):
 
 cdef bint castable(int source, int target, object casting) except -1:
     if source != target and is_narrow(source) and is_narrow(target):
-        source = FLOAT32  # each loses something in the other, as float32 does in both
+        source, target = (FLOAT16, FLOAT32) if holds(target, source) else (FLOAT32, FLOAT16)
     return np.can_cast(*[dtypes[FLOAT16 if is_narrow(code) else code] for code in (source, target)], casting)
 
 

@@ -11,10 +11,8 @@ from paddle_cy._array._dtype import NAMES as _NAMES
 
 cdef extern from "half.h" nogil:
     float pc_round_to_odd(double value)
-    float pc_float16_to_float(uint16_t bits)
-    float pc_bfloat16_to_float(uint16_t bits)
-    uint16_t pc_float_to_float16(float value)
-    uint16_t pc_float_to_bfloat16(float value)
+    float pc_narrow_to_float(int dtype, uint16_t bits)
+    uint16_t pc_float_to_narrow(int dtype, float value)
 
 
 cdef union Element:
@@ -32,6 +30,7 @@ cdef union Element:
 
 cdef object read_element(const char *address, int code):
     cdef Element element
+    element.u16 = 0
     move_element(&element, address, dt.itemsize_of(code))
     if code == dt.BOOL:
         return element.u8 != 0
@@ -51,17 +50,15 @@ cdef object read_element(const char *address, int code):
         return element.u32
     elif code == dt.UINT64:
         return element.u64
-    elif code == dt.FLOAT16:
-        return pc_float16_to_float(element.u16)
-    elif code == dt.BFLOAT16:
-        return pc_bfloat16_to_float(element.u16)
     elif code == dt.FLOAT32:
         return element.f32[0]
     elif code == dt.FLOAT64:
         return element.f64[0]
     elif code == dt.COMPLEX64:
         return PyComplex_FromDoubles(element.f32[0], element.f32[1])
-    return PyComplex_FromDoubles(element.f64[0], element.f64[1])
+    elif code == dt.COMPLEX128:
+        return PyComplex_FromDoubles(element.f64[0], element.f64[1])
+    return pc_narrow_to_float(code, element.u16)
 
 
 cdef int pack_integer(Element *element, int code, object value) except -1:
@@ -114,11 +111,9 @@ cdef int write_element(char *address, int code, object value) except -1:
             element.f64[0] = real
         elif code == dt.FLOAT32:
             element.f32[0] = <float>real
-        elif code == dt.FLOAT16:
-            element.u16 = pc_float_to_float16(pc_round_to_odd(real))
         else:
             if type(value) is int and abs(real) >= 2.0 ** 53:
                 real = rounded_to_odd(value)
-            element.u16 = pc_float_to_bfloat16(pc_round_to_odd(real))
+            element.u16 = pc_float_to_narrow(code, pc_round_to_odd(real))
     move_element(address, &element, dt.itemsize_of(code))
     return 0

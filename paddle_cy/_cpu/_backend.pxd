@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t, intptr_t, uint16_t, uint64_t
+from libc.stdint cimport int64_t, intptr_t, uint64_t
 
 from paddle_cy._array._backend cimport Backend
 from paddle_cy._array._layout cimport Layout
@@ -71,4 +71,4 @@ cdef int run_reduction(const Reduction *how, Strided out, Strided source, Stride
 cdef void run_copy(const Layout *target, const Layout *source) noexcept
 cdef int run_pass(const Pass *work, int64_t nbytes) except -1
 cdef Loop own_loop(str name, int dtype, int numbers)
-cdef Loop lookup_loop(int dtype, const uint16_t *table) noexcept
+cdef Loop lookup_loop(int dtype, const void *table) noexcept

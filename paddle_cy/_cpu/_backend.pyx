@@ -46,7 +46,7 @@ cdef extern from "tiles/pass.h" nogil:
     int pc_map(const Loop *loop, const Layout **operands)
     int pc_reduce(const Reduction *how, const Layout *out, const Layout *source, const Layout *centres)
     Loop pc_find_loop(const char *name, int dtype, int numbers)
-    Loop pc_lookup_loop(int dtype, const uint16_t *table)
+    Loop pc_lookup_loop(int dtype, const void *table)
 
 
 cdef extern from "layers/layers.h" nogil:
@@ -239,7 +239,7 @@ cdef Loop own_loop(str name, int dtype, int numbers):
     return loop if loop.run != NULL else pc_find_loop(name.encode(), dtype, numbers)
 
 
-cdef Loop lookup_loop(int dtype, const uint16_t *table) noexcept:
+cdef Loop lookup_loop(int dtype, const void *table) noexcept:
     return pc_lookup_loop(dtype, table)
 
 

@@ -5,11 +5,11 @@ The loops are NumPy's, or ours where those give the same bits.
 
 cimport cython
 from cpython.object cimport Py_TYPE
-from libc.stdint cimport int64_t, intptr_t, uint16_t
+from libc.stdint cimport int64_t, intptr_t
 
 from paddle_cy._array cimport _dtype as dt
 from paddle_cy._array._deferral cimport Deferral, current_deferral
-from paddle_cy._array._element cimport write_element
+from paddle_cy._array._element cimport move_element, write_element
 from paddle_cy._array._layout cimport (
     Layout, Scratch, append_axis, broadcast_strides, copy_layout, follow_operands, has_distinct_elements,
     is_contiguous, lies_under, may_overlap, pack_strides, same_shape, size_of, start_layout, widen_shape,
@@ -24,7 +24,7 @@ from paddle_cy._cpu._backend cimport MAX_INPUTS, Loop
 from paddle_cy._cpu._kernel cimport Kernel, find_loop, kernel_of
 
 cdef enum:
-    PATTERNS = 65536
+    TABULATED = 65536  # elements that pay for a table of every result
     HIGH_COST = 8
     PACKED = 1024  # elements that keep the GIL, however costly their loop
 
@@ -39,7 +39,7 @@ cdef class Binding:
     cdef int numbers[MAX_INPUTS]  # the dtype in which a Python number is given to the loop
     cdef bint takes_shortcuts  # it has floats and a real Python number
     cdef bint checks_exponent  # the loop is only for one that is a number, and not negative
-    cdef int tabulated  # the position of the only tensor, if it pays to look its 16 bits up; or -1
+    cdef int tabulated  # the position of the only tensor, if it pays to look its bits up; or -1
     cdef Strided table
     cdef str table_numbers  # the other operands that the table was made with
 
@@ -246,17 +246,17 @@ cdef class ElementwiseKernel(Kernel):
         return self.last_binding
 
     cdef Strided table_for(self, Binding binding, tuple operands):
-        """The result for every 16-bit pattern. Hold on to it: another thread may replace the binding's."""
+        """The result for every pattern of bits. Hold on to it: another thread may replace the binding's."""
         cdef Scratch scratch
-        cdef int bits
+        cdef int bits, width = dt.itemsize_of(binding.result), count = 1 << 8 * width
         before, after = operands[:binding.tabulated], operands[binding.tabulated + 1:]
         numbers = repr(before + after)  # which tells the zeros apart
         if numbers == binding.table_numbers:
             return binding.table
-        append_axis(start_layout(&scratch, NULL, binding.result), PATTERNS, 2)
-        cdef Strided patterns = make_on_cpu(&scratch.layout, 2 * PATTERNS)
-        for bits in range(<int>PATTERNS):
-            (<uint16_t *>patterns.layout.data)[bits] = bits
+        append_axis(start_layout(&scratch, NULL, binding.result), count, width)
+        cdef Strided patterns = make_on_cpu(&scratch.layout, count * width)
+        for bits in range(count):
+            move_element(patterns.layout.data + bits * width, &bits, width)  # little-endian
         cdef Strided table = settle(self.fallback(*before, patterns, *after))
         binding.table, binding.table_numbers = table, numbers
         return table
@@ -287,9 +287,9 @@ cdef class ElementwiseKernel(Kernel):
         cdef Strided table = None
         call.loop = binding.loop
         # A table for one number may be used only once, so it asks for more elements.
-        if binding.tabulated >= 0 and size_of(&call.result.layout) >= PATTERNS * count * count:
+        if binding.tabulated >= 0 and size_of(&call.result.layout) >= TABULATED * count * count:
             table = self.table_for(binding, operands[:count])
-            call.loop = _cpu.lookup_loop(binding.result, <uint16_t *>table.layout.data)
+            call.loop = _cpu.lookup_loop(binding.result, table.layout.data)
             operands = (operands[binding.tabulated],)
             lay_out(&call, binding, operands, out)
         if call.loop.run == NULL:

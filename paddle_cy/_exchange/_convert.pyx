@@ -6,8 +6,8 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t
 
 from paddle_cy._array._dtype cimport (
-    BFLOAT16, BOOL, COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, INT64, UINT64, code_of, dtype_of, find_code,
-    is_narrow,
+    BOOL, COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, INT64, UINT64, code_of, dtype_of, find_code,
+    is_narrow, itemsize_of,
 )
 from paddle_cy._array._element cimport is_python_number, write_element
 from paddle_cy._array._layout cimport MAX_RANK, Layout, Scratch, start_layout
@@ -177,19 +177,19 @@ cdef Strided from_values(object values, int dtype):
         return adopt(array)
     if is_narrow(dtype):
         array = np.array(values, np.float64)
-        if dtype == BFLOAT16 and (np.abs(array) >= 2.0 ** 53).any():
-            return from_wide_integers(np.array(values, object), array)
+        if (np.abs(array) >= 2.0 ** 53).any():
+            return from_wide_integers(np.array(values, object), array, dtype)
         return copy_as(from_numpy(array), dtype, CPU)
     return adopt(np.array(values, dtype_of(dtype)))
 
 
-cdef Strided from_wide_integers(object values, object doubles):
-    """Integers past 2**53 would be rounded twice on their way to bfloat16 through a double."""
-    cdef Strided tensor = copy_as(from_numpy(doubles), BFLOAT16, CPU)
+cdef Strided from_wide_integers(object values, object doubles, int dtype):
+    """Integers past 2**53 would be rounded twice on their way to a narrow float through a double."""
+    cdef Strided tensor = copy_as(from_numpy(doubles), dtype, CPU)
     cdef int64_t position = 0
     for value in values.flat:
         if isinstance(value, (int, cnp.integer)):
-            write_element(tensor.layout.data + 2 * position, BFLOAT16, int(value))
+            write_element(tensor.layout.data + position * itemsize_of(dtype), dtype, int(value))
         position += 1
     return tensor
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from paddle_cy._array import _movement
+from paddle_cy._array import _dtype, _movement
 from paddle_cy._array._strided import Strided, alias
 from paddle_cy._exchange import _export
 from paddle_cy._index import _indexing
@@ -26,7 +26,7 @@ def _shown_values(tensor: Strided) -> Array:
             for length in tensor.shape
         ]
         tensor = _corners(tensor, picks, ())
-    if tensor.dtype.name != "bfloat16":
+    if tensor.dtype.name not in _dtype.ADD_ON_NAMES:
         return _export.to_numpy(tensor, None)
     values = _export.to_numpy(_movement.copy(tensor, "float32"), None)
     # Six digits, as ml_dtypes prints them; float32 would show digits that mean nothing.

@@ -14,6 +14,11 @@
     X(UINT16, "uint16", 2, 'u', UINT16, 1, "U16")                                                            \
     X(UINT32, "uint32", 4, 'u', UINT32, 1, "U32")                                                            \
     X(UINT64, "uint64", 8, 'u', UINT64, 1, "U64")                                                            \
+    X(FLOAT8_E4M3FN, "float8_e4m3fn", 1, 'f', FLOAT32, 10, "F8_E4M3")                                        \
+    X(FLOAT8_E5M2, "float8_e5m2", 1, 'f', FLOAT32, 12, "F8_E5M2")                                            \
+    X(FLOAT8_E4M3FNUZ, "float8_e4m3fnuz", 1, 'f', FLOAT32, 11, "F8_E4M3FNUZ")                                \
+    X(FLOAT8_E5M2FNUZ, "float8_e5m2fnuz", 1, 'f', FLOAT32, 13, "F8_E5M2FNUZ")                                \
+    X(FLOAT8_E8M0FNU, "float8_e8m0fnu", 1, 'f', FLOAT32, 14, "F8_E8M0")                                      \
     X(FLOAT16, "float16", 2, 'f', FLOAT32, 2, "F16")                                                         \
     X(BFLOAT16, "bfloat16", 2, 'f', FLOAT32, 4, "BF16")                                                      \
     X(FLOAT32, "float32", 4, 'f', FLOAT32, 2, "F32")                                                         \

@@ -1,9 +1,11 @@
-/* Scalar conversions for float16 and bfloat16. Each narrowing rounds once, to nearest even. */
+/* Scalar conversions for the narrow floats. Each narrowing rounds once, to nearest even. */
 #ifndef PC_HALF_H
 #define PC_HALF_H
 
 #include <stdint.h>
 #include <string.h>
+
+#include "layout.h"
 
 static inline uint32_t pc_float_bits(float value)
 {
@@ -62,6 +64,21 @@ static inline uint16_t pc_float_to_float16(float value)
     uint32_t special = magnitude > 0x7f800000 ? 0x7e00 | ((magnitude >> 13) & 0x3ff) : 0x7c00;
     uint32_t result = magnitude >= 0x47800000 ? special : magnitude < 0x38800000 ? subnormal : normal;
     return (uint16_t)(result | ((bits >> 16) & 0x8000));
+}
+
+#define PC_FLOAT8_INLINE static inline __attribute__((always_inline))
+#include "float8.h"
+
+static inline float pc_narrow_to_float(int dtype, uint16_t bits)
+{
+#define PC_WIDEN(code, ...) dtype == PC_##code ? pc_float8_to_float((uint8_t)bits, __VA_ARGS__):
+    return PC_EACH_FLOAT8(PC_WIDEN) dtype == PC_FLOAT16 ? pc_float16_to_float(bits) : pc_bfloat16_to_float(bits);
+}
+
+static inline uint16_t pc_float_to_narrow(int dtype, float value)
+{
+#define PC_NARROW(code, ...) dtype == PC_##code ? pc_float_to_float8(value, __VA_ARGS__):
+    return PC_EACH_FLOAT8(PC_NARROW) dtype == PC_FLOAT16 ? pc_float_to_float16(value) : pc_float_to_bfloat16(value);
 }
 
 #endif

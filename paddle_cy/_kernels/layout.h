@@ -24,6 +24,8 @@ static const pc_dtype_row pc_dtypes[PC_DTYPE_COUNT] = {PC_EACH_DTYPE(PC_ROW)};
 #define pc_is_integer(dtype) (pc_dtypes[dtype].kind == 'i' || pc_dtypes[dtype].kind == 'u')
 #define pc_is_real_float(dtype) (pc_dtypes[dtype].kind == 'f')
 #define pc_is_narrow(dtype) (pc_dtypes[dtype].compute != (dtype)) /* it computes in a wider dtype */
+/* The narrow floats that loops and folds widen in registers. The others are staged in their compute dtype. */
+#define pc_is_half(dtype) ((dtype) == PC_FLOAT16 || (dtype) == PC_BFLOAT16)
 
 /* Where the elements of an array are. Strides are in bytes, of any sign, and neither they nor `data`
  * need be multiples of the item size. Only the elements themselves may be written. Reads stay between

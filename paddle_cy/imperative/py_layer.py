@@ -29,7 +29,7 @@ def to_variable(value: ArrayLike, place: PlaceLike | None = None) -> Tensor:
 def _holders(tensors: Sequence[Tensor]) -> tuple[LoDTensor, ...]:
     """Copies, so that nothing the user does to them reaches the graph."""
     return tuple(
-        _movement.copy(each, "float32" if each.dtype.name == "bfloat16" else None, CPU).get_tensor()
+        _movement.copy(each, "float32" if each.dtype.name in _dtype.ADD_ON_NAMES else None, CPU).get_tensor()
         for each in tensors
     )
 
@@ -64,7 +64,7 @@ class PyLayer:
 
     Both get one tuple of LoDTensors, which NumPy can read, and return an array or a list of them.
     `backward`'s tuple holds the inputs, the outputs and the outputs' gradients; it returns one array for
-    each input. bfloat16 arrives as float32.
+    each input. bfloat16 and float8 arrive as float32.
     """
 
     _bridge: ClassVar[type[_Bridge]] = _Bridge

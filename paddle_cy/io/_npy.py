@@ -17,11 +17,14 @@ from paddle_cy.io._source import Source, Stored, checked_shape
 
 MAGIC = b"\x93NUMPY"
 _HEADER_LIMIT = 10_000  # NumPy's own, which it applies only after reading as much as the file claims
+_UNNAMED = {"V1": ("one unnamed byte", "float8_e4m3fn"), "V2": ("two unnamed bytes", "bfloat16")}
 
 
 def header_for(entry: Entry) -> bytes:
-    if entry.dtype.name == "bfloat16":
-        raise ValueError(f"{entry.label} is bfloat16, which NumPy's formats cannot name; use .safetensors")
+    if entry.dtype.name in _dtype.ADD_ON_NAMES:
+        raise ValueError(
+            f"{entry.label} is {entry.dtype}, which NumPy's formats cannot name; use .safetensors"
+        )
     header = io.BytesIO()
     fields = {"descr": entry.dtype.str, "fortran_order": False, "shape": entry.shape}
     npy_format.write_array_header_1_0(header, fields)
@@ -44,10 +47,11 @@ def read_header(read: Callable[[int], bytes]) -> Stored | Unread:
         raise ValueError(f"its npy header is malformed: {error}") from None
     if dtype.hasobject:
         cause = "it holds pickled Python objects, which are never loaded"
-    elif dtype.str[1:] == "V2" and not dtype.names:
+    elif dtype.str[1:] in _UNNAMED and not dtype.names:
+        size, example = _UNNAMED[dtype.str[1:]]
         cause = (
-            "its dtype is two unnamed bytes, which is what NumPy makes of bfloat16; if they are that, "
-            "read them with np.load and .view(pc.bfloat16), and keep them in .safetensors"
+            f"its dtype is {size}, which is what NumPy makes of {example}; if they are that, "
+            f"read them with np.load and .view(pc.{example}), and keep them in .safetensors"
         )
     elif dtype.name not in _dtype.NAMES:
         cause = f"it has dtype {dtype}, which is not supported"

@@ -40,7 +40,13 @@ def _wire_dtype(entry: Entry) -> DType:
             f"{entry.label} is uint16, which means bfloat16 in Paddle's formats; "
             "use .astype('int32'), or .safetensors"
         )
-    return np.dtype(np.uint16) if entry.dtype.name == "bfloat16" else entry.dtype
+    if entry.dtype.name == "bfloat16":
+        return np.dtype(np.uint16)
+    if entry.dtype.name in _dtype.ADD_ON_NAMES:
+        raise ValueError(
+            f"{entry.label} is {entry.dtype}, which Paddle's formats cannot name; use .safetensors"
+        )
+    return entry.dtype
 
 
 def _array_pieces(entry: Entry) -> Iterator[bytes | Entry]:

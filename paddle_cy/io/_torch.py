@@ -42,10 +42,7 @@ _STORAGE_DTYPES = {
         **{name: name.lower() for name in ("QInt8", "QInt32", "QUInt8", "QUInt4x2", "QUInt2x4")},
     }.items()
 }
-_OTHER_DTYPES = (
-    *("float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz", "float8_e8m0fnu"),
-    *("float4_e2m1fn_x2", "complex32", "bits8", "bits16", "bits1x8", "bits2x4", "bits4x2"),
-)
+_OTHER_DTYPES = ("float4_e2m1fn_x2", "complex32", "bits8", "bits16", "bits1x8", "bits2x4", "bits4x2")
 _DTYPES = {f"torch.{name}": name for name in (*_dtype.NAMES, *_STORAGE_DTYPES.values(), *_OTHER_DTYPES)}
 _SCHEMES = ("torch.per_tensor_affine", "torch.per_channel_affine", "torch.per_channel_affine_float_qparams")
 

@@ -92,8 +92,8 @@ def finfo(type: ArrayLike | DTypeLike, /) -> FloatInfo:
     dtype = real_dtype(_dtype_in(type))
     if _dtype.kind_of(dtype) != "f":
         raise ValueError(f"finfo needs a floating dtype, got {dtype}")
-    # Only ml_dtypes knows bfloat16, and whoever has that dtype has imported it.
-    limits = (np if dtype.kind == "f" else sys.modules["ml_dtypes"]).finfo(dtype)
+    # Only ml_dtypes knows its dtypes, and whoever has one has imported it.
+    limits = (sys.modules["ml_dtypes"] if dtype.name in _dtype.ADD_ON_NAMES else np).finfo(dtype)
     values: list[Any] = [getattr(limits, field) for field in FloatInfo._fields[1:]]
     return FloatInfo._make(
         [dtype, *(int(each) if isinstance(each, int | np.integer) else float(each) for each in values)]
@@ -134,9 +134,9 @@ class NamespaceInfo:
     def dtypes(
         self, *, device: PlaceLike | None = None, kind: str | tuple[str, ...] | None = None
     ) -> dict[str, DType]:
-        """The standard's dtypes by name. It leaves out extensions, which the 16-bit floats are."""
+        """The standard's dtypes by name. It leaves out extensions, which the narrow floats are."""
         as_place(device)
-        names = [name for name in _dtype.NAMES if not name.endswith("float16")]
+        names = [name for name in _dtype.NAMES if name != "float16" and name not in _dtype.ADD_ON_NAMES]
         return {name: _dtype.as_dtype(name) for name in names if kind is None or isdtype(name, kind)}
 
 

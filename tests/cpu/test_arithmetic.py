@@ -15,7 +15,7 @@ from paddle_cy._registry import OPS
 from tests.conftest import SANITIZED
 
 HALVES = [np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16)]
-PLAIN = [np.dtype(name) for name in NAMES if "float16" not in name]
+PLAIN = [np.dtype(name) for name in NAMES if "float16" not in name and "float8" not in name]
 ARITHMETIC = [operator.add, operator.sub, operator.mul, operator.truediv]
 COMPARISONS = [operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne]
 NATIVE = [op for op in OPS.values() if isinstance(op.cpu, ElementwiseKernel) and hasattr(op, "ufunc")]

@@ -126,7 +126,7 @@ def test_bad_data_raises(door, data, dtype, error):
         np.array([1.5, 2], np.longdouble),
         np.array(["1", "2"]),
         np.array(["1", "2"], "T"),
-        np.array([1.5, 2], ml_dtypes.float8_e4m3fn),
+        np.array([1.5, 2], ml_dtypes.float8_e3m4),
         np.array([1, 2], "M8[s]"),
     ],
     ids=repr,

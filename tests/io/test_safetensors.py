@@ -51,7 +51,7 @@ def record(dtype="U8", shape=(8,), end=8):
         ({"a": record(shape=[2**33])}, "consistent"),
         ({"a": record(), "b": record()}, "consistent"),
         ({"a": record(shape=[4], end=4)}, "consistent"),
-        ({"a": record(dtype="F8_E4M3")}, "'a' has dtype F8_E4M3"),
+        ({"a": record(dtype="F4", shape=[16])}, "'a' has dtype F4"),
     ],
 )
 def test_a_lying_header_is_refused(tmp_path, header, cause):

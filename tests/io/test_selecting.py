@@ -73,12 +73,13 @@ def test_names_that_clash_or_never_end_are_refused():
 def test_a_dtype_that_we_lack_is_an_obstacle_only_when_it_is_asked_for(tmp_path):
     save_file = pytest.importorskip("safetensors.torch").save_file
 
-    state = {"a": torch.arange(3), "odd": torch.zeros(2, dtype=torch.float8_e4m3fn)}
+    state = {"a": torch.arange(3), "odd": torch.zeros(2, dtype=torch.uint8).view(torch.float4_e2m1fn_x2)}
     torch.save(state, tmp_path / "a.pt")
     save_file(state, tmp_path / "a.safetensors")
     np.savez(tmp_path / "a.npz", a=np.arange(3), odd=np.array([{}, {}]))
-    for name, dtype in ("a.pt", "float8_e4m3fn"), ("a.safetensors", "F8_E4M3"), ("a.npz", "object"):
-        assert vars(pc.io.inspect(tmp_path / name)["odd"]) == {"shape": (2,), "dtype": dtype}
+    for name, dtype in ("a.pt", "float4_e2m1fn_x2"), ("a.safetensors", "F4"), ("a.npz", "object"):
+        shape = (4,) if dtype == "F4" else (2,)  # PyTorch counts pairs
+        assert vars(pc.io.inspect(tmp_path / name)["odd"]) == {"shape": shape, "dtype": dtype}
         assert pc.load(tmp_path / name, keys=["a"])["a"].tolist() == [0, 1, 2]
         with pytest.raises(ValueError, match=f"{name}.*{dtype}"):
             pc.load(tmp_path / name)

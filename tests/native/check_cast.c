@@ -9,8 +9,43 @@
 
 static const struct {
     int exponent_bits, fraction_bits;
-} formats[PC_DTYPE_COUNT] = {[PC_FLOAT16] = {5, 10},  [PC_BFLOAT16] = {8, 7},   [PC_FLOAT32] = {8, 23},
-                             [PC_FLOAT64] = {11, 52}, [PC_COMPLEX64] = {8, 23}, [PC_COMPLEX128] = {11, 52}};
+    int bias, nan; /* of a format with no infinity */
+} formats[PC_DTYPE_COUNT] = {
+    [PC_FLOAT16] = {5, 10}, [PC_BFLOAT16] = {8, 7}, [PC_FLOAT32] = {8, 23}, [PC_FLOAT64] = {11, 52},
+    [PC_COMPLEX64] = {8, 23}, [PC_COMPLEX128] = {11, 52}, [PC_FLOAT8_E5M2] = {5, 2},
+    [PC_FLOAT8_E4M3FN] = {4, 3, 7, 0x7f}, [PC_FLOAT8_E4M3FNUZ] = {4, 3, 8, 0x80},
+    [PC_FLOAT8_E5M2FNUZ] = {5, 2, 16, 0x80}, [PC_FLOAT8_E8M0FNU] = {8, 0, 127, 0xff},
+};
+
+/* A pattern with no sign, as if none were NaN. */
+static long double finite_value(int dtype, int bits)
+{
+    int width = formats[dtype].fraction_bits, exponent = bits >> width, fraction = bits - (exponent << width);
+    return ldexpl(exponent || !width ? (1 << width) + fraction : 2 * fraction, exponent - formats[dtype].bias - width);
+}
+
+static long double decode_finite(int dtype, int bits)
+{
+    int sign = formats[dtype].fraction_bits ? bits & 0x80 : 0;
+    if (bits == formats[dtype].nan || bits - sign == formats[dtype].nan)
+        return NAN;
+    return (sign ? -1 : 1) * finite_value(dtype, bits - sign);
+}
+
+/* Searches for the nearest pattern. The one after the largest number is NaN. */
+static uint64_t encode_finite(int dtype, long double value)
+{
+    int nan = formats[dtype].nan, is_signed = formats[dtype].fraction_bits > 0, bits = 0;
+    if (isnan(value) || (!is_signed && value <= 0))
+        return (uint64_t)nan;
+    for (int step = 128; step; step /= 2) {
+        int next = bits + step;
+        long double middle = (finite_value(dtype, next - 1) + finite_value(dtype, next)) / 2;
+        if (next <= nan && (fabsl(value) > middle || (fabsl(value) == middle && (!is_signed || next % 2 == 0))))
+            bits = next;
+    }
+    return (uint64_t)(signbit(value) && (bits || nan != 0x80) ? bits | 0x80 : bits);
+}
 
 static int part_size(int dtype)
 {
@@ -26,6 +61,8 @@ static long double decode(int dtype, const char *part)
         return bits != 0;
     if (dtype <= PC_UINT64)
         return dtype <= PC_INT64 && bits >> (width - 1) ? bits - ldexpl(1, width) : bits;
+    if (formats[dtype].nan)
+        return decode_finite(dtype, (int)bits);
     int top = (1 << formats[dtype].exponent_bits) - 1, exponent = (int)(bits >> fraction_bits) & top;
     uint64_t one = 1ULL << fraction_bits, fraction = bits & (one - 1);
     long double value = exponent == top
@@ -36,6 +73,8 @@ static long double decode(int dtype, const char *part)
 
 static uint64_t encode_float(int dtype, long double value)
 {
+    if (formats[dtype].nan)
+        return encode_finite(dtype, value);
     int fraction_bits = formats[dtype].fraction_bits, top = (1 << formats[dtype].exponent_bits) - 1;
     uint64_t infinity = (uint64_t)top << fraction_bits, bits = infinity;
     if (isnan(value))
@@ -70,7 +109,7 @@ static void awkward_part(int dtype, char *part)
     uint64_t bits = random_bits();
     int kind = (int)random_below(8), scale = (int)RANDOM_OF(random_below(66), random_below(66), -random_below(150));
     if (kind > 1) {
-        int digits = (int)RANDOM_OF(0, 8, 11, 24, 53);
+        int digits = (int)RANDOM_OF(0, 1, 3, 4, 8, 11, 24, 53);
         long double value = ldexpl(1ULL << digits | (bits & ((1ULL << digits) - 1)), scale - digits);
         if (kind == 2)
             value = random_below(2) ? 0 : INFINITY;
@@ -129,7 +168,7 @@ CHECK(every_16_bit_float_casts_right, EACH_ISA)
         array_new(&src, from, 1, (int64_t[]){1 << 16}, 0);
         for (int bits = 0; bits < 1 << 16; bits++)
             memcpy(src.buffer.bytes + 2 * bits, &bits, 2);
-        for (int to = PC_FLOAT16; to <= PC_FLOAT32; to++)
+        for (int to = PC_FLOAT8_E4M3FN; to <= PC_FLOAT32; to++)
             check_pair(to, &src);
         guarded_free(src.buffer);
     }

@@ -13,7 +13,7 @@ pc_cast pc_find_cast(int to, int from)
     pc_cast cast = {find_loop(to, from), NULL, pc_stepped_casts[from][to], pc_itemsize(to), pc_itemsize(from)};
     if (!cast.first) {
         /* An integer that float32 cannot hold exactly is infinite in float16 anyway. */
-        int rounds_twice = to == PC_BFLOAT16 || (to == PC_FLOAT16 && !pc_is_integer(from));
+        int rounds_twice = pc_is_narrow(to) && !(to == PC_FLOAT16 && pc_is_integer(from));
         cast.first = rounds_twice ? find_loop(PC_ODD_FLOAT32, from) : NULL;
         if (!cast.first)
             cast.first = find_loop(PC_FLOAT32, from);

@@ -8,7 +8,7 @@ typedef void (*pc_cast_fn)(char *restrict dst, const char *restrict src, int64_t
 
 typedef void (*pc_stepped_cast_fn)(char *dst, int64_t dst_step, const char *src, int64_t src_step, int64_t count);
 
-/* A cast with a 16-bit float on one side takes two steps, through float32. */
+/* A cast with a narrow float on one side takes two steps, through float32. */
 typedef struct {
     pc_cast_fn first, second;
     pc_stepped_cast_fn stepped; /* or null */
@@ -25,7 +25,7 @@ pc_cast pc_find_cast(int to, int from); /* for the ISA in use; the dtypes differ
 void pc_run_cast(const pc_cast *cast, char *dst, const char *src, int64_t count);
 
 /* What each ISA provides, as table[from][to]. A null entry falls back on the next ISA down. The extra
- * column is float32 rounded to odd, from which a 16-bit float is rounded as if directly. */
+ * column is float32 rounded to odd, from which a narrow float is rounded as if directly. */
 enum { PC_ODD_FLOAT32 = PC_DTYPE_COUNT };
 typedef struct pc_cast_kernels {
     pc_cast_fn loops[PC_DTYPE_COUNT][PC_DTYPE_COUNT + 1];

@@ -122,8 +122,16 @@ static inline float odd_from_uint64(uint64_t value)
     }
 EACH_CAST(DEFINE_CAST, DEFINE_CAST)
 
+#define DEFINE_FLOAT8(code, ...)                                                                             \
+    typedef uint8_t code##_item;                                                                             \
+    DEFINE_CAST(code, FLOAT32, out[i] = pc_float8_to_float(in[i], __VA_ARGS__))                              \
+    DEFINE_CAST(FLOAT32, code, out[i] = pc_float_to_float8(in[i], __VA_ARGS__))
+PC_EACH_FLOAT8(DEFINE_FLOAT8)
+
 #define CAST(from, to) [PC_##from][PC_##to] = from##_to_##to,
 #define LIST_CAST(from, to, statement) CAST(from, to)
 #define LIST_WRAP(from, to, statement) CAST(from, to)[PC_##from][PC_U##to] = from##_to_##to,
-#define ALL_CASTS EACH_CAST(LIST_CAST, LIST_WRAP)
+#define LIST_FLOAT8(code, ...) CAST(code, FLOAT32) CAST(FLOAT32, code)
+#define FLOAT8_CASTS PC_EACH_FLOAT8(LIST_FLOAT8)
+#define ALL_CASTS EACH_CAST(LIST_CAST, LIST_WRAP) FLOAT8_CASTS
 #define HALF_CASTS CAST(FLOAT16, FLOAT32) CAST(FLOAT32, FLOAT16) CAST(FLOAT32, BFLOAT16)

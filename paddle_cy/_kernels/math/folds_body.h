@@ -308,10 +308,11 @@ SPECIALISED void fold_byte_columns(int fold, int format, const pc_fold_tile *til
 
 #define EACH_BYTE_FOLD(X, format) X(SUM, format) X(MAX, format) X(MIN, format)
 #define EACH_FLOAT_FOLD(X, format) X(SUM, format) X(MAX, format) X(MIN, format) X(SQUARES, format)
-#define EACH_HALF_FOLD(X, format) EACH_FLOAT_FOLD(X, format) X(PRODUCT, format) X(FIND, format)
+#define EACH_NARROW_FOLD(X, format) EACH_FLOAT_FOLD(X, format) X(PRODUCT, format) X(FIND, format)
+/* float8 is staged as float32, which therefore has these too. */
 #define EACH_FOLD(X)                                                                                         \
-    EACH_HALF_FOLD(X, FLOAT16) EACH_HALF_FOLD(X, BFLOAT16) EACH_FLOAT_FOLD(X, FLOAT32)                       \
-    X(FIND, FLOAT32) EACH_FLOAT_FOLD(X, FLOAT64) X(FIND, FLOAT64) X(SUM, INT64) X(MAX, INT64) X(MIN, INT64) X(PRODUCT, INT64) \
+    EACH_NARROW_FOLD(X, FLOAT16) EACH_NARROW_FOLD(X, BFLOAT16) EACH_NARROW_FOLD(X, FLOAT32)                  \
+    EACH_FLOAT_FOLD(X, FLOAT64) X(FIND, FLOAT64) X(SUM, INT64) X(MAX, INT64) X(MIN, INT64) X(PRODUCT, INT64) \
     EACH_BYTE_FOLD(X, BOOL) EACH_BYTE_FOLD(X, UINT8)
 
 #define DEFINE_FOLD_OF(lines, fold, format)                                                                  \

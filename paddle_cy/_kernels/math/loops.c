@@ -99,6 +99,8 @@ pc_loop pc_find_loop(const char *name, int dtype, int numbers)
     if (op == PC_WHERE)
         return (pc_loop){run_plain, plain, 3, {PC_BOOL, dtype, dtype, dtype}, .takes_rows = 1, .cost = 1};
     int wide = pc_dtypes[dtype].compute;
+    if (wide != dtype && !pc_is_half(dtype))
+        return pc_find_loop(name, wide, numbers);
     if (op == PC_RSQRT && pc_is_real_float(dtype))
         return (pc_loop){
             run_plain, (void *)PC_PLAIN(op, (intptr_t)pc_itemsize(wide)), 2, {wide, wide, wide}, .takes_rows = 1,
@@ -126,18 +128,22 @@ pc_loop pc_find_loop(const char *name, int dtype, int numbers)
     return (pc_loop){run_half, (void *)flags, 2, {left, right, op >= PC_LESS ? PC_BOOL : dtype}, 1, .cost = 2};
 }
 
-static void run_lookup(char **operands, const intptr_t *count, const intptr_t *steps, void *data)
-{
-    const uint16_t *table = data;
-    const char *in = operands[0];
-    char *out = operands[1];
-    intptr_t in_step = steps[0], out_step = steps[1];
-#pragma GCC unroll 8
-    for (intptr_t left = *count; left > 0; left--, in += in_step, out += out_step)
-        *(uint16_t *)out = table[*(const uint16_t *)in];
-}
+#define DEFINE_LOOKUP(type)                                                                                  \
+    static void look_up_##type(char **operands, const intptr_t *count, const intptr_t *steps, void *data)    \
+    {                                                                                                        \
+        const type *table = data;                                                                            \
+        const char *in = operands[0];                                                                        \
+        char *out = operands[1];                                                                             \
+        intptr_t in_step = steps[0], out_step = steps[1];                                                    \
+        _Pragma("GCC unroll 8")                                                                              \
+        for (intptr_t left = *count; left > 0; left--, in += in_step, out += out_step)                       \
+            *(type *)out = table[*(const type *)in];                                                         \
+    }
+DEFINE_LOOKUP(uint8_t)
+DEFINE_LOOKUP(uint16_t)
 
-pc_loop pc_lookup_loop(int dtype, const uint16_t *table)
+pc_loop pc_lookup_loop(int dtype, const void *table)
 {
-    return (pc_loop){run_lookup, (void *)table, 1, {dtype, dtype}, .cost = 8};
+    pc_loop_fn run = pc_itemsize(dtype) == 1 ? look_up_uint8_t : look_up_uint16_t;
+    return (pc_loop){run, (void *)table, 1, {dtype, dtype}, .cost = 8};
 }

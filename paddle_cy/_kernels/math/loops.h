@@ -25,7 +25,7 @@ typedef struct {
  * which narrow arithmetic then takes as a float32. A square or a root takes its operand twice. */
 pc_loop pc_find_loop(const char *name, int dtype, int numbers);
 
-/* Looks each 16-bit element up among 65,536 results of the same dtype. */
-pc_loop pc_lookup_loop(int dtype, const uint16_t *table);
+/* Looks each narrow float up among the results, of the same dtype, for every pattern of its bits. */
+pc_loop pc_lookup_loop(int dtype, const void *table);
 
 #endif

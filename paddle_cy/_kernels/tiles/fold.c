@@ -16,6 +16,8 @@ int pc_fold_format(const pc_step *fold, int dtype, int64_t length)
         return pc_itemsize(dtype) <= 2 ? PC_FLOAT32 : pc_itemsize(dtype) == 4 ? PC_FLOAT64 : PC_INT64;
     if (!pc_is_real_float(dtype))
         return pc_is_real_float(fold->dtype) ? PC_FLOAT64 : PC_INT64;
+    if (pc_is_narrow(dtype))
+        return pc_is_half(dtype) ? dtype : pc_dtypes[dtype].compute;
     return dtype == PC_FLOAT32 && length < PC_BLOCK ? PC_FLOAT64 : dtype; /* so that short sums come out exact */
 }
 

@@ -57,10 +57,15 @@ template <class T> INLINE T log_add_exp(T a, T b) {
     return a == b ? a + T(0.693147180559945309) : larger(a, b) + log1p(exp(-fabs(a - b)));
 }
 
-// A 16-bit float arrives as a float, but steps in its own format.
+// A narrow float arrives as a float, but steps in its own format.
 template <class T> INLINE T next_after(T a, T b, int dtype) {
     if (!is_narrow(dtype) || a != a || b != b || a == b)
         return nextafter(a, b);
+    if (is_float8(dtype)) {
+        unsigned char byte = pc_float_to_float8(a, FLOAT8_FORMAT);
+        byte = a == 0 ? (b < 0 ? 0x81 : 1) : (a < b) == (a > 0) ? byte + 1 : byte - 1;
+        return a < 0 && byte == 0x80 ? T(-0.0f) : pc_float8_to_float(byte, FLOAT8_FORMAT);  // or it may be NaN
+    }
     unsigned short bits;
     store(&bits, dtype == FLOAT16 ? FLOAT16 : BFLOAT16, a);
     bits = a == 0 ? (b < 0 ? 0x8001 : 1) : (a < b) == (a > 0) ? bits + 1 : bits - 1;

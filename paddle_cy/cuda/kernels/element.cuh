@@ -14,6 +14,19 @@ INLINE constexpr bool is_narrow(int dtype) { return (PC_EACH_DTYPE(COMPUTE) BOOL
 
 template <class T> constexpr bool is_float = T(0.5) != T(0) && T(0.5) != T(1);
 
+INLINE unsigned pc_float_bits(float value) { return __float_as_uint(value); }
+INLINE float pc_bits_float(unsigned bits) { return __uint_as_float(bits); }
+#define PC_FLOAT8_INLINE INLINE
+#include "../../_kernels/float8.h"
+
+// The formats share one body, which keeps a kernel small when it learns its dtypes only as it runs.
+#define IS_FLOAT8(code, ...) dtype == code ||
+#define FRACTION(code, fraction_bits, ...) dtype == code ? fraction_bits :
+#define BIAS(code, fraction_bits, bias, style) dtype == code ? bias :
+#define STYLE(code, fraction_bits, bias, style) dtype == code ? style :
+#define FLOAT8_FORMAT PC_EACH_FLOAT8(FRACTION) 0, PC_EACH_FLOAT8(BIAS) 0, PC_EACH_FLOAT8(STYLE) PC_POWERS
+INLINE constexpr bool is_float8(int dtype) { return PC_EACH_FLOAT8(IS_FLOAT8) false; }
+
 // A complex element gives its real part.
 template <class T> INLINE T load(const void *source, int dtype) {
     switch (dtype) {
@@ -29,11 +42,12 @@ template <class T> INLINE T load(const void *source, int dtype) {
     case FLOAT16: return T(__half2float(at<__half>(source)));
     case BFLOAT16: return T(__uint_as_float(unsigned(at<unsigned short>(source)) << 16));
     case FLOAT32: case COMPLEX64: return T(at<float>(source));
-    default: return T(at<double>(source));
+    case FLOAT64: case COMPLEX128: return T(at<double>(source));
+    default: return T(pc_float8_to_float(at<unsigned char>(source), FLOAT8_FORMAT));
     }
 }
 
-// A float that rounds to 16 bits as the value itself would: toward zero, with the last bit set if inexact.
+// A float that rounds to a narrow dtype as the value itself would: toward zero, with the last bit set if inexact.
 INLINE float round_to_odd(float value) { return value; }
 INLINE float round_to_odd(bool value) { return value; }
 INLINE float round_to_odd(double value) {
@@ -85,7 +99,9 @@ template <class T> INLINE void store(void *target, int dtype, T value) {
         }
     } else if (is_narrow(dtype)) {
         float odd = round_to_odd(value);
-        if (dtype == FLOAT16)
+        if (is_float8(dtype))
+            at<unsigned char>(target) = pc_float_to_float8(odd, FLOAT8_FORMAT);
+        else if (dtype == FLOAT16)
             at<__half>(target) = __float2half_rn(odd);
         else
             at<unsigned short>(target) = bfloat16_bits(odd);
