@@ -8,6 +8,7 @@ import io
 import os
 import re
 import stat
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import SimpleNamespace
 from typing import IO, Any
@@ -125,9 +126,9 @@ def _use_contents(source: Source, keys: list[Any] | None, use: Callable[[Any, So
         return _index.gather(source, keys, from_shard)
     contents = module.describe(source)
     if keys is not None:
-        available = contents if isinstance(contents, dict) else {}
+        available: Any = contents if isinstance(contents, dict) else {}
         if not all(key in available for key in keys):
-            available = _contents.by_name(contents, source.size) | available
+            available = ChainMap(available, _contents.by_name(contents, source.size))
         contents = _contents.selected(available, keys, source.path)
     return use(contents, source)
 

@@ -16,7 +16,7 @@ from paddle_cy.io._atomic import atomic_write
 from paddle_cy.io._contents import LONE, Unread, converted
 from paddle_cy.io._entries import Entry, is_array, write_pieces
 from paddle_cy.io._source import Source, Stored
-from paddle_cy.io._unpickler import Array, Unpickler
+from paddle_cy.io._unpickler import Array, Unpickler, expect
 
 _NAME_TABLE = "StructuredToParameterName@@"
 _SPLIT_TABLE = "UnpackBigParamInfor@@"
@@ -150,13 +150,14 @@ def _join_parts(state: dict[Any, Any], table: Any, unpickler: Unpickler) -> None
     """Under protocols 2 and 3, Paddle cuts an array of more than a gibibyte into flat parts."""
     try:
         for name, record in table.items():
-            parts = [state.pop(part) for part in record["slices"]]
+            parts = [state.pop(expect(part, str)) for part in record["slices"]]
             if not parts or not all(isinstance(part, Unread) and len(part.shape) == 1 for part in parts):
                 raise ValueError(f"the parts of {name!r} are not flat arrays")
             stored = Stored(parts[0].dtype, record["OriginShape"])
             stored.check(sum(part.shape[0] * part.dtype.itemsize for part in parts))
             unpickler.spend(stored.nbytes)
-            state[name] = Unread(stored.shape, stored.dtype, functools.partial(_joined, parts, stored.shape))
+            read = functools.partial(_joined, parts, stored.shape)
+            state[expect(name, str)] = Unread(stored.shape, stored.dtype, read)
     except (LookupError, AttributeError, TypeError) as error:
         raise ValueError(f"its table of split arrays does not match its contents: {error!r}") from None
 

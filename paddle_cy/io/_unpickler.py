@@ -20,6 +20,7 @@ from paddle_cy._array import _views
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import DType
 from paddle_cy.io._contents import Unread
+from paddle_cy.io._keys import check_keys
 from paddle_cy.io._source import Source, Span, Stored, checked_shape
 
 _OPCODES = {opcode.code.encode("latin1"): opcode for opcode in pickletools.opcodes}
@@ -48,8 +49,6 @@ _FILLERS = {
 }
 _MODULE_ALIASES = {"__builtin__": "builtins", "numpy.core.multiarray": "numpy._core.multiarray"}
 _KEY_TYPES = (str, int, float, complex, bytes, type(None), np.generic)
-# Numbers hash predictably, and a dict of n keys with one hash takes n² steps. Powers of two make 35 at most.
-_KEYS_PER_HASH = 64
 
 
 @dataclass
@@ -80,8 +79,9 @@ class Unpickler:
         self._source = source
         self._stack: list[Any] = []
         self._outer_stacks: list[list[Any]] = []
-        self._memo: dict[int, Any] = {}
-        self._keys_by_hash: dict[str, list[Any]] = {}
+        self._memo: dict[str, Any] = {}  # by strings, whose hashes a file cannot choose
+        # By id, each dict or set with the keys and values that it gets once all of them are known.
+        self._unfilled: dict[int, tuple[Any, list[Any], list[Any]]] = {}
         # An honest file has its bytes decoded, read and joined at most once each.
         self._allowance = 3 * source.size
         self._functions: dict[str, Callable[..., Any] | None] = {
@@ -93,7 +93,7 @@ class Unpickler:
             "_codecs.encode": self._encode,
             "collections.OrderedDict": self._ordered_dict,
             "builtins.tuple": lambda items: expect(items, tuple),
-            "builtins.set": lambda items: set(map(self._key, self._spent(expect(items, list)))),
+            "builtins.set": lambda items: self._fill(set(), self._spent(expect(items, list))),
             "builtins.bytes": lambda: b"",
             "builtins.complex": lambda real, imag: complex(expect(real, float), expect(imag, float)),
             "builtins.eval": self._dense_tensor,
@@ -113,12 +113,6 @@ class Unpickler:
         for part in self._spent(value) if type(value) is tuple and len(value) <= 64 else (value,):
             if type(expect(part, _KEY_TYPES)) is int:
                 self.spend(part.bit_length() // 64)  # its hash is computed anew each time
-        if not isinstance(value, str | bytes):
-            alike = self._keys_by_hash.setdefault(str(hash(value)), [])
-            if value not in alike:
-                alike.append(value)
-            if len(alike) > _KEYS_PER_HASH:
-                raise ValueError(f"its pickle has more than {_KEYS_PER_HASH} keys with the same hash")
         return value
 
     def bytes_of(self, data: Any) -> bytes:
@@ -185,8 +179,9 @@ class Unpickler:
             raise ValueError("its pickle calls _codecs.encode for something other than bytes")
         return str.encode(self._spent(text), "latin1")
 
-    def _ordered_dict(self, pairs: Any = ()) -> dict[Any, Any]:
-        return {self._key(key): value for key, value in self._spent(expect(pairs, list | tuple))}
+    def _ordered_dict(self, pairs: Any = ()) -> Any:
+        pairs = self._spent(expect(pairs, list | tuple))
+        return self._fill({}, [item for key, value in pairs for item in (key, value)])
 
     def _dense_tensor(self, *arguments: Any) -> Array:
         match arguments:
@@ -229,13 +224,26 @@ class Unpickler:
     def _persistent(self, identity: Any) -> Any:
         raise ValueError("its pickle refers to data outside itself")
 
-    def _fill(self, container: Any, items: list[Any]) -> None:
-        if isinstance(container, dict):
-            container.update(zip(map(self._key, items[::2]), items[1::2], strict=True))
-        elif isinstance(container, set):
-            container.update(map(self._key, items))
-        else:
+    def _fill(self, container: Any, items: list[Any]) -> Any:
+        if isinstance(container, list):
             container.extend(items)
+            return container
+        is_dict = isinstance(container, dict)
+        keys, values = (items[::2], items[1::2]) if is_dict else (items, [])
+        # The allowed functions read only dicts with strings for keys.
+        if is_dict and id(container) not in self._unfilled and all(type(key) is str for key in keys):
+            container.update(zip(keys, values, strict=True))
+        else:
+            _, all_keys, all_values = self._unfilled.setdefault(id(container), (container, [], []))
+            all_keys.extend(map(self._key, keys))
+            all_values.extend(values)
+        return container
+
+    def _finish_filling(self) -> None:
+        for container, keys, values in self._unfilled.values():
+            check_keys([*container, *keys], type(container))
+            container.update(zip(keys, values, strict=True) if isinstance(container, dict) else keys)
+        self._unfilled = {}
 
     def _step(self, name: str, argument: Any) -> None:
         if name in _LITERALS or name in _LENGTH_BYTES:
@@ -246,12 +254,12 @@ class Unpickler:
             result = tuple(self._take(_TUPLES[name]))
         elif name in _FILLERS:
             kind, count = _FILLERS[name]
-            items, result = self._take(count), expect(self._stack.pop(), kind)
-            self._fill(result, items)
+            items = self._take(count)
+            result = self._fill(expect(self._stack.pop(), kind), items)
         elif name in ("MEMOIZE", "BINPUT", "LONG_BINPUT"):
-            result = self._memo[len(self._memo) if argument is None else argument] = self._stack.pop()
+            result = self._memo[str(len(self._memo) if argument is None else argument)] = self._stack.pop()
         elif name in ("BINGET", "LONG_BINGET"):
-            result = self._memo[argument]
+            result = self._memo[str(argument)]
         elif name in ("GLOBAL", "STACK_GLOBAL"):
             result = self._find(*(self._take(2) if argument is None else argument))
         elif name == "REDUCE":
@@ -290,6 +298,7 @@ class Unpickler:
             while True:
                 name, argument = self._next()
                 if name == "STOP":
+                    self._finish_filling()
                     return self._stack.pop()
                 if name == "MARK":
                     self._outer_stacks.append(self._stack)
