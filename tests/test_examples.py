@@ -1,18 +1,22 @@
 """The examples, run as a user runs them."""
 
 import filecmp
+import json
 import sys
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
+import paddle_cy as pc
 from tests.conftest import SANITIZED
-from tests.optional import Image
-from tests.strategies import BFLOAT16
+from tests.optional import Image, torch
+from tests.strategies import BFLOAT16, assert_same
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+REPORT_PEAK = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
 
 
 @pytest.fixture
@@ -50,15 +54,79 @@ def test_resharding_holds_about_one_shard_however_large_a_tensor_is(tmp_path, ru
     def peak_megabytes(shapes):
         source, folder = tmp_path / "model.safetensors", tmp_path / "shards"
         save_file({str(layer): random_bits(*shape) for layer, shape in enumerate(shapes)}, source)
-        report = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
         commands = ("split", source, folder, "-n", 4), ("merge", folder, tmp_path / "m.safetensors")
-        results = [run_example("reshard_checkpoint.py", *command, then=report) for command in commands]
+        results = [run_example("reshard_checkpoint.py", *command, then=REPORT_PEAK) for command in commands]
         assert filecmp.cmp(source, tmp_path / "m.safetensors", shallow=False)
         return max(int(result.stdout.split()[-1]) for result in results) / 1024
 
     # 128 MiB, so shards of 32 MiB.
     shapes = [(2, 8192, 2048), (2**24,), *[(1024, 1024)] * 16]
     assert peak_megabytes(shapes) - peak_megabytes([(4, 4)]) < 36
+
+
+def test_converting_a_nested_pytorch_checkpoint_gives_bfloat16_shards(tmp_path, run_example):
+    state = {"weight": torch.randn(1100, 1000).T, "scale": torch.tensor(0.1), "none": torch.ones(3, 0)}
+    torch.save({"model": state, "steps": torch.arange(300), "epoch": 3}, source := tmp_path / "a.pt")
+    result = run_example("convert_checkpoint.py", source, tmp_path / "out", "--max-shard-size", 1000)
+    assert "100%" in result.stdout
+    shards = [load_file(path) for path in (tmp_path / "out").glob("*.safetensors")]
+    stored = {name: value for shard in shards for name, value in shard.items()}
+    assert (len(shards), len(stored), stored["steps"].tolist()) == (3, 4, list(range(300)))
+    for name, value in state.items():
+        assert_same(pc.load(tmp_path / "out")[f"model.{name}"], value.numpy().astype(BFLOAT16))
+
+
+def test_converting_to_float8_scales_each_block_and_back_applies_the_scales(tmp_path, run_example):
+    weight = np.random.default_rng(0).standard_normal((20, 13), np.float32) * np.logspace(
+        -6, 6, 13, dtype="f"
+    )
+    weight[8:16, :8] = 0
+    pc.save({"fc.weight": weight, "fc.bias": weight[0], "embed.weight": weight}, tmp_path / "model.npz")
+    (tmp_path / "config.json").write_text('{"dtype": "float32"}')
+    narrow, back = tmp_path / "narrow", tmp_path / "back"
+    run_example("convert_checkpoint.py", tmp_path, narrow, "--to", "float8", "--block-size", 8)
+    run_example("convert_checkpoint.py", narrow, back)
+
+    peaks = np.abs(np.pad(weight, [(0, 4), (0, 3)])).reshape(3, 8, 2, 8).max((1, 3))
+    scales = np.maximum(peaks / 448, np.finfo("f").tiny)
+    spread = scales.repeat(8, 0).repeat(8, 1)[:20, :13]
+    values = (weight / spread).astype(ml_dtypes.float8_e4m3fn)
+    others = {"fc.bias": weight[0].astype(BFLOAT16), "embed.weight": weight.astype(BFLOAT16)}
+    for folder, expected in (
+        (narrow, {"fc.weight": values, "fc.weight_scale_inv": scales, **others}),
+        (back, {"fc.weight": (values.astype("f") * spread).astype(BFLOAT16), **others}),
+    ):
+        for (name, tensor), wanted in zip(pc.load(folder).items(), expected, strict=True):
+            assert name == wanted
+            assert_same(tensor, expected[name])
+    scheme = json.loads((narrow / "config.json").read_text())["quantization_config"]
+    assert (scheme["weight_block_size"], scheme["modules_to_not_convert"]) == ([8, 8], ["embed", "lm_head"])
+    assert json.loads((back / "config.json").read_text()) == {"dtype": "bfloat16"}
+    (narrow / "config.json").unlink()
+    assert "--block-size" in run_example("convert_checkpoint.py", narrow, back, check=False).stderr
+
+
+def test_a_conversion_that_is_refused_writes_nothing(tmp_path, run_example):
+    pc.save({"fc.weight": np.array([[1, np.inf]])}, source := tmp_path / "a.npz")
+    for target, cause in (tmp_path / "out", "not finite"), (tmp_path, "another folder"):
+        assert (
+            cause in run_example("convert_checkpoint.py", source, target, "--to=float8", check=False).stderr
+        )
+    assert [path for path in tmp_path.rglob("*") if path.is_file()] == [source]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.skipif(SANITIZED, reason="AddressSanitizer holds freed memory back")
+def test_converting_takes_no_more_memory_for_more_tensors(tmp_path, run_example):
+    def peak_megabytes(count):
+        weight, source = pc.ones((2048, 1024), "float32"), tmp_path / "model.safetensors"
+        pc.save({f"{layer}.weight": weight for layer in range(count)}, source)
+        result = run_example(
+            "convert_checkpoint.py", source, tmp_path / "out", "--to=float8", then=REPORT_PEAK
+        )
+        return int(result.stdout.split()[-1]) / 1024
+
+    assert peak_megabytes(16) - peak_megabytes(2) < 16  # of 112 MiB more
 
 
 def test_each_image_of_the_batch_is_a_normalised_crop_in_bgr_planes(tmp_path, run_example):
