@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 KIB = 1 << 10
 MIB = 1 << 20
+FLOAT8S = tuple(f"float8_{kind}" for kind in ("e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz", "e8m0fnu"))
 
 OURS = "paddle_cy"
 ONE_THREAD = "1 thread"
@@ -37,8 +38,8 @@ PERIOD = 65_537
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
-    """The dtype of that name, bfloat16 included."""
-    return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
+    """The dtype of that name, ml_dtypes' included."""
+    return np.dtype(getattr(ml_dtypes, name, name))
 
 
 @dataclass(frozen=True)

@@ -14,14 +14,16 @@ from typing import Any
 import numpy as np
 
 import paddle_cy as pc
-from bench.case import BARE, COMPILED, NO_CACHE, ONE_THREAD, OURS, Array, Case, Function, numpy_dtype
+from bench.case import BARE, COMPILED, FLOAT8S, NO_CACHE, ONE_THREAD, OURS, Array, Case, Function, numpy_dtype
 from bench.dialects import translate
 
 DTYPES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
     *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
+    *FLOAT8S,
 )
-BFLOAT16 = numpy_dtype("bfloat16")
+# NumPy's DLPack lacks these, so they cross as integers.
+CARRIERS = {"bfloat16": "int16", **dict.fromkeys(FLOAT8S, "uint8")}
 # Compiling a join takes JAX 0.2 s for 256 arrays, 4 s for 2,048, and minutes for 16,384.
 MOST_JITTED_ARRAYS = 1000
 
@@ -91,18 +93,17 @@ def variant(name: str) -> Iterator[None]:
 
 
 def _through_dlpack(module: ModuleType) -> Library:
-    """NumPy's DLPack has no bfloat16, so that crosses as int16."""
-
     def from_numpy(array: Array) -> Any:
-        if array.dtype == BFLOAT16:
-            return module.from_dlpack(array.view(np.int16)).view(module.bfloat16)
+        if carrier := CARRIERS.get(array.dtype.name):
+            return module.from_dlpack(array.view(carrier)).view(getattr(module, array.dtype.name))
         return module.from_dlpack(array)
 
     def to_numpy(tensor: Any) -> Array:
         if not isinstance(tensor, module.Tensor):
             return np.asarray(tensor)
-        if tensor.dtype == module.bfloat16:
-            return np.from_dlpack(tensor.view(module.int16)).view(BFLOAT16)
+        for name, carrier in CARRIERS.items():
+            if hasattr(module, name) and tensor.dtype == getattr(module, name):
+                return np.from_dlpack(tensor.view(getattr(module, carrier))).view(numpy_dtype(name))
         return np.from_dlpack(tensor)
 
     return Library(module.__name__, module, from_numpy, to_numpy, partial(translate, module))

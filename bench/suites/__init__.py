@@ -16,6 +16,7 @@ NAMES = [
     "half_math",
     "layers",
     "convolutions",
+    "float8",
     "training",
     "training_cnn",
     "programs",
