@@ -87,7 +87,7 @@ def reshape(x: ArrayLike, /, shape: ShapeLike, order: str = "C", *, copy: bool |
     if order == "K":
         raise ValueError("order 'K' is not permitted for reshaping")
     if order != "C" and is_fortran(x, order):
-        return x.T.reshape(_layout.as_shape(shape)[::-1], copy=copy).T
+        return reshape(x.T, _layout.as_shape(shape)[::-1], copy=copy).T
     return _RESHAPE(x, shape=_layout.as_shape(shape), copy=copy)
 
 
@@ -105,7 +105,7 @@ def flatten(
     if start > stop:
         raise ValueError(f"start_axis {start_axis} comes after stop_axis {stop_axis} in shape {x.shape}")
     shape = x.shape
-    return x.reshape(*shape[:start], math.prod(shape[start : stop + 1]), *shape[stop + 1 :])
+    return reshape(x, (*shape[:start], math.prod(shape[start : stop + 1]), *shape[stop + 1 :]))
 
 
 @register
