@@ -52,13 +52,14 @@ def test_steps_match_pytorch_even_under_autocast(rule, options, reference, its_o
         np.testing.assert_allclose(ours.numpy(), theirs.detach().numpy(), atol=2e-6)
 
 
-def test_adam_gives_a_packed_parameter_the_same_bits_as_a_strided_one():
-    values = pc.randn(37)
+@pytest.mark.parametrize("size", [37, 300_001])
+def test_adam_gives_a_packed_parameter_the_same_bits_as_a_strided_one(size):
+    values = pc.randn(size)
     packed, strided = nn.Parameter(values), pc.repeat(values, 2)[::2]
     strided.stop_gradient = False
     optimizer = Adam(0.1, parameters=[packed, strided])
     for _ in range(3):
-        packed.grad = strided.grad = pc.randn(37)
+        packed.grad = strided.grad = pc.randn(size)
         optimizer.step()
     assert packed.tobytes() == strided.tobytes() != values.tobytes()
 

@@ -26,6 +26,10 @@ typedef struct {
     double epsilon;
 } pc_group;
 
+typedef struct {
+    float beta1, rest1, beta2, rest2, epsilon, rate;
+} pc_adam_factors;
+
 typedef struct pc_layer_kernels {
     void (*function[PC_FUNCTION_COUNT])(float *out, const float *in, int64_t count);
 
@@ -40,6 +44,8 @@ typedef struct pc_layer_kernels {
     /* The weight and the bias are both null, or neither. */
     void (*standardize)(float *out, const float *in, const float *weight, const float *bias, const pc_group *group);
     void (*standardize_back)(float *out, const float *in, const float *grad, const pc_group *group);
+
+    void (*adam)(float *values, const float *grad, float *first, float *second, int64_t count, pc_adam_factors f);
 } pc_layer_kernels;
 
 extern const pc_layer_kernels pc_layers_portable, pc_layers_avx2, pc_layers_avx512, pc_layers_neon;

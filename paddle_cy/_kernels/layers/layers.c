@@ -41,5 +41,5 @@ pc_layer_fn pc_find_layer_kernel(const char *name)
 {
 #define FIND(kernel) !strcmp(name, #kernel) ? pc_##kernel:
     return FIND(convolve) FIND(convolve_weight) FIND(max_pool) FIND(max_pool_back) FIND(standardize)
-        FIND(standardize_back) NULL;
+        FIND(standardize_back) FIND(adam) NULL;
 }

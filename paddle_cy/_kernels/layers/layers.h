@@ -32,6 +32,9 @@ pc_layer_kernel pc_max_pool_back;    /* the images' gradient; images, the result
 pc_layer_kernel pc_standardize;      /* result; values, and then a weight and a bias [inner] if the second setting is 1 */
 pc_layer_kernel pc_standardize_back; /* the values' gradient; values, the result's gradient */
 
+/* The settings are beta1, beta2, epsilon and the rate. It changes the moments too. */
+pc_layer_kernel pc_adam; /* the values; their gradient, the first moments, the second */
+
 /* One of these by its name after "pc_", or null. */
 typedef pc_layer_kernel *pc_layer_fn;
 pc_layer_fn pc_find_layer_kernel(const char *name);

@@ -10,7 +10,19 @@
 #include "functions_body.h"
 #include "norm_body.h"
 
+/* Each product and sum is rounded, so it gives the bits of the twelve ops in optimizer/_rules.py. */
+static void adam(float *restrict values, const float *restrict grad, float *restrict first, float *restrict second,
+                 int64_t count, pc_adam_factors f)
+{
+    for (int64_t k = 0; k < count; k++) {
+        first[k] = first[k] * f.beta1 + grad[k] * f.rest1;
+        second[k] = second[k] * f.beta2 + grad[k] * f.rest2 * grad[k];
+        values[k] -= first[k] / (__builtin_sqrtf(second[k]) + f.epsilon) * f.rate;
+    }
+}
+
 #define LIST_FUNCTION(name) name##_of_run,
 const pc_layer_kernels TABLE = {
     {PC_EACH_FUNCTION(LIST_FUNCTION)}, copy_rows, correlate, correlate_back, standardize, standardize_back,
+    .adam = adam,
 };
