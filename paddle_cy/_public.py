@@ -76,7 +76,7 @@ def set_path(value: Any, package: str) -> None:
         value.__module__ = package
     for name, member in vars(value).items() if isinstance(value, type) else ():
         function = member.__func__ if isinstance(member, staticmethod) else member
-        if type(function) is FunctionType and _lacks_path(function):
+        if hasattr(function, "__code__") and _lacks_path(function):
             function.__module__, function.__qualname__ = value.__module__, f"{value.__qualname__}.{name}"
 
 

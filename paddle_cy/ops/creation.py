@@ -127,7 +127,6 @@ def empty(
 
 
 @register
-@spelled
 def zeros(
     shape: ShapeLike,
     dtype: DTypeLike = None,
@@ -135,13 +134,13 @@ def zeros(
     *,
     place: PlaceLike | None = None,
     device: PlaceLike | None = None,
+    name: str | None = None,
 ) -> Tensor:
     """A tensor of zeros; float64 by default."""
     return _allocate(shape, dtype, order, as_place(either_place(place, device)), True)
 
 
 @register
-@spelled
 def ones(
     shape: ShapeLike,
     dtype: DTypeLike = None,
@@ -149,13 +148,13 @@ def ones(
     *,
     place: PlaceLike | None = None,
     device: PlaceLike | None = None,
+    name: str | None = None,
 ) -> Tensor:
     """A tensor of ones; float64 by default."""
     return full(shape, 1.0, dtype, order, place=place, device=device)
 
 
 @register
-@spelled
 def full(
     shape: ShapeLike,
     fill_value: ArrayLike,
@@ -164,6 +163,7 @@ def full(
     *,
     place: PlaceLike | None = None,
     device: PlaceLike | None = None,
+    name: str | None = None,
 ) -> Tensor:
     """A tensor filled with a value, whose dtype is the default."""
     if dtype is None:

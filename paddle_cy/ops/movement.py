@@ -94,7 +94,6 @@ def ascontiguousarray(x: ArrayLike, /, dtype: DTypeLike = None) -> Tensor:
 
 
 @register
-@spelled
 def concat(
     arrays: Sequence[ArrayLike],
     /,
@@ -136,7 +135,6 @@ concatenate = FUNCTIONS["concatenate"] = concat
 
 
 @register
-@spelled
 def stack(
     arrays: Sequence[ArrayLike],
     /,

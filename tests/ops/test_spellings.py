@@ -39,7 +39,7 @@ SPELLINGS = {
     "pc.flatten(x.sum())": "a.sum().reshape(1)",
     "pc.flatten(x[:0], 1)": "np.empty((0, 12))",
     "pc.add(x=x, y=1, name='n')": "a + 1",
-    "pc.concat(x=[x, x], axis=1)": "np.concatenate([a, a], 1)",
+    "pc.ones(shape=[2], name='n')": "np.ones(2)",
     "x.roll(shifts=1, axis=0)": "np.roll(a, 1, 0)",
     "x.tile(repeat_times=[2, 1])": "np.tile(a, [2, 1])",
     "x.tril(diagonal=1)": "np.tril(a, 1)",
