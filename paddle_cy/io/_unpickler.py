@@ -20,7 +20,7 @@ from paddle_cy._array import _views
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import DType
 from paddle_cy.io._contents import Unread
-from paddle_cy.io._keys import check_keys
+from paddle_cy.io._keys import KeyChecker
 from paddle_cy.io._source import Source, Span, Stored, checked_shape
 
 _OPCODES = {opcode.code.encode("latin1"): opcode for opcode in pickletools.opcodes}
@@ -82,6 +82,7 @@ class Unpickler:
         self._memo: dict[str, Any] = {}  # by strings, whose hashes a file cannot choose
         # By id, each dict or set with the keys and values that it gets once all of them are known.
         self._unfilled: dict[int, tuple[Any, list[Any], list[Any]]] = {}
+        self._checker = KeyChecker()
         # An honest file has its bytes decoded, read and joined at most once each.
         self._allowance = 3 * source.size
         self._functions: dict[str, Callable[..., Any] | None] = {
@@ -241,7 +242,7 @@ class Unpickler:
 
     def _finish_filling(self) -> None:
         for container, keys, values in self._unfilled.values():
-            check_keys([*container, *keys], type(container))
+            self._checker.check([*container, *keys], type(container))
             container.update(zip(keys, values, strict=True) if isinstance(container, dict) else keys)
         self._unfilled = {}
 

@@ -52,10 +52,10 @@ def test_honest_keys_load_in_their_order(name):
 
 @pytest.mark.parametrize("kind", [int, float, np.int64])
 def test_keys_that_crowd_a_dict_are_refused(kind):
-    keys = list(map(kind, crowding_keys(4096)))
+    keys = list(map(kind, crowding_keys(8192)))
     with pytest.raises(ValueError, match="keys that collide"):
         load(pickle.dumps(dict.fromkeys(keys), 4))
-    assert len(load(pickle.dumps(dict.fromkeys(keys[:2048]), 4))) == 2048
+    assert len(load(pickle.dumps(dict.fromkeys(keys[:4096]), 4))) == 4096
 
 
 def test_a_key_cannot_be_looked_up_again_and_again():
@@ -66,7 +66,7 @@ def test_a_key_cannot_be_looked_up_again_and_again():
 @pytest.mark.parametrize("count", [4, 5, 306, 307, 2000, 80_000])
 def test_the_rehearsal_of_a_set_is_what_this_python_does(count):
     keys = list(dict.fromkeys(np.random.default_rng(0).integers(2**40, size=count).tolist()))
-    assert _keys._rehearse_set(keys) == list(set(keys))
+    assert _keys.KeyChecker()._rehearse_set(keys) == list(set(keys))
 
 
 @pytest.mark.parametrize(
