@@ -61,6 +61,11 @@ cdef extern from "tiles/pass.h" nogil:
         uint64_t reduced
 
 
+cdef extern from "math/product.h" nogil:
+    enum:
+        FEW_ROWS "PC_FEW_ROWS"
+
+
 cdef class CpuBackend(Backend):
     pass
 
@@ -70,5 +75,6 @@ cdef int run_map(const Loop *loop, const Layout **operands) except -1
 cdef int run_reduction(const Reduction *how, Strided out, Strided source, Strided centres) except -1
 cdef void run_copy(const Layout *target, const Layout *source) noexcept
 cdef int run_pass(const Pass *work, int64_t nbytes) except -1
+cdef int run_product(const Layout *out, const Layout *rows, const Layout *weight) except -1
 cdef Loop own_loop(str name, int dtype, int numbers)
 cdef Loop lookup_loop(int dtype, const void *table) noexcept

@@ -36,6 +36,10 @@ cdef extern from "index/mask.h" nogil:
     bint pc_expand(const Layout *table, const Layout *dense, const pc_scan *scan, int ndim)
 
 
+cdef extern from "math/product.h" nogil:
+    bint pc_multiply(const Layout *out, const Layout *rows, const Layout *weight)
+
+
 cdef extern from "Python.h":
     PyThreadState *PyEval_SaveThread()
     void PyEval_RestoreThread(PyThreadState *state)
@@ -232,6 +236,15 @@ cdef int run_pass(const Pass *work, int64_t nbytes) except -1:
     if outcome == NO_MEMORY:
         raise MemoryError()
     return outcome
+
+
+cdef int run_product(const Layout *out, const Layout *rows, const Layout *weight) except -1:
+    cdef PyThreadState *state = release_gil(nbytes_of(weight))
+    cdef bint done = pc_multiply(out, rows, weight)
+    regain_gil(state)
+    if not done:
+        raise MemoryError()
+    return 0
 
 
 cdef Loop own_loop(str name, int dtype, int numbers):

@@ -19,8 +19,9 @@ from paddle_cy._tensor import Tensor, method
 from paddle_cy._typing import ArrayLike, Axes
 from paddle_cy.ops.derivatives import Bilinear
 from paddle_cy.ops.elementwise import conj, multiply
-from paddle_cy.ops.host import host_array, quietly
+from paddle_cy.ops.host import quietly
 from paddle_cy.ops.operands import broadcast_shapes, compute_dtype, deliver, destination
+from paddle_cy.ops.panels import multiply_into, suits_blas
 from paddle_cy.ops.views import moveaxis
 from paddle_cy.tracer.steps import apply_for_write
 
@@ -36,12 +37,11 @@ def _infer_matmul(x1: Tensor, x2: Tensor) -> Spec:
     return Spec((*batch, *left[-2:-1], *columns), _dtype.promote(x1.dtype, x2.dtype))
 
 
-def _matmul_on_host(x1: Tensor, x2: Tensor, out: Tensor | None = None) -> Tensor:
-    """`out`, if given, has the result's shape and its compute dtype."""
+def _matmul_on_host(x1: Tensor, x2: Tensor) -> Tensor:
     (shape, dtype), place = _infer_matmul(x1, x2), _movement.common_place((x1, x2))
     wide = compute_dtype(dtype)
-    result = _movement.empty(shape, wide, place) if out is None else out
-    quietly(np.matmul, host_array(x1, wide), host_array(x2, wide), host_view(result))
+    result = _movement.empty(shape, wide, place)
+    quietly(multiply_into, host_view(result), host_view(x1, False), host_view(x2, False))
     return result if wide is dtype else _movement.copy(result, dtype)
 
 
@@ -93,13 +93,10 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /, out: ArrayLike | None = None) -> Ten
     spec = _infer_matmul(x1, x2)
     target = destination(out, spec)
     on_device = _movement.common_place((target, x1, x2)).is_gpu_place()
-    if (
-        on_device
-        or any_traced((target, x1, x2))
-        or not target.dtype == spec.dtype == compute_dtype(spec.dtype)
-    ):
+    wide = compute_dtype(spec.dtype)
+    if on_device or any_traced((target, x1, x2)) or not all(suits_blas(x, wide) for x in (target, x1, x2)):
         return deliver(apply_for_write(_MATMUL, (x1, x2), target), out)
-    _matmul_on_host(x1, x2, target)
+    quietly(np.matmul, host_view(x1, False), host_view(x2, False), host_view(target))
     target._storage.version += 1
     return cast("Tensor", out)
 

@@ -90,5 +90,13 @@ SPECIALISED void put(int dtype, char *address, words value, int streams)
 #define CHAIN_BLOCK 8
 #include "chain_body.h"
 
-const pc_arithmetic_kernels pc_arithmetic_avx2 = {ALL_LOOPS, ALL_FOLDS, .chain = &chain_kernels};
+SPECIALISED floats multiply_add(floats a, floats b, floats c)
+{
+    return _mm256_fmadd_ps(a, b, c);
+}
+
+#define PRODUCT_ROWS 4
+#include "product_body.h"
+
+const pc_arithmetic_kernels pc_arithmetic_avx2 = {ALL_LOOPS, ALL_FOLDS, ALL_PRODUCTS, .chain = &chain_kernels};
 #endif

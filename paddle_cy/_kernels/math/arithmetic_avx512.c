@@ -72,5 +72,27 @@ SPECIALISED void put(int dtype, char *address, words value, int streams)
 #define CHAIN_BLOCK 16
 #include "chain_body.h"
 
-const pc_arithmetic_kernels pc_arithmetic_avx512 = {ALL_LOOPS, .chain = &chain_kernels};
+SPECIALISED floats widen_bfloat16(const char *address)
+{
+#if defined(PC_EMULATE_AVX512)
+    typedef uint16_t halves __attribute__((vector_size(32), aligned(1)));
+    return (floats)(__builtin_convertvector(*(const halves *)address, words) << 16);
+#else
+    return (floats)(widen_integers(PC_UINT16, address) << 16);
+#endif
+}
+
+SPECIALISED floats multiply_add(floats a, floats b, floats c)
+{
+#if defined(PC_EMULATE_AVX512)
+    return a * b + c;
+#else
+    return _mm512_fmadd_ps(a, b, c);
+#endif
+}
+
+#define PRODUCT_ROWS 8
+#include "product_body.h"
+
+const pc_arithmetic_kernels pc_arithmetic_avx512 = {ALL_LOOPS, ALL_PRODUCTS, .chain = &chain_kernels};
 #endif

@@ -5,6 +5,7 @@
 #include "chain.h"
 #include "folds.h"
 #include "loops.h"
+#include "product.h"
 
 enum {
     PC_SQRT, /* of the left input */
@@ -51,6 +52,7 @@ typedef struct pc_arithmetic_kernels {
     pc_half_fn half[PC_OP_COUNT][2];                   /* float16, bfloat16; "greater" is "less", swapped */
     pc_fold_fn fold[PC_DTYPE_COUNT][PC_FOLD_COUNT][2]; /* a result per column, a result per row */
     const pc_chain_kernels *chain;
+    pc_product_fn product[PC_DTYPE_COUNT][2];
 } pc_arithmetic_kernels;
 
 extern const pc_arithmetic_kernels pc_arithmetic_portable, pc_arithmetic_avx2, pc_arithmetic_avx512, pc_arithmetic_neon;

@@ -31,5 +31,13 @@ SPECIALISED void store_flags(char *address, shorts first, shorts second)
 #define CHAIN_BLOCK 16
 #include "chain_body.h"
 
-const pc_arithmetic_kernels pc_arithmetic_neon = {ALL_LOOPS, ALL_FOLDS, .chain = &chain_kernels};
+SPECIALISED floats multiply_add(floats a, floats b, floats c)
+{
+    return (floats)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);
+}
+
+#define PRODUCT_ROWS 8
+#include "product_body.h"
+
+const pc_arithmetic_kernels pc_arithmetic_neon = {ALL_LOOPS, ALL_FOLDS, ALL_PRODUCTS, .chain = &chain_kernels};
 #endif

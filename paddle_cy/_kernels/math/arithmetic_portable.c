@@ -38,4 +38,12 @@ SPECIALISED void store_flags(char *address, shorts first, shorts second)
 #define CHAIN_BLOCK 8
 #include "chain_body.h"
 
-const pc_arithmetic_kernels pc_arithmetic_portable = {ALL_LOOPS, ALL_FOLDS, .chain = &chain_kernels};
+SPECIALISED floats multiply_add(floats a, floats b, floats c)
+{
+    return a * b + c;
+}
+
+#define PRODUCT_ROWS 4
+#include "product_body.h"
+
+const pc_arithmetic_kernels pc_arithmetic_portable = {ALL_LOOPS, ALL_FOLDS, ALL_PRODUCTS, .chain = &chain_kernels};
