@@ -17,6 +17,8 @@ NAMES = [
     "layers",
     "convolutions",
     "float8",
+    "few_rows",
+    "many_rows",
     "training",
     "training_cnn",
     "programs",

@@ -16,7 +16,7 @@ from paddle_cy._typing import DType
 
 Array: TypeAlias = "np.ndarray[Any, Any]"
 
-# In elements. BLAS packs the other operand again for each panel, so smaller ones lose more than the cache gains.
+# In elements. BLAS packs the other operand again for each panel, which makes smaller ones slower.
 _LEAST_PANEL, _MOST_PANEL = 1 << 19, 1 << 22
 _DEPTH = 1 << 12  # a longer sum may be cut, at the price of adding up its parts
 
@@ -80,3 +80,4 @@ def _multiply_matrices(out: Array, x1: Array, x2: Array, panel: int) -> None:
             else:
                 np.matmul(left, right, out[down, across])
             del right
+        del left

@@ -101,7 +101,7 @@ static void fetch_share(const product *job, const char *weight, int64_t share, i
     int64_t runs = by_columns ? BLOCK : DEEP, bytes = (by_columns ? DEEP : BLOCK) * pc_itemsize(job->weight->dtype);
     for (int64_t run = share * runs / shares; run < (share + 1) * runs / shares; run++)
         for (int64_t at = 0; at < bytes + 63; at += 64)
-            __builtin_prefetch((const char *)((uintptr_t)weight + run * strides[by_columns] + pc_min(at, bytes - 1)), 0, 2);
+            __builtin_prefetch((void *)((uintptr_t)weight + run * strides[by_columns] + pc_min(at, bytes - 1)), 0, 2);
 }
 
 /* Each tile is staged by rows, and all rows then find it in L1, while the next one is fetched. */
@@ -140,7 +140,11 @@ static void multiply_blocks(const void *context, int64_t first, int64_t end)
     for (int64_t at = first * BLOCK, stop = pc_min(end * BLOCK, out->shape[1]); at < stop; at += blocks * BLOCK) {
         int64_t shape[] = {job->count, pc_min(blocks * BLOCK, stop - at)};
         memset(sums, 0, job->count * blocks * BLOCK * sizeof(float));
-        (job->count > STREAMED_ROWS ? add_many_products : add_products)(job, job->weight->data + at * job->weight->strides[1], shape[1], sums, blocks * BLOCK, stage);
+        const char *weight = job->weight->data + at * job->weight->strides[1];
+        if (job->count > STREAMED_ROWS)
+            add_many_products(job, weight, shape[1], sums, blocks * BLOCK, stage);
+        else
+            add_products(job, weight, shape[1], sums, blocks * BLOCK, stage);
         pc_layout to = matrix(out->data + at * out->strides[1], out->dtype, shape, out->strides);
         pc_layout from = matrix(sums, PC_FLOAT32, shape, (int64_t[]){blocks * BLOCK * sizeof(float), sizeof(float)});
         pc_copy(&to, &from);
@@ -170,7 +174,9 @@ int pc_multiply(const pc_layout *out, const pc_layout *rows, const pc_layout *we
     int64_t blocks = pc_divide_up(out->shape[1], BLOCK);
     int64_t chunks = pc_chunks_for(depth * out->shape[1] * (1 + pc_divide_up(count, 4)));
     /* Each range of a weight that lies by rows is a piece of every line, and long pieces are read faster. */
-    pc_share_out(blocks, pc_min(by_columns ? chunks : pc_min(chunks, pc_get_num_threads()), blocks), multiply_blocks, &job);
+    if (!by_columns)
+        chunks = pc_min(chunks, pc_get_num_threads());
+    pc_share_out(blocks, pc_min(chunks, blocks), multiply_blocks, &job);
     free(block);
     return 1;
 }

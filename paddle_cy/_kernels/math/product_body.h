@@ -52,7 +52,8 @@ SPECIALISED void multiply_columns(int format, int count, const pc_product_tile *
             UNROLLED for (int row = 0; row < count; row++) {
                 floats values = (floats)load(rows + row * tile->rows_pitch + at);
                 IN_REGISTER(values);
-                UNROLLED for (int k = 0; k < SPAN; k++) totals[row][k] = multiply_add(values, weights[k], totals[row][k]);
+                UNROLLED for (int k = 0; k < SPAN; k++)
+                    totals[row][k] = multiply_add(values, weights[k], totals[row][k]);
             }
         }
         UNROLLED for (int k = 0; k < SPAN; k++) {
@@ -75,10 +76,12 @@ SPECIALISED void multiply_rows(int format, int count, const pc_product_tile *til
         for (int64_t line = 0; line < tile->lines; line++, address += tile->pitch) {
             for (int k = 0; k < SPAN * FLOATS * pc_itemsize(format); k += 64)
                 __builtin_prefetch((const char *)((uintptr_t)address + tile->ahead + k));
-            UNROLLED for (int k = 0; k < SPAN; k++) weights[k] = load_weights(format, address + k * FLOATS * pc_itemsize(format));
+            UNROLLED for (int k = 0; k < SPAN; k++)
+                weights[k] = load_weights(format, address + k * FLOATS * pc_itemsize(format));
             UNROLLED for (int row = 0; row < count; row++) {
                 floats factor = repeat(rows[row * tile->rows_pitch + line]);
-                UNROLLED for (int k = 0; k < SPAN; k++) totals[row][k] = multiply_add(factor, weights[k], totals[row][k]);
+                UNROLLED for (int k = 0; k < SPAN; k++)
+                    totals[row][k] = multiply_add(factor, weights[k], totals[row][k]);
             }
         }
         UNROLLED for (int row = 0; row < count; row++) {

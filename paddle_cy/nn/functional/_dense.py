@@ -10,7 +10,7 @@ from typing import Any
 from paddle_cy._exchange._convert import as_tensor, as_tensors
 from paddle_cy._registry import Op, register
 from paddle_cy._tensor import Tensor
-from paddle_cy._typing import ArrayLike, Axes
+from paddle_cy._typing import ArrayLike, Axes, DType
 from paddle_cy.nn._options import check_choice, refuse
 from paddle_cy.nn.functional._composite import (
     Composite,
@@ -20,9 +20,10 @@ from paddle_cy.nn.functional._composite import (
     check_shape,
     is_given,
     pick,
+    widened,
 )
 from paddle_cy.ops.derivatives import Rule, convert_like, sum_like
-from paddle_cy.ops.operands import as_setting, sorted_axes
+from paddle_cy.ops.operands import as_setting, is_narrow, sorted_axes
 from paddle_cy.ops.random import rand
 from paddle_cy.ops.selection import where
 
@@ -41,7 +42,13 @@ def _as_rows(x: Tensor) -> Tensor:
     return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
+def _is_narrower(dtype: DType, other: DType) -> bool:
+    return is_narrow(other) and other.itemsize < dtype.itemsize <= 4
+
+
 def _linear(x: Tensor, weight: Tensor, bias: Any = 0) -> Tensor:
+    if is_narrow(x.dtype):  # the product reads the weight as it lies
+        return _linear(widened(x), weight, widened(bias)).astype(x.dtype)
     product = x @ weight if x.ndim <= 2 else (_as_rows(x) @ weight).reshape(*x.shape[:-1], weight.shape[1])
     return product + bias if is_given(bias) else product
 
@@ -82,14 +89,22 @@ class _LinearDerivative:
         return sum_like(terms, result)
 
 
-_LINEAR = Composite("linear", _linear, _linear_shape, autocast="white", derivative=_LinearDerivative())
+_LINEAR = Composite(
+    "linear",
+    _linear,
+    _linear_shape,
+    fits=_is_narrower,
+    widens=False,
+    autocast="white",
+    derivative=_LinearDerivative(),
+)
 _EMBEDDING = Composite("embedding", _embedding, _embedding_shape, fits=any_real, leader=1, widens=False)
 _DROPOUT = Composite("dropout", _dropout, random=True)
 
 
 @register
 def linear(x: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, name: str | None = None) -> Tensor:
-    """x @ weight + bias, with a weight of shape [in, out]."""
+    """x @ weight + bias, with a weight of shape [in, out], which may be of a narrower float than x."""
     if bias is None:
         return _LINEAR(*as_tensors((x, weight)))
     return _LINEAR(*as_tensors((x, weight, bias)))
