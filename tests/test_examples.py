@@ -177,3 +177,56 @@ def test_the_network_solves_the_poisson_problem(tmp_path, run_example):
     assert float(printed.split()[-1]) < 0.01
     with Image.open(tmp_path / "u.png") as image:
         assert image.size == (900, 540)
+
+
+def llama_logits(weights, tokens):
+    """The tiny model's logits after each token, in float64, one head at a time and with no cache."""
+    weights = {name.removesuffix(".weight"): w.astype(float) for name, w in weights.items()}
+    turns = np.exp(1j * np.outer(np.arange(len(tokens)), 100.0 ** -(np.arange(4) / 4)))
+
+    def norm(x, name):
+        return x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-5) * weights[name]
+
+    x = weights["model.embed_tokens"][tokens]
+    for layer in ("model.layers.0.", "model.layers.1."):
+        normal, heads = norm(x, layer + "input_layernorm"), []
+        q, k, v = (normal @ weights[f"{layer}self_attn.{part}_proj"].T for part in "qkv")
+        for head in range(4):
+            own, shared = np.s_[:, 8 * head : 8 * head + 8], np.s_[:, head // 2 * 8 : head // 2 * 8 + 8]
+            query, key = ((each[:, :4] + 1j * each[:, 4:]) * turns for each in (q[own], k[shared]))
+            shares = np.tril(np.exp((query @ key.conj().T).real / 8**0.5))
+            heads.append(shares / shares.sum(1, keepdims=True) @ v[shared])
+        x = x + np.hstack(heads) @ weights[layer + "self_attn.o_proj"].T
+        normal = norm(x, layer + "post_attention_layernorm")
+        gate, up = (normal @ weights[f"{layer}mlp.{part}_proj"].T for part in ("gate", "up"))
+        x = x + (gate / (1 + np.exp(-gate)) * up) @ weights[layer + "mlp.down_proj"].T
+    return norm(x, "model.norm") @ weights["lm_head"].T
+
+
+def test_generated_text_is_what_the_model_finds_likeliest(tmp_path, run_example):
+    tokenizers = pytest.importorskip("tokenizers")
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel({f"w{n}": n for n in range(99)}, "w0"))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    sizes = {"hidden_size": 32, "num_attention_heads": 4, "num_key_value_heads": 2, "num_hidden_layers": 2}
+    config = {"model_type": "llama", "rope_theta": 100, "rms_norm_eps": 1e-5, "max_position_embeddings": 64}
+    (tmp_path / "config.json").write_text(json.dumps(config | sizes | {"eos_token_id": 99}))
+    block = {f"self_attn.{part}_proj": (16 if part in "kv" else 32, 32) for part in "qkvo"}
+    block |= {"mlp.gate_proj": (50, 32), "mlp.up_proj": (50, 32), "mlp.down_proj": (32, 50)}
+    block |= {"input_layernorm": (32,), "post_attention_layernorm": (32,)}
+    shapes = {f"model.layers.{layer}.{name}": shape for layer in (0, 1) for name, shape in block.items()}
+    shapes |= {"model.embed_tokens": (99, 32), "model.norm": (32,), "lm_head": (99, 32)}
+    normal = np.random.default_rng(0).normal
+    weights = {f"{name}.weight": normal(len(s) == 1, 0.2, s).astype(BFLOAT16) for name, s in shapes.items()}
+    save_file(weights, tmp_path / "model.safetensors")
+
+    answer = tokenizer.encode(run_example("generate_text.py", tmp_path, "w5 w8 w13", "-n", 20).stdout).ids
+    prompt = tokenizer.encode("<|im_start|>user\nw5 w8 w13<|im_end|>\n<|im_start|>assistant\n").ids
+    logits = llama_logits(weights, prompt + answer)[len(prompt) - 1 : -1]
+    assert len(answer) == 20
+    assert len(set(answer)) > 3
+    # Rounding may break a near tie.
+    np.testing.assert_allclose(logits[range(20), answer], logits.max(1), atol=0.05)
+
+    assert "more than the model's 64" in run_example("generate_text.py", tmp_path, "w1", check=False).stderr
+    assert "tokenizer.json" in run_example("generate_text.py", tmp_path / "none", "w1", check=False).stderr
