@@ -73,6 +73,7 @@ newaxis = None
 __array_api_version__ = _inspection.API_VERSIONS[-1]
 _inspection.namespace = _sys.modules[__name__]
 _catalog.loaders += [_partial(_import_module, f"{__name__}.{name}") for name in ("nn", "linalg", "fft")]
+_public.lent_to_core["Tracer"] = lambda: _import_module(f"{__name__}.imperative").Tracer
 
 _LAZY_MODULES = (
     "amp",

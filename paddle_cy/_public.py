@@ -18,6 +18,8 @@ _P = ParamSpec("_P")
 _First = TypeVar("_First")
 _Result = TypeVar("_Result")
 _packages = {"paddle_cy"}  # those that have declared their names
+# What the original bindings have in `core` and we have on a higher floor. The package says how to get each.
+lent_to_core: dict[str, Callable[[], Any]] = {}
 
 
 def list_registered(namespace: dict[str, Any], *more: str, but: Container[str] = ()) -> None:

@@ -19,14 +19,17 @@ cdef class Op:
     cdef readonly bint reshapes
     cdef readonly bint invertible
     cdef public bint transparent
+    cdef readonly bint detaches
+    cdef public str order
 
     cpdef object apply(self, tuple inputs, dict attrs)
     cpdef object run(self, tuple inputs, dict attrs)
 
 
+cdef bint has_mode() noexcept
 cpdef bint any_traced(tuple operands) noexcept
 
 
 cdef inline bint is_traced(Strided tensor) noexcept:
     """The one branch that users who never ask for a gradient pay."""
-    return live_modes != 0 or has_grad_state(tensor)
+    return has_grad_state(tensor) or (live_modes != 0 and has_mode())

@@ -1,5 +1,6 @@
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from contextvars import ContextVar
+from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 from typing_extensions import disjoint_base
 
@@ -14,6 +15,8 @@ class Spec(NamedTuple):
     shape: tuple[int, ...]
     dtype: DType
 
+autocast_policy: ContextVar[Any]
+observers: ContextVar[tuple[Any, ...]]
 OPERAND: str
 OPS: dict[str, Op]
 FUNCTIONS: dict[str, Callable[..., Any]]
@@ -33,6 +36,8 @@ class Op:
     reshapes: bool
     invertible: bool
     transparent: bool
+    detaches: bool
+    order: str | None
     def __init__(
         self,
         name: str,
@@ -49,12 +54,16 @@ class Op:
         reshapes: bool = False,
         invertible: bool = False,
         transparent: bool = False,
+        detaches: bool = False,
+        order: str | None = None,
     ) -> None: ...
     def __call__(self, *inputs: Any, **attrs: Any) -> Tensor: ...
     def apply(self, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Tensor: ...
     def run(self, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Tensor: ...
 
-class Mode: ...
+@disjoint_base
+class Mode:
+    def __new__(cls, everywhere: bool = True) -> Self: ...
 
 def any_traced(operands: tuple[Any, ...]) -> bool: ...
 def set_hook(function: _Hook | None) -> _Hook | None: ...

@@ -1,8 +1,17 @@
 """The op record, the tables of ops and functions by name, and the tracer's hook. Higher floors fill them."""
 
+from cpython.contextvars cimport get_value
 from cpython.object cimport PyObject_Call
 
 from collections import namedtuple
+from contextvars import ContextVar
+
+
+cdef extern from *:
+    """
+    #define pc_count(counter, step) __atomic_add_fetch(counter, step, __ATOMIC_RELAXED)
+    """
+    void pc_count(Py_ssize_t *counter, Py_ssize_t step)
 
 Spec = namedtuple("Spec", ["shape", "dtype"])
 
@@ -15,6 +24,17 @@ FUNCTIONS = functions = {}
 cdef object hook = None
 cdef object fallback_check = None
 
+# The modes of a context. While either has another value than its default, all its ops go through the hook.
+cdef object NOBODY = ()
+cdef object POLICY = ContextVar("autocast_policy", default=None)
+cdef object OBSERVERS = ContextVar("observers", default=NOBODY)
+autocast_policy, observers = POLICY, OBSERVERS
+cdef Py_ssize_t modes_everywhere = 0
+
+
+cdef bint has_mode() noexcept:
+    return modes_everywhere or get_value(POLICY) is not None or get_value(OBSERVERS) is not NOBODY
+
 
 cpdef bint any_traced(tuple operands) noexcept:
     """Whether an op on these operands goes through the hook."""
@@ -23,7 +43,7 @@ cpdef bint any_traced(tuple operands) noexcept:
     for operand in operands:
         if isinstance(operand, Strided) and has_grad_state(<Strided>operand):
             return True
-    return live_modes != 0
+    return live_modes != 0 and has_mode()
 
 
 cdef class Op:
@@ -36,18 +56,20 @@ cdef class Op:
     A write through an `invertible` view can be put back into its operand, as it can through one that only
     `reshapes`. A `transparent` op changes nothing when it keeps its operand's shape and dtype. A `random` op
     gives another result each time. `autocast` is "white", "black", None, or "exempt" from every cast.
+    One that `detaches` passes no derivative to its first operand. `order` is that of a new result's axes in
+    memory, where it is certain: "C", or "K" for that of the operands.
     """
 
     def __init__(
         self, str name not None, *, infer, cpu, cuda=None, decompose=None, autocast=None, derivative=None,
         bint views=False, bint writes=False, bint random=False, bint reshapes=False, bint invertible=False,
-        bint transparent=False,
+        bint transparent=False, bint detaches=False, str order=None,
     ):
         if name in OPS:
             raise ValueError(f"an op named {name!r} is already registered")
         self.name, self.infer, self.cpu, self.cuda, self.decompose = name, infer, cpu, cuda, decompose
         self.autocast, self.derivative, self.views, self.writes = autocast, derivative, views, writes
-        self.random, self.transparent = random, transparent
+        self.random, self.transparent, self.detaches, self.order = random, transparent, detaches, order
         self.reshapes, self.invertible = reshapes, invertible or reshapes
         OPS[name] = self
 
@@ -74,19 +96,22 @@ cdef class Op:
 
 
 cdef class Mode:
-    """While an instance lives, every op goes through the hook.
+    """While an instance lives, ops look at their context's modes. With `everywhere`, all go through the hook.
 
-    Keep it in a context variable. Counting lifetimes, not `with` blocks, stays right when an asyncio task
+    A mode's value holds one. Counting lifetimes, not `with` blocks, stays right when an asyncio task
     outlives the block whose context it copied.
     """
 
-    def __cinit__(self):
-        global live_modes
-        live_modes += 1
+    cdef bint everywhere
+
+    def __cinit__(self, everywhere=True):
+        pc_count(&live_modes, 1)
+        self.everywhere = everywhere
+        pc_count(&modes_everywhere, self.everywhere)
 
     def __dealloc__(self):
-        global live_modes
-        live_modes -= 1
+        pc_count(&live_modes, -1)
+        pc_count(&modes_everywhere, -<int>self.everywhere)
 
 
 def set_hook(function):

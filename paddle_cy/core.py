@@ -7,10 +7,11 @@ import itertools
 import math
 import operator
 from collections.abc import Iterable
-from typing import Any, SupportsIndex
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 
+from paddle_cy import _public
 from paddle_cy._array import _dtype, _layout, _movement
 from paddle_cy._array._strided import alias
 from paddle_cy._exchange import _convert, _export
@@ -25,6 +26,7 @@ __all__ = [
     "DenseTensor",
     "LoDTensor",
     "Place",
+    "Tracer",
     "VarDesc",
     "XPUPlace",
     "dtype_to_py_dtype_str",
@@ -325,3 +327,12 @@ class LoDTensor:
 
 
 DenseTensor = LoDTensor
+
+if TYPE_CHECKING:
+    Tracer: Any
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _public.lent_to_core:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return _public.lent_to_core[name]()

@@ -339,7 +339,13 @@ def scatter_add(Strided x not None, values, key):
     """A copy of x with the values added at the key. Repeats accumulate in C order."""
     cdef int dtype = x.layout.dtype, wide = rows[dtype].compute
     cdef Strided sums = copy_as(x, wide, x.storage.place)
-    cdef Scratch view
-    cdef AdvancedKey advanced = select_advanced(&view, sums, read_items(key))
-    scatter(sums, &view.layout, advanced, to_strided(values, wide), True)
+    add_at(sums, values, key)
     return sums if wide == dtype else copy_as(sums, dtype, x.storage.place)
+
+
+def add_at(Strided sums not None, values, key):
+    """The same in place, for a tensor of a compute dtype that nothing else holds."""
+    cdef Scratch view
+    sums = hold_bytes(sums)
+    cdef AdvancedKey advanced = select_advanced(&view, sums, read_items(key))
+    scatter(sums, &view.layout, advanced, to_strided(values, sums.layout.dtype), True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 
 from paddle_cy._tensor import Tensor
-from paddle_cy.tracer.history import needs_gradient, root_of
+from paddle_cy.tracer.tape import needs_gradient, root_of
 
 _buffers: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
 

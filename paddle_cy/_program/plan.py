@@ -15,7 +15,7 @@ from paddle_cy._program.program import Block, Operator, describe
 from paddle_cy._registry import OPS, any_traced
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer.autocast import autocast_policy
-from paddle_cy.tracer.observers import observer
+from paddle_cy.tracer.observers import observers
 from paddle_cy.tracer.scope import call_with
 from paddle_cy.tracer.tape import grad_enabled
 
@@ -144,7 +144,7 @@ class Plan:
     def runs_kernels(self, inputs: Sequence[Tensor]) -> bool:
         """Whether a run on these inputs can go straight to the CPU's kernels, unseen by the tracer."""
         given = (*inputs, *self._live)
-        traced = any_traced(given if grad_enabled.get() or observer.get() else ())
+        traced = any_traced(given if grad_enabled.get() or observers.get() else ())
         return not traced and self._on_host and all(map(_IS_ON_HOST, given))
 
     def _check_state(self) -> None:

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, lru_cache
 from typing import Any, NoReturn
 
 from paddle_cy._array import _movement, _views
 from paddle_cy._array._strided import alias, recast
-from paddle_cy._place import CPU
 from paddle_cy._registry import OPS, Op, Spec
 from paddle_cy._tensor import Tensor
-from paddle_cy._typing import DType
-from paddle_cy.tracer.cells import ByIdentity, Cell
-from paddle_cy.tracer.observers import unobserved
-from paddle_cy.tracer.tape import State
+from paddle_cy.tracer.account import Follower
+from paddle_cy.tracer.cells import ByIdentity
+from paddle_cy.tracer.observers import tell, unobserved
+from paddle_cy.tracer.slots import slots_of
+from paddle_cy.tracer.tape import State, laid_out, stagers
 
 _NO_HISTORY = State(False)  # of every Variable, which is marked as traced only to reach the hook
 
@@ -28,22 +28,17 @@ def _refuse_access() -> NoReturn:
     )
 
 
-@cache
-def _sealed_element(dtype: DType) -> Tensor:
-    """Every access to a storage's bytes first calls its `seal`."""
-    element: Tensor = _movement.empty((), dtype, CPU, True)
-    element._storage.seal = _refuse_access
-    return element
-
-
-@lru_cache(maxsize=1024)
-def _phantom(shape: tuple[int, ...], dtype: DType) -> Tensor:
-    return _views.broadcast_to(_sealed_element(dtype), shape)
-
-
 def describe(value: Any) -> str:
     """A dtype and a shape, as in `float32[2, 3]`."""
     return f"{value.dtype}{list(value.shape)}"
+
+
+def _looked_up(table: dict[str, Any], name: str, failure: str) -> Any:
+    if not isinstance(name, str):
+        raise TypeError(f"a name is a string, got {name!r}")
+    if name not in table:
+        raise ValueError(f"{failure} {name!r}")
+    return table[name]
 
 
 def snapshot(tensor: Tensor) -> Tensor:
@@ -60,10 +55,12 @@ class Variable(Tensor):
     A write in place appends an op too, and the Variable takes the name of that op's result.
     """
 
-    __slots__ = ("_block", "_cell", "_name")
+    __slots__ = ("_block", "_is_certain", "_is_frozen", "_name", "_strides")
     _block: Block
-    _cell: Cell | None
     _name: str
+    _strides: tuple[int, ...] | None  # those of its eager twin, or None for C order
+    _is_certain: bool  # of that layout
+    _is_frozen: bool  # for data, whose name has to stay: its `stop_gradient` is set
 
     def __init__(self, *arguments: Any) -> None:
         raise TypeError("a Variable comes from static.data, or from an op on another Variable")
@@ -76,8 +73,11 @@ class Variable(Tensor):
 
     @property
     def name(self) -> str:  # type: ignore[override]
-        if self._cell is not None:
-            self._cell.read()
+        builder, listed = self._block._builder, self._block.vars
+        if builder and builder.cells.get(self) and (name := builder.read(self)) != self._name:
+            if listed.get(self._name) is self:  # ops know their operands by name, so another takes the old
+                listed[self._name] = self._block._handle(self._name, self)
+            listed[name], self._name = self, name
         return self._name
 
     @property
@@ -87,29 +87,34 @@ class Variable(Tensor):
 
     @stop_gradient.setter
     def stop_gradient(self, stop_gradient: bool) -> None:
-        if stop_gradient and not self.stop_gradient and self._name not in self._block._feeds:
-            self._take_over(self._block._append(OPS["detach"], (self,), {}))
+        tell("see_flag", self, bool(stop_gradient))
+        self._is_frozen = bool(stop_gradient)
+        if self.name not in self._block._feeds:
+            Follower.see_flag(stagers[Variable](self), self, self._is_frozen)
+
+    @property
+    def _twin(self) -> Tensor:
+        """A tensor of its eager twin's layout, with no memory to match."""
+        packed = (math.prod(self.shape[axis + 1 :]) * self.itemsize for axis in range(self.ndim))
+        return laid_out(self, self.shape, self._strides or tuple(packed), self)
 
     def is_contiguous(self) -> bool:
-        """A Variable counts as C-ordered unless a view has rearranged it."""
-        cuts = () if self._cell is None else self._cell.cuts()
-        return all(cut.op.reshapes or cut.op.name == "detach" for cut in cuts)
+        """Whether its eager twin would be. Data is, and so counts a result whose layout is not known."""
+        return self._strides is None or self._twin.is_contiguous()
 
     def contiguous(self) -> Tensor:
-        return self if self.is_contiguous() else self.copy()
+        return (
+            self.reshape(self.shape)
+            if not self._is_certain
+            else self
+            if self.is_contiguous()
+            else self.copy()
+        )
 
     def __repr__(self) -> str:
         return f"Variable({self._name!r}, shape={self.shape}, dtype={self.dtype})"
 
     __str__ = __repr__
-
-    def _take_over(self, fresh: Variable) -> None:
-        """Exchanges names with a result that nobody else holds. Ops know their operands by name."""
-        listed = self._block.vars
-        if listed.get(self._name) is self:
-            listed[self._name] = fresh
-        listed[fresh._name] = self
-        self._name, fresh._name = fresh._name, self._name
 
 
 class Operator:
@@ -141,6 +146,26 @@ class Operator:
     def output_arg_names(self) -> list[str]:
         return list(self._results)
 
+    @property
+    def input_names(self) -> list[str]:
+        """The slots of its operands, as `Tracer.trace` has them."""
+        return list(slots_of(self.type, self._operands))
+
+    @property
+    def output_names(self) -> list[str]:
+        return ["Out"]
+
+    def input(self, name: str) -> list[str]:
+        """The names of the variables in a slot."""
+        slot = _looked_up(slots_of(self.type, self._operands), name, f"{self.type} has no input slot")
+        return [each for each in slot if type(each) is str]
+
+    def output(self, name: str) -> list[str]:
+        return list(_looked_up({"Out": self._results}, name, f"{self.type} has no output slot"))
+
+    def attr(self, name: str) -> Any:
+        return _looked_up(self.attrs, name, f"{self.type} has no attribute")
+
     def _call_text(self) -> str:
         attrs = (
             f"{key}={value if hasattr(value, 'itemsize') else repr(value)}"
@@ -156,6 +181,8 @@ class Operator:
 class Block:
     """Ops in the order of running, and their variables by name. Each name is given a value once."""
 
+    _builder: Any = None  # the recorder of ops on its Variables, once there has been one
+
     def __init__(self, program: Program) -> None:
         self.program = program
         self.ops: list[Operator] = []
@@ -168,6 +195,11 @@ class Block:
         self._numbers = itertools.count()  # shared with clones, in which a name so means the same
         self._lifted = ByIdentity()  # for an eager tensor, its variable's name and the version that it had
         self._plans: dict[Any, Any] = {}
+
+    def var(self, name: str) -> Variable:
+        """The variable of this name."""
+        found: Variable = _looked_up(self.vars, name, "the program has no variable")
+        return found if found.name == name else self.vars[name]
 
     def __str__(self) -> str:
         lines = []
@@ -183,8 +215,10 @@ class Block:
 
     def _handle(self, name: str, spec: Any) -> Variable:
         """A Variable that `vars` does not list."""
-        variable: Variable = recast(_phantom(spec.shape, spec.dtype), Variable)
-        variable._block, variable._name, variable._cell = self, name, None
+        variable: Variable = recast(laid_out(spec, spec.shape), Variable)
+        variable._storage.seal = _refuse_access  # which every access to the bytes calls first
+        variable._block, variable._name, variable._strides = self, name, None
+        variable._is_certain, variable._is_frozen = True, False
         variable._set_grad_state(_NO_HISTORY, True)
         return variable
 
@@ -197,19 +231,22 @@ class Block:
         return variable
 
     def _name_of(self, variable: Variable) -> str:
-        name = variable.name
         if variable._block is not self:
-            raise ValueError(f"the variable {name!r} belongs to another program")
+            raise ValueError(f"the variable {variable._name!r} belongs to another program")
+        self._listed(name := variable.name)
+        return name
+
+    def _listed(self, name: str) -> Variable:
         if name not in self.vars:
             raise ValueError(f"the variable {name!r} has been removed from its program")
-        return name
+        return self.vars[name]
 
     def _append(
         self, record: Op, operands: Sequence[Any], attrs: dict[str, Any], names: Sequence[str] = ()
     ) -> Any:
-        """Writes down an op on Variables and numbers, and returns its result or a tuple of them."""
+        """Writes down an op on Variables, their names and numbers. Returns its result or a tuple of them."""
         given = tuple([self._name_of(each) if type(each) is Variable else each for each in operands])
-        specs = record.infer(*operands, **attrs)
+        specs = record.infer(*[self._listed(each) if type(each) is str else each for each in given], **attrs)
         if type(specs) is Spec:
             result = self._declare(specs, *names)
             self.ops.append(Operator(self, record, given, (result._name,), attrs))
@@ -289,12 +326,3 @@ class Program:
 
     def __repr__(self) -> str:
         return f"<Program of {len(self._block.ops)} ops>"
-
-
-class ProgramCell(Cell):
-    """A cell whose values are Variables."""
-
-    __slots__ = ()
-
-    def run(self, op: Op, operands: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
-        return operands[0]._block._append(op, operands, attrs)

@@ -2,209 +2,260 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
+from paddle_cy._array import _views
 from paddle_cy._index import _indexing
-from paddle_cy._program.persistence import is_persistent
-from paddle_cy._program.program import Block, ProgramCell, Variable, describe
-from paddle_cy._program.recipes import Recipes, append_recipe
-from paddle_cy._registry import OPERAND, OPS, Op
+from paddle_cy._program.persistence import is_persistent, is_state
+from paddle_cy._program.program import Block, Variable, describe, snapshot
+from paddle_cy._program.recorder import Recorder
+from paddle_cy._registry import OPERAND, Op
 from paddle_cy._tensor import Tensor
-from paddle_cy.tracer import steps
-from paddle_cy.tracer.cells import Cell, Cut, without_layout
-from paddle_cy.tracer.history import root_of
-from paddle_cy.tracer.observers import Observer, observer, observers
+from paddle_cy.tracer.cells import Cell
+from paddle_cy.tracer.observers import inside, observers
 from paddle_cy.tracer.scope import Scope, call_with
-from paddle_cy.tracer.tape import zeros_for
+from paddle_cy.tracer.tape import grad_enabled, laid_out, stagers, zeros_for
 
 
-class _VariableCell(ProgramCell):
-    """Its value is the Variable that the user holds, which a write renames."""
+class _Waiting(NamedTuple):
+    """A result of an eager op, which is appended only if it meets a Variable. With no op, it is a tensor."""
 
-    __slots__ = ("may_be_copy",)
-
-    def __init__(self, variable: Variable, cut: Cut | None = None, may_be_copy: bool = False) -> None:
-        super().__init__(variable, variable, cut)
-        self.may_be_copy = may_be_copy
-
-    def store(self, value: Any) -> None:
-        self.value._take_over(value)
-
-    def check_certain(self) -> None:
-        if self.may_be_copy:
-            raise NotImplementedError(
-                f"only strides could tell whether the reshaped variable {self.value._name!r} is a view, so a "
-                "write cannot pass between it and its base; reshape a copy()"
-            )
-
-    def cut_again(self, cut: Cut) -> Any:
-        self.check_certain()
-        return super().cut_again(cut)
-
-    def check_writable(self) -> None:
-        super().check_writable()
-        for cell in self, *(cut.parent for cut in self.cuts()):
-            if isinstance(cell, _VariableCell):
-                cell.check_certain()
+    op: Op | None
+    operands: list[Any]
+    attrs: dict[str, Any]
+    position: int = 0  # among the op's results; for a live tensor, the version that was read
 
 
-def _cell_of(variable: Variable) -> Cell:
-    if variable._cell is None:
-        variable._cell = _VariableCell(variable)
-    return variable._cell
+_LIVE: dict[str, Any] = {}  # as the attributes of a tensor that is no snapshot
+_LOST = _Waiting(None, [], {})  # a write, a hook or a PyLayer has hidden how it was made
 
 
-class Guard(Observer):
-    """Records random ops in its block, and remembers what eager ops make of parameters and buffers.
+class Builder(Recorder):
+    """A block's own recorder. As a guard it also sees eager ops, so that `x @ (2 * w)` follows `w`."""
 
-    If such a result then meets a Variable, those ops are appended first, so that `x @ (2 * w)` follows `w`.
-    """
+    def source(self, tensor: Tensor) -> Any:
+        if type(tensor) is Variable:
+            return tensor._name
+        if updated := self.block._updates.get(self.live_name(tensor) or ""):
+            return updated
+        return _Waiting(None, [tensor], _LIVE, tensor._storage.version) if is_persistent(tensor) else None
 
-    def __init__(self, block: Block) -> None:
-        super().__init__()
-        self.block, self.recipes = block, Recipes()
+    def constant(self, tensor: Tensor) -> Any:
+        return _Waiting(None, [snapshot(tensor)], {})
 
-    def see(self, op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
-        if (symbolic := Variable in map(type, inputs)) or op.random:
-            # `lift` looks for recipes in the current observer.
-            return call_with(observer, self, stage, op, inputs, attrs, None if symbolic else self.block)
-        tensors = [each for each in inputs if isinstance(each, Tensor)]
-        if self.block._updates and any(_updated(self.block, each) for each in tensors):
-            return stage(op, inputs, attrs, self.block)
-        return self._run(op, inputs, attrs)
+    def refuse(self, base: Cell, message: str) -> Any:
+        return super().refuse(base, message) if type(base.value) is str else _LOST
+
+    def cell_of(self, tensor: Tensor) -> Cell:
+        cell = super().cell_of(tensor)
+        if type(tensor) is not Variable and type(cell.base.value) is not str:
+            if cell.cut is not None and is_state(tensor):  # it has become so since it was made
+                self.cells.set(tensor, cell := Cell(tensor, None))
+            origin = cell.origin_or(tensor)
+            if not _is_live(cell.base) and is_state(origin):
+                cell.base.change(self.source(origin))
+        return cell
+
+    def emit(self, op: Op, operands: list[Any], attrs: dict[str, Any], count: int) -> list[Any]:
+        if op.random or str in map(type, operands):
+            return super().emit(op, list(map(self.placed, operands)), attrs, count)
+        return [_Waiting(op, operands, attrs, position) for position in range(count)]
+
+    def note(self, tensor: Tensor, value: Any, written: bool) -> None:
+        if value is _LOST and tensor._root is not None:
+            self.cell_of(tensor._root).base.change(_LOST)
+        super().note(tensor, value, written)
 
     def see_opaque(self, tensors: Sequence[Tensor], results: Sequence[Tensor]) -> None:
-        if any(map(self.recipes.follows, tensors)):
-            for result in results:
-                self.recipes.lose(result)
+        for result in results if any(map(self.follows, tensors)) else ():
+            self.cells.set(result, Cell(result, _LOST))
 
-    def _run(self, op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
-        recipes, given, plain = self.recipes, inputs, without_layout(attrs)
-        if any(map(recipes.follows, inputs)):
-            given, plain = with_masks_resolved(op, inputs, plain, lambda mask: not recipes.follows(mask))
-        written = recipes.before_write(given) if op.writes else None
-        result = steps.interpret(op, inputs, attrs)
-        if written is not None:
-            recipes.after_write(inputs[0], written, plain["key"])
-        elif not op.writes:
-            recipes.note(op, given, plain, result)
-        return result
+    def see_hook(self, tensor: Tensor) -> None:
+        self.see_opaque([tensor], [tensor])
+
+    def see_flag(self, tensor: Tensor, stops: bool) -> None:
+        if type(tensor) is not Variable:  # whose own setter has the say
+            super().see_flag(tensor, stops)
+
+    def prepare(self, op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
+        if op.writes and _is_live(self.cell_of(inputs[0]).base):
+            return None  # each run will find the new elements
+        return super().prepare(op, inputs, attrs)
+
+    def placed(self, value: Any) -> Any:
+        """A value's name, once the ops that it waits with are in the block. A number stays as it is."""
+        if type(value) is not _Waiting:
+            return value
+        names: dict[int, Any] = {}
+        for step in _in_order(value):
+            if step.op is None:
+                names[id(step)] = self.block._lift(step.operands[0], step.attrs is _LIVE)._name
+            else:
+                operands = [names.get(id(each), each) for each in step.operands]
+                names[id(step)] = super().emit(step.op, operands, step.attrs, 0)[step.position]
+        return names[id(value)]
+
+    def value_for(self, operand: Any) -> Any:
+        """What stands for an operand beside a Variable."""
+        if type(operand) is Variable:
+            return self.block._name_of(operand)
+        if type(value := self.read(operand)) is not _Waiting:
+            return value
+        steps = _in_order(value)
+        changed = {x.operands[0]._storage.version != x.position for x in steps if x.attrs is _LIVE}
+        if any(step is _LOST for step in steps) or len(changed) > 1:
+            raise NotImplementedError(
+                f"this {describe(operand)} tensor was made of parameters or buffers, but a write, a hook or "
+                "a PyLayer has hidden how; make it again of ops, with no write in place"
+            )
+        # If they have all changed, it is a record of values that are gone.
+        return (
+            self.block._lift(operand, is_persistent(operand))._name if True in changed else self.placed(value)
+        )
+
+    def claims(self, op: Op, inputs: tuple[Any, ...]) -> bool:
+        tensors = [each for each in inputs if isinstance(each, Tensor)] if self.block._updates else ()
+        return op.random or any(type(self.cell_of(each).base.value) is str for each in tensors)
+
+    def stage(self, op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
+        """Appends an op in the place of running it."""
+        if "key" in attrs and (op.writes or len(inputs) > 1):
+            _check_key(inputs, attrs["key"])
+        if op.writes:
+            return self._stage_write(op, inputs, attrs)
+        values = list(map(self.value_for, inputs))
+        results = [self.block.vars[name] for name in self.emit(op, *self.operands(inputs, values, attrs), 0)]
+        result = results[0]
+        if op.views and inputs and _lay_out_view(op, inputs, attrs, result):
+            # A write through a view of an eager tensor would reach only the program's copy of it.
+            result._readonly = result._readonly or inputs[0]._readonly or type(inputs[0]) is not Variable
+            if values[0] is not None:
+                cell = call_with(observers, (), self.cut, op, inputs, values, attrs, result, result._name)
+                cell.side = object() if op.cpu is _views.reshape and not result._is_certain else cell.side
+            return result
+        for each in results:
+            if not op.views:
+                _lay_out(op, inputs, each)
+            if not grad_enabled.get():
+                self.cells.set(each, Cell(each, each._name))
+        return result if len(results) == 1 else tuple(results)
+
+    def _stage_write(self, op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Tensor:
+        target: Tensor = inputs[0]
+        if target._readonly:
+            raise ValueError(f"the destination, of shape {target.shape}, is read-only")
+        if type(target) is not Variable and not (
+            is_persistent(target) and target._root is None and self in observers.get()
+        ):
+            raise TypeError(
+                f"an eager {describe(target)} tensor cannot hold a Variable's values. A program can write to "
+                "its own variables, and under program_guard to a whole parameter or buffer"
+            )
+        value, *indices = inputs[1:]
+        if isinstance(value, Tensor) and not any(
+            type(x) is Variable and x.dtype.kind == "b" for x in indices
+        ):
+            shape = _check_key(inputs, attrs["key"])
+            sides = zip(value.shape[::-1], (*shape[::-1], *[1] * value.ndim), strict=False)
+            if any(side not in (1, wanted) for side, wanted in sides):
+                raise ValueError(f"could not broadcast a value of shape {value.shape} into shape {shape}")
+        values = list(map(self.value_for, inputs))
+        if type(target) is not Variable:
+            self.cell_of(target).base.change(values[0])
+        self.see(op, inputs, attrs, target, self.plan_write(inputs, values, attrs))
+        return target
+
+
+def _is_live(base: Cell) -> bool:
+    return type(base.value) is _Waiting and base.value.attrs is _LIVE
+
+
+def _in_order(last: _Waiting) -> list[_Waiting]:
+    """The steps that lead to one, each after those that it reads."""
+    done: dict[int, _Waiting] = {}
+    stack = [last]
+    while stack:
+        if missing := [x for x in stack[-1].operands if type(x) is _Waiting and id(x) not in done]:
+            stack += missing
+        else:
+            done.setdefault(id(stack[-1]), stack.pop())
+    return list(done.values())
+
+
+def _check_key(inputs: tuple[Any, ...], key: tuple[Any, ...]) -> tuple[int, ...]:
+    """The shape that a key picks. Its eager tensors are tried now, as masks lose their shapes later."""
+    indices = inputs[len(inputs) - key.count(OPERAND) :]
+    given = iter([zeros_for(each) if type(each) is Variable else each for each in indices])
+    return _indexing.shape_of_item(
+        zeros_for(inputs[0]), tuple(next(given) if x == OPERAND else x for x in key)
+    )
+
+
+def _twin(x: Tensor) -> Tensor:
+    return x._twin if type(x) is Variable else laid_out(x, x.shape, x.strides)
+
+
+def _lay_out_view(op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any], result: Variable) -> bool:
+    """Gives the result the layout of its eager twin, and tells whether that would or might be a view."""
+    parent, key, may_copy = inputs[0], attrs.get("key"), op.cpu is _views.reshape
+    if key is not None:
+        if bool in map(type, key) or any(x.ndim or x.dtype.kind == "b" for x in inputs[1:]):
+            _lay_out(op, inputs, result)
+            return False
+        if not result.ndim and ... not in key:
+            return False
+        attrs = {"key": tuple(0 if item == OPERAND else item for item in key)}
+    elif attrs.get("copy"):
+        return False
+    result._is_certain = getattr(parent, "_is_certain", True)
+    try:
+        twin = op.cpu(_twin(parent), **({**attrs, "copy": False} if may_copy else attrs))
+        result._strides, result._readonly = twin.strides, twin._readonly
+    except ValueError:
+        if may_copy and result._is_certain:
+            return False
+        result._is_certain = False
+    if type(parent) is Variable:
+        result._rebind(laid_out(result, result.shape, None, parent))
+    return True
+
+
+def _lay_out(op: Op, inputs: tuple[Any, ...], result: Variable) -> None:
+    """The same for a result in new memory, which is C-ordered so far."""
+    if op.order == "C" or sum(length > 1 for length in result.shape) < 2:
+        return
+    tensors = [each for each in inputs if isinstance(each, Tensor)]
+    result._is_certain = op.order == "K" and all(getattr(each, "_is_certain", True) for each in tensors)
+    if result._is_certain and not all(each.is_contiguous() for each in tensors):
+        strides, step = [0] * result.ndim, result.itemsize
+        for axis in _views.axes_in_memory(*(_views.broadcast_to(_twin(x), result.shape) for x in tensors))[
+            ::-1
+        ]:
+            strides[axis], step = step, step * result.shape[axis]
+        result._strides = tuple(strides)
+
+
+def builder_of(block: Block) -> Builder:
+    block._builder = block._builder or Builder(block)
+    builder: Builder = block._builder
+    return builder
 
 
 def building(block: Block) -> Scope:
-    return Scope(lambda: {observer: Guard(block)})
-
-
-def _innermost_guard() -> Guard | None:
-    return next((each for each in observers() if isinstance(each, Guard)), None)
+    return Scope(lambda: {observers: inside(builder_of(block))})
 
 
 def guarded_block() -> Block | None:
-    guard = _innermost_guard()
-    return None if guard is None else guard.block
-
-
-def _updated(block: Block, tensor: Tensor) -> str | None:
-    """The name of a parameter's or buffer's value, if the program has written to it."""
-    name, _ = block._lifted.get(root_of(tensor)) or ("", None)
-    return block._updates.get(name)
+    return next((each.block for each in reversed(observers.get()) if isinstance(each, Builder)), None)
 
 
 def lift(block: Block, tensor: Tensor) -> Variable:
     """The variable that stands for a tensor in a block."""
     if type(tensor) is Variable:
         return tensor
-    guard = _innermost_guard()
-    if guard is not None and (recipe := guard.recipes.of(tensor)):
-        return append_recipe(block, tensor, recipe)
-    if (name := _updated(block, tensor)) is None:
-        return block._lift(tensor, is_persistent(tensor))
-    if tensor._root is not None:
-        raise NotImplementedError("this view is from before the program wrote to its base; cut it again")
-    return block.vars[name]
+    name = builder_of(block).value_for(tensor)
+    return block._lift(tensor, False) if name is None else block.var(name)
 
 
-def with_masks_resolved(
-    op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any], is_known: Callable[[Tensor], bool]
-) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """An indexing op with integer indices for each mask whose values are known, which fixes its shapes."""
-    if "key" not in attrs:
-        return inputs, attrs
-    first = len(inputs) - attrs["key"].count(OPERAND)
-    operands, key, indices = list(inputs[:first]), [], iter(inputs[first:])
-    for item in attrs["key"]:
-        if item != OPERAND:
-            key.append(item)
-        elif (index := next(indices)).dtype.kind != "b" or not is_known(index):
-            operands.append(index)
-            key.append(item)
-        elif index.ndim:
-            operands += OPS["nonzero"].run((index,), {})
-            key += [item] * index.ndim
-        else:
-            key.append(bool(index))
-    return tuple(operands), {"key": tuple(key)}
-
-
-def _check_key(x: Tensor, indices: tuple[Tensor, ...], key: tuple[Any, ...]) -> None:
-    """Tries a key's eager tensors on a stand-in, since their shapes are lost once masks are resolved."""
-    given = iter([zeros_for(each) if type(each) is Variable else each for each in indices])
-    _indexing.shape_of_item(zeros_for(x), tuple(next(given) if item == OPERAND else item for item in key))
-
-
-def _write(block: Block, inputs: tuple[Any, ...], key: tuple[Any, ...]) -> Any:
-    target = inputs[0]
-    if target._readonly:
-        raise ValueError(f"the destination, of shape {target.shape}, is read-only")
-    if type(target) is not Variable and not (
-        is_persistent(target) and target._root is None and guarded_block() is block
-    ):
-        raise TypeError(
-            f"an eager {describe(target)} tensor cannot hold a Variable's values. A program can write to its "
-            "own variables, and under program_guard to a whole parameter or buffer"
-        )
-    old, value, *indices = (lift(block, each) if isinstance(each, Tensor) else each for each in inputs)
-    if isinstance(value, Tensor) and not any(each.dtype.kind == "b" for each in indices):
-        shape = OPS["getitem"].infer(old, *indices, key=key).shape
-        sides = zip(value.shape[::-1], (*shape[::-1], *[1] * value.ndim), strict=False)
-        if any(side not in (1, wanted) for side, wanted in sides):
-            raise ValueError(f"could not broadcast a value of shape {value.shape} into shape {shape}")
-    cell = _cell_of(target) if target is old else ProgramCell(old, old)
-    cell.check_writable()
-    cell.write(value, indices, key)
-    if target is not old:
-        block._updates[block._lift(target, True)._name] = cell.value._name
-    return target
-
-
-def _gives_view(op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any], result: Variable) -> bool:
-    if "key" not in attrs:
-        return not attrs.get("copy")
-    key = attrs["key"]
-    basic = bool not in map(type, key) and not any(each.ndim for each in inputs[1:])
-    return basic and bool(result.ndim or ... in key)
-
-
-def stage(op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any], block: Block | None = None) -> Any:
-    """Appends an op to the block of its Variables."""
-    if block is None:
-        block = next(each._block for each in inputs if type(each) is Variable)
-    if "key" in attrs and (op.writes or len(inputs) > 1):
-        _check_key(inputs[0], inputs[len(inputs) - attrs["key"].count(OPERAND) :], attrs["key"])
-        inputs, attrs = with_masks_resolved(op, inputs, attrs, lambda mask: type(mask) is not Variable)
-    if op.writes:
-        return _write(block, inputs, attrs["key"])
-    operands = [lift(block, each) if isinstance(each, Tensor) else each for each in inputs]
-    result = block._append(op, operands, without_layout(attrs))
-    if op.views and inputs and _gives_view(op, inputs, attrs, result):
-        parent = inputs[0]
-        if type(parent) is Variable:
-            cut = Cut(_cell_of(parent), op, operands[1:], without_layout(attrs))
-            result._cell = _VariableCell(result, cut, op.name == "reshape" and not parent.is_contiguous())
-        # A write through a view of an eager tensor would reach only the program's copy of it.
-        result._readonly = parent._readonly or op.name == "broadcast_to" or type(parent) is not Variable
-    return result
-
-
-steps.stagers[Variable] = stage
+stagers[Variable] = lambda variable: builder_of(variable._block)

@@ -11,11 +11,11 @@ from paddle_cy._tensor import Tensor
 from paddle_cy.tracer import steps
 from paddle_cy.tracer.cells import ByIdentity
 from paddle_cy.tracer.engine import leaves_behind, states_behind
-from paddle_cy.tracer.history import has_inexact_dtype, root_of, source_of
+from paddle_cy.tracer.history import source_of
 from paddle_cy.tracer.lists import listed
-from paddle_cy.tracer.observers import Observer, observer
+from paddle_cy.tracer.observers import Observer, observers
 from paddle_cy.tracer.scope import call_with
-from paddle_cy.tracer.tape import State, grad_enabled, state_numbers
+from paddle_cy.tracer.tape import State, grad_enabled, is_inexact, root_of, state_numbers
 
 
 class Reads(Observer):
@@ -26,8 +26,6 @@ class Reads(Observer):
     """
 
     def __init__(self) -> None:
-        super().__init__()
-        self.close()  # the ops on such tensors come through the hook anyway
         self.shapes: dict[State, tuple[int, ...]] = {}
         self.recorded: set[State] = set()  # those that it read with gradients on
 
@@ -38,11 +36,10 @@ class Reads(Observer):
                 if grad_enabled.get():
                     self.recorded.add(state)
 
-    def see(self, op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
-        result = steps.interpret(op, inputs, attrs)
-        if op.name != "detach" and any(map(has_inexact_dtype, inputs[:1] if op.writes else listed(result))):
-            self.see_values([each for each in inputs[op.writes :] if isinstance(each, Tensor)])
-        return result
+    def see(self, op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any], result: Any, prepared: Any) -> None:
+        read = [each for each in inputs[op.writes or op.detaches :] if isinstance(each, Tensor)]
+        if any(map(is_inexact, inputs[:1] if op.writes else listed(result))):
+            self.see_values(read)
 
     def see_values(self, tensors: Sequence[Tensor]) -> None:
         self._note(tensors)
@@ -70,11 +67,10 @@ class ForwardReads(Reads):
             if (state := source_of(root)) and state.node is None and state.number > self.start:
                 self.new_leaves[state] = weakref.ref(root)
 
-    def see(self, op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
-        result = super().see(op, inputs, attrs)
-        if op.name == "detach":
+    def see(self, op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any], result: Any, prepared: Any) -> None:
+        super().see(op, inputs, attrs, result, prepared)
+        if op.detaches:
             self._detached_from.set(result, inputs[0]._grad_state)
-        return result
 
     def see_values(self, tensors: Sequence[Tensor]) -> None:
         steps.check_opaque("a PyLayer", tensors, True)
@@ -122,7 +118,7 @@ class Closure:
         }
         self._recorded = set(self._origins(reads.recorded))
         # The states themselves would keep alive a graph that `forward` has let go of.
-        self._outputs = {reads.number_of(each) for each in outputs if has_inexact_dtype(each)}
+        self._outputs = {reads.number_of(each) for each in outputs if is_inexact(each)}
 
     def _origins(self, states: Iterable[State]) -> dict[State, State]:
         """The leaves and the states from before `forward` that these lead to, each with one that does.
@@ -176,7 +172,7 @@ class Closure:
         leaves = {state: [leaf for leaf in leaves_behind([state]) if leaf.wanted] for state in wanted}
         before = {leaf: _sum_of(leaf) for each in leaves.values() for leaf in each}
         reads = BackwardReads()
-        returned = call_with(observer, reads, backward, *arguments)
+        returned = call_with(observers, (*observers.get(), reads), backward, *arguments)
         replayed = self._replayed(reads)
 
         def has_changed(leaf: State) -> bool:

@@ -13,11 +13,11 @@ from paddle_cy.ops.operands import is_inexact
 from paddle_cy.tracer import history
 from paddle_cy.tracer.engine import leaves_behind
 from paddle_cy.tracer.lists import in_form_of, listed
-from paddle_cy.tracer.observers import observer
+from paddle_cy.tracer.observers import inside, observers
 from paddle_cy.tracer.scope import Scope
 from paddle_cy.tracer.steps import stagers
 from paddle_cy.tracer.tangents import Level
-from paddle_cy.tracer.tape import grad_enabled, tangent_levels
+from paddle_cy.tracer.tape import grad_enabled
 
 _Function = Callable[..., Any]
 
@@ -60,12 +60,12 @@ def jvp(func: _Function, xs: Tensors, v: Tensors | None = None) -> tuple[Any, An
     try:
         for x, tangent in zip(inputs, _vectors(v, inputs, "input"), strict=True):
             level.seed(x, tangent)
-        with Scope(lambda: {observer: level, tangent_levels: (*tangent_levels.get(), level)}):
+        with Scope(lambda: {observers: inside(level)}):
             returned = func(*inputs)
-        found = [(y, level.tangent_of(y)) for y in as_list(returned, "the function's result")]
+        found = [(y, level.read(y)) for y in as_list(returned, "the function's result")]
         return returned, in_form_of(returned, [zeros_like(y) if t is None else t.copy() for y, t in found])
     finally:
-        level.close()
+        level.cells.clear()
 
 
 class _Pullback:
@@ -76,7 +76,7 @@ class _Pullback:
         if any(type(x) in stagers for x in self.inputs):
             raise TypeError("reverse mode on a program's Variables is prim.grad")
         for x in self.inputs:
-            history.start(x)
+            x.stop_gradient = False
         with grad_mode(True):
             self.returned = func(*(x.copy() for x in self.inputs))
         self.outputs = as_list(self.returned, "the function's result")

@@ -9,10 +9,10 @@ from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike
 from paddle_cy.ops.creation import asarray, ones
 from paddle_cy.ops.operands import is_inexact
-from paddle_cy.tracer.history import refuse_complex, source_of
+from paddle_cy.tracer.history import source_of
 from paddle_cy.tracer.lists import all_of, listed
 from paddle_cy.tracer.scope import Scope
-from paddle_cy.tracer.tape import State, grad_enabled
+from paddle_cy.tracer.tape import State, grad_enabled, refuse_complex
 from paddle_cy.tracer.tracer import get_current_tracer
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])

@@ -11,7 +11,8 @@ from paddle_cy._tensor import Tensor, attach, method
 from paddle_cy._typing import ArrayLike
 from paddle_cy.autograd import gradients
 from paddle_cy.tracer import history
-from paddle_cy.tracer.tape import State, tangent_levels
+from paddle_cy.tracer.observers import tell
+from paddle_cy.tracer.tape import State, stagers
 from paddle_cy.tracer.tracer import get_current_tracer
 
 
@@ -21,10 +22,9 @@ def _get_stop_gradient(self: Tensor) -> bool:
 
 
 def _set_stop_gradient(self: Tensor, stop_gradient: bool) -> None:
+    tell("see_flag", self, bool(stop_gradient))
     (history.stop if stop_gradient else history.start)(self)
     history.own_state(self).chosen = True
-    for level in tangent_levels.get() if stop_gradient else ():
-        level.stop(self)
 
 
 def _get_grad(self: Tensor) -> Tensor | None:
@@ -99,9 +99,12 @@ attach("clear_grad", clear_gradient)
 
 
 def _state_for(tensor: Tensor, action: str) -> State:
+    if type(tensor) in stagers:
+        raise NotImplementedError(f"a program has no Python in it, so it cannot {action} a Variable")
     state = history.source_of(tensor)
     if state is None:
         raise RuntimeError(f"cannot {action} a tensor with stop_gradient=True")
+    tell("see_hook", tensor)
     return state
 
 

@@ -14,9 +14,9 @@ from paddle_cy.ops.derivatives import convert_like, zeros_for
 from paddle_cy.ops.operands import is_inexact
 from paddle_cy.tracer import history, steps
 from paddle_cy.tracer.lists import listed
-from paddle_cy.tracer.observers import observer, observers
+from paddle_cy.tracer.observers import observers, tell
 from paddle_cy.tracer.scope import call_with
-from paddle_cy.tracer.tape import Node, Outline, Saved, State, grad_enabled, outline_of
+from paddle_cy.tracer.tape import Node, Outline, Saved, State, grad_enabled, outline_of, refuse_complex
 
 
 class PyLayerContext:
@@ -91,7 +91,7 @@ class _PyLayerNode(Node):
 
     def record(self, inputs: list[Tensor], made: list[Tensor]) -> list[Tensor]:
         """The tensors that `forward` has returned, with this node as their history."""
-        history.refuse_complex(self.name, (*inputs, *made))
+        refuse_complex(self.name, (*inputs, *made))
         self.outputs = [outline_of(each) for each in made]
         results, indices, storages = [], {}, {id(each._storage) for each in inputs}
         for index, output in enumerate(made):
@@ -172,11 +172,14 @@ class _PyLayerNode(Node):
             )
         return [self._checked(results[k], k) if k < len(results) else None for k in wanted]
 
-    def _checked(self, grad: Any, position: int) -> Tensor:
+    def _checked(self, grad: Any, position: int) -> Tensor | None:
         like = self.inputs[position]
+        if grad is None:
+            return None
         if not isinstance(grad, Tensor):
-            kind = ValueError if grad is None else TypeError
-            raise kind(f"{self.name}.backward returned {grad!r} for input {position}, which needs a gradient")
+            raise TypeError(
+                f"{self.name}.backward returned {grad!r} for input {position}, not a tensor or None"
+            )
         if grad.shape != like.shape:
             raise ValueError(
                 f"{self.name}.backward gave shape {grad.shape} for input {position}, of shape {like.shape}"
@@ -215,7 +218,7 @@ class PyLayer:
     """Subclass it with static `forward(ctx, ...)` and `backward(ctx, *grads)`, and call `apply`.
 
     `backward` gets a gradient for each tensor that `forward` returned, and returns one for each tensor that
-    it took: None for those that need none.
+    it took, or None to give that one no gradient.
 
     >>> class Double(pc.autograd.PyLayer):
     ...     forward = staticmethod(lambda ctx, x: 2 * x)
@@ -239,12 +242,12 @@ class PyLayer:
         inputs, context = _tensors_in((*args, *kwargs.values())), PyLayerContext()
         steps.check_opaque("a PyLayer", inputs, True)
         records = grad_enabled.get()
-        if not records and observer.get() is None:
+        if not records and not observers.get():
             return cls.forward(context, *args, **kwargs)
         sources = [history.source_of(each) for each in inputs] if records else []
         versions, reads = [each._storage.version for each in inputs], ForwardReads()
         with grad_mode(False):
-            returned = call_with(observer, reads, cls.forward, context, *args, **kwargs)
+            returned = call_with(observers, (*observers.get(), reads), cls.forward, context, *args, **kwargs)
             made = _tensors_in((returned,))
             reads.see_values(made)
         accounted = {*sources, *map(history.source_of, context._constants)}
@@ -256,6 +259,5 @@ class PyLayer:
         if records and (any(sources) or closure.shapes):
             results = _PyLayerNode(cls, context, inputs, sources, closure).record(inputs, made)
             returned = _replaced(returned, results[::-1])
-        for each in observers():
-            each.see_opaque((*inputs, *made), results)
+        tell("see_opaque", (*inputs, *made), results)
         return returned

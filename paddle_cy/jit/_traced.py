@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import Any, Self
 
 from paddle_cy._exchange._convert import as_tensor
-from paddle_cy._program.capture import OFF_OUTSIDE, Capture, SealedRecording
+from paddle_cy._program.capture import OFF_OUTSIDE, SealedRecording
 from paddle_cy._program.plan import Plan
 from paddle_cy._program.program import Program, Variable, describe
 from paddle_cy._tensor import Tensor
@@ -17,7 +17,7 @@ from paddle_cy.nn import Layer
 from paddle_cy.nn.functional._composite import Composite
 from paddle_cy.prim._rewrite import editing, rewrite
 from paddle_cy.tracer.lists import all_of, listed
-from paddle_cy.tracer.observers import observer
+from paddle_cy.tracer.observers import inside, observers
 from paddle_cy.tracer.scope import Scope
 from paddle_cy.tracer.tape import grad_enabled
 
@@ -113,14 +113,12 @@ def _capture(layer: Callable[..., Any], inputs: list[Tensor]) -> tuple[Any, Repl
     # On copies, so that each input is its own variable even if it is another input too, or a parameter.
     copies, state = [each.copy() for each in inputs], _state_of(layer)
     recording = SealedRecording(state)
-    capture = Capture(recording)
     try:
         feeds = [recording.add_input(each, f"input_{position}") for position, each in enumerate(copies)]
-        with Scope(lambda: {observer: capture, grad_enabled: grad_enabled.get() or OFF_OUTSIDE}):
+        with Scope(lambda: {observers: inside(recording), grad_enabled: grad_enabled.get() or OFF_OUTSIDE}):
             returned = layer(*copies)
         returned, fetches = _results(recording, returned)
     finally:
-        capture.close()
         recording.unseal()
     _refuse_survivors(recording)
     if not set(map(id, state)) <= set(map(id, _state_of(layer))):

@@ -91,8 +91,13 @@ def _share(x1: Any, x2: Any) -> Tensor:
     return exp(-logaddexp(0, x2 - x1))
 
 
+def _nonzero(length: Tensor) -> Tensor:
+    """A divisor that makes a derivative 0 at the origin, where it has no limit, and not NaN."""
+    return _where(length == 0, 1, length)
+
+
 def _over_hypot(t: Tensor, x1: Any, x2: Any) -> Tensor:
-    length = hypot(x1, x2)
+    length = _nonzero(hypot(x1, x2))
     return t / length / length
 
 
@@ -210,7 +215,7 @@ hypot: Binary = binary(
     "sqrt(x1**2 + x2**2), with no overflow on the way.",
     ufunc=np.hypot,
     cuda="hypot(a, b)",
-    partials=[lambda t, x1, out: t * (x1 / out), lambda t, x2, out: t * (x2 / out)],
+    partials=[lambda t, x1, out: t * (x1 / _nonzero(out)), lambda t, x2, out: t * (x2 / _nonzero(out))],
 )
 
 # Exponentials and logarithms

@@ -7,6 +7,7 @@ bools, slices of ints, and OPERAND in the place of each tensor.
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from typing import Any, NoReturn, SupportsIndex
 
 import numpy as np
@@ -17,7 +18,7 @@ from paddle_cy._index._advanced_key import read_item
 from paddle_cy._registry import FUNCTIONS, OPERAND, Op, Spec, register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, Number
-from paddle_cy.ops.derivatives import Linear, Rule, where, zeros_for
+from paddle_cy.ops.derivatives import Linear, Rule, reduce_like, where, zeros_for
 from paddle_cy.ops.views import phantom
 from paddle_cy.tracer.tape import Outline
 
@@ -86,14 +87,37 @@ def _transpose_getitem(grad: Tensor, x: Any, *indices: Tensor, key: Key) -> Tens
     return (_SCATTER_ADD if _may_repeat(indices) else _SCATTER)(zeros_for(x), grad, *indices, key=key)
 
 
-def _transpose_scatter(grad: Tensor, x: Any, value: Any, *indices: Tensor, key: Key) -> tuple[Tensor, Tensor]:
+def _written_part(grad: Tensor, indices: Sequence[Tensor], key: Key, in_place: bool = False) -> Tensor:
+    """Of several writes to one element, only the last has a part in the result."""
     written = _GETITEM(grad, *indices, key=key)
-    if _may_repeat(indices):
-        # Of several writes to one element, only the last has a part in the result.
-        order = FUNCTIONS["arange"](written.size, place=grad.place).reshape(written.shape)
+    if not _may_repeat(indices):
+        return written
+    order = FUNCTIONS["arange"](written.size, place=grad.place).reshape(written.shape)
+    if in_place:  # only the elements that are set are read, so this takes the time of the part
+        stamps = _set_item(_movement.empty(grad.shape, order.dtype, grad.place), order, *indices, key=key)
+    else:
         stamps = _SCATTER(zeros_for(Outline(grad.shape, order.dtype, grad.place)), order, *indices, key=key)
-        written = where(_GETITEM(stamps, *indices, key=key) == order, written, 0)
-    return _SCATTER(grad, 0, *indices, key=key), written
+    return where(_GETITEM(stamps, *indices, key=key) == order, written, 0)
+
+
+def _transpose_scatter(grad: Tensor, x: Any, value: Any, *indices: Tensor, key: Key) -> tuple[Tensor, Tensor]:
+    return _SCATTER(grad, 0, *indices, key=key), _written_part(grad, indices, key)
+
+
+class _Reading(Linear):
+    def add_to(self, total: Tensor, grad: Tensor, x: Any, *indices: Tensor, key: Key) -> None:
+        """Adds the operand's gradient to a sum of them, in place."""
+        _indexing.add_at(total, grad, join_key(key, indices))
+
+
+class _Writing(Linear):
+    def take_from(self, grad: Tensor, x: Any, value: Any, *indices: Tensor, key: Key) -> Tensor | None:
+        """The value's gradient. What is left in `grad` is that of the first operand."""
+        written = None
+        if hasattr(value, "shape"):
+            written = reduce_like(_written_part(grad, indices, key, True).copy(), value)
+        _set_item(grad, 0, *indices, key=key)
+        return written
 
 
 def _transpose_scatter_add(
@@ -102,7 +126,7 @@ def _transpose_scatter_add(
     return grad, _GETITEM(grad, *indices, key=key)
 
 
-def _may_repeat(indices: tuple[Tensor, ...]) -> bool:
+def _may_repeat(indices: Sequence[Tensor]) -> bool:
     """A mask with one true element is broadcast, but only along with an integer index."""
     return any(index.ndim and index.dtype.kind != "b" for index in indices)
 
@@ -113,11 +137,11 @@ def _keyed_op(name: str, kernel: Rule, infer: Rule = _infer_write, **fields: Any
 
 
 _GETITEM = _keyed_op(
-    "getitem", _get_item, _infer_getitem, derivative=Linear(_transpose_getitem), views=True, invertible=True
+    "getitem", _get_item, _infer_getitem, derivative=_Reading(_transpose_getitem), views=True, invertible=True
 )
 _SETITEM = _keyed_op("setitem", _set_item, writes=True)
 # `setitem` on a copy. It is how a write appears in a gradient's history and in a program.
-_SCATTER = _keyed_op("scatter", _scatter, derivative=Linear(_transpose_scatter, 2))
+_SCATTER = _keyed_op("scatter", _scatter, derivative=_Writing(_transpose_scatter, 2))
 _SCATTER_ADD = _keyed_op("scatter_add", _scatter_add, derivative=Linear(_transpose_scatter_add, 2))
 
 

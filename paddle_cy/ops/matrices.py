@@ -8,15 +8,18 @@ from typing import Any, SupportsIndex
 
 from paddle_cy._array import _layout, _views
 from paddle_cy._exchange._convert import as_tensor
+from paddle_cy._index._indexing import get_item
 from paddle_cy._place import PlaceLike
 from paddle_cy._public import variant
-from paddle_cy._registry import any_traced, register
+from paddle_cy._registry import register
 from paddle_cy._tensor import Tensor, method
 from paddle_cy._typing import ArrayLike, DTypeLike
 from paddle_cy.ops import reductions
 from paddle_cy.ops.creation import arange, zeros
+from paddle_cy.ops.indexing import scatter
 from paddle_cy.ops.selection import where
-from paddle_cy.ops.views import moveaxis
+from paddle_cy.ops.views import moveaxis, view_op
+from paddle_cy.tracer.tape import Outline, zeros_for
 
 __all__ = ["diagonal", "eye", "trace", "tril", "triu"]
 
@@ -45,6 +48,31 @@ def eye(
     return matrix
 
 
+def _last(ndim: int, axis1: int, axis2: int) -> list[int]:
+    return [*(axis for axis in range(ndim) if axis not in (axis1, axis2)), axis1, axis2]
+
+
+def _cut_diagonal(x: Tensor, offset: int, axis1: int, axis2: int) -> Tensor:
+    corner = (..., slice(max(-offset, 0), None), slice(max(offset, 0), None))
+    return _views.diagonal(get_item(_views.transpose(x, _last(x.ndim, axis1, axis2)), corner))
+
+
+def _gather_diagonal(x: Tensor, offset: int, axis1: int, axis2: int) -> Tensor:
+    matrices = moveaxis(x, (axis1, axis2), (-2, -1))
+    *batch, rows, columns = matrices.shape
+    return matrices.reshape(*batch, rows * columns)[..., _flat_diagonal(rows, columns, offset)]
+
+
+def _spread_diagonal(grad: Tensor, x: Any, offset: int, axis1: int, axis2: int) -> Tensor:
+    *batch, rows, columns = (x.shape[axis] for axis in _last(len(x.shape), axis1, axis2))
+    flat = zeros_for(Outline((*batch, rows * columns), grad.dtype, grad.place))
+    spread = scatter(flat, (..., _flat_diagonal(rows, columns, offset)), grad)
+    return moveaxis(spread.reshape(*batch, rows, columns), (-2, -1), (axis1, axis2))
+
+
+_DIAGONAL = view_op("diagonal", _cut_diagonal, _spread_diagonal, decompose=_gather_diagonal)
+
+
 @register
 @method
 def diagonal(
@@ -54,13 +82,8 @@ def diagonal(
     x, offset = as_tensor(x), operator.index(offset)
     if x.ndim < 2:
         raise ValueError(f"a diagonal needs two axes, got shape {x.shape}")
-    matrices = moveaxis(x, _layout.normalize_axes((axis1, axis2), x.ndim), (-2, -1))
-    if not any_traced((x,)):
-        return _views.diagonal(matrices[..., max(-offset, 0) :, max(offset, 0) :])
-    # The same elements in ops that the tracer knows, for the price of a copy in some layouts.
-    *batch, rows, columns = matrices.shape
-    picked = matrices.reshape(*batch, rows * columns)[..., _flat_diagonal(rows, columns, offset)]
-    return picked.broadcast_to(picked.shape)
+    axis1, axis2 = _layout.normalize_axes((axis1, axis2), x.ndim)
+    return _DIAGONAL(x, offset=offset, axis1=axis1, axis2=axis2)
 
 
 @register

@@ -41,7 +41,7 @@ def _transpose_concat(grad: Tensor, *pieces: Any, axis: int, **_: Any) -> list[T
 # Every gradient is taken to its operand's dtype and place, which is all that a cast's transpose does.
 _IDENTITY = Linear(lambda grad, x, **_: grad)
 # These compute nothing, so autocast would change what the caller asked for by name.
-_COPYING: dict[str, Any] = {"derivative": _IDENTITY, "autocast": "exempt", "transparent": True}
+_COPYING: dict[str, Any] = {"derivative": _IDENTITY, "autocast": "exempt", "transparent": True, "order": "C"}
 _COPY = Op("copy", infer=_infer_copy, cpu=_movement.copy, cuda=_movement.copy, **_COPYING)
 _ASTYPE = Op("astype", infer=_infer_copy, cpu=_movement.copy, cuda=_movement.copy, **_COPYING)
 _CONCAT = Op(
@@ -50,6 +50,7 @@ _CONCAT = Op(
     cpu=_movement.concat,
     cuda=_movement.concat,
     derivative=Linear(_transpose_concat, None),
+    order="C",
 )
 
 
@@ -169,7 +170,7 @@ def slice_concat(x: ArrayLike, keys: Iterable[Any], axis: SupportsIndex | None =
 def _read_in_order(x: Tensor, order: str | None) -> Tensor:
     """A view whose C order is NumPy's `order` of x."""
     if order == "K":
-        return x.transpose(_views.axes_in_memory(x))
+        return x.transpose(_views.axes_in_memory(getattr(x, "_twin", x)))
     return x.T if is_fortran(x, order) else x
 
 

@@ -89,7 +89,7 @@ class Elementwise(Op):
         )
         super().__init__(name, infer=self._infer, cpu=self.native, cuda=self._on_device, autocast=autocast)
         self.expressions, self.cuda_check = (cuda, cuda) if isinstance(cuda, str) else cuda, cuda_check
-        self.shortcuts, self.dense = shortcuts or {}, dense
+        self.shortcuts, self.dense, self.order = shortcuts or {}, dense, "K"
         self.derivative = Partials(*partials) if partials else None
         self.ufunc, self.kernel, self.widens = ufunc, kernel or ufunc, widens
         self._signatures: dict[tuple[Any, ...], Signature] = {}

@@ -68,13 +68,15 @@ _FLIP = view_op("flip", _views.flip, lambda grad, x, axis: grad.flip(axis), inve
 _BROADCAST_TO = view_op(
     "broadcast_to", _views.broadcast_to, lambda grad, x, shape: reduce_like(grad, x), transparent=True
 )
+# With a second operand, the result takes that one's history: it is how a write under `no_grad` is recorded.
 _DETACH = Op(
     "detach",
-    infer=lambda x: Spec(x.shape, x.dtype),
-    cpu=alias,
-    cuda=alias,
-    derivative=Partials(None),
+    infer=lambda x, history=None: Spec(x.shape, x.dtype),
+    cpu=lambda x, history=None: alias(x),
+    cuda=lambda x, history=None: alias(x),
+    derivative=Partials(None, lambda t: t),
     views=True,
+    detaches=True,
 )
 _VIEW = Op("view", infer=_infer_view, cpu=_views.view, cuda=_views.view, views=True)
 

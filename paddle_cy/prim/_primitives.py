@@ -84,6 +84,7 @@ def _borrowing(name: str, original: Op) -> Op:
         derivative=original.derivative,
         views=original.views,
         random=original.random,
+        detaches=original.detaches,
     )
 
 

@@ -16,8 +16,9 @@ from paddle_cy.static import default_main_program
 from paddle_cy.tracer.autocast import autocast_policy
 from paddle_cy.tracer.catalog import op_named
 from paddle_cy.tracer.lists import listed, name_set
-from paddle_cy.tracer.observers import observer
+from paddle_cy.tracer.observers import observers
 from paddle_cy.tracer.scope import Scope
+from paddle_cy.tracer.tape import grad_enabled
 
 Rule: TypeAlias = Callable[..., Any]
 _Rule = TypeVar("_Rule", bound=Rule)
@@ -27,6 +28,7 @@ COMPOSITE: dict[str, Rule] = {}
 ORIG2PRIM: dict[str, Rule] = {}
 PRIM2ORIG: dict[str, Rule] = dict(STANDS_FOR)
 
+_PLAIN = Scope(lambda: {observers: (), autocast_policy: None, grad_enabled: True})
 _WHOLE = slice(None)
 _DEEPEST = 100  # rules within rules; ours go about 6 deep
 
@@ -73,7 +75,7 @@ def editing(block: Block) -> Iterator[None]:
     collects = gc.isenabled()
     gc.disable()
     try:
-        with block._all_or_nothing(), Scope(lambda: {observer: None, autocast_policy: None}), building(block):
+        with block._all_or_nothing(), _PLAIN, building(block):
             yield
     finally:
         if collects:

@@ -8,16 +8,16 @@ from typing import Any, TypeAlias, overload
 from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._program.plan import needed_ops
 from paddle_cy._program.program import Block, Operator, Variable, describe
-from paddle_cy._program.staging import lift
+from paddle_cy._program.staging import builder_of, lift
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike
 from paddle_cy.ops.operands import is_inexact
 from paddle_cy.prim._primitives import emit, fill
 from paddle_cy.prim._rewrite import as_block, editing, lower_to_primitives
 from paddle_cy.tracer.engine import states_behind
-from paddle_cy.tracer.history import is_stopped, refuse_complex, source_of
+from paddle_cy.tracer.history import source_of
 from paddle_cy.tracer.lists import all_of, in_form_of, listed
-from paddle_cy.tracer.tape import RESULT
+from paddle_cy.tracer.tape import RESULT, is_stopped, refuse_complex
 
 Variables: TypeAlias = Sequence[Variable | None]
 
@@ -32,6 +32,11 @@ def _names(block: Block, variables: Variables) -> list[str]:
 
 def _check_independent(block: Block, variables: Variables) -> None:
     for name in _names(block, variables):
+        state = getattr(block._live.get(name), "_grad_state", None)
+        if state is not None and state.hooks:
+            raise NotImplementedError(f"{name!r} has a gradient hook, which a program cannot call")
+        if name in block._feeds and block.vars[name]._is_frozen:
+            raise ValueError(f"{name!r} has stop_gradient=True, so it has no derivative")
         if name in block._rewired:
             raise ValueError(
                 f"simplify has changed which ops read {name!r}, so take a derivative in it before simplify"
@@ -127,9 +132,13 @@ class Transform:
 
     def __init__(self, block: Block) -> None:
         self.block = as_block(block)
-        self.vars: dict[int, Variable] = {id(each): each for each in self.block.vars.values()}
+        self.vars: dict[int, Variable] = self.init_vars(self.block)
         self.var2dot, self.dot2bar = VarMap("var2dot", self.vars), VarMap("dot2bar", self.vars)
         self._appended: set[Operator] = set()  # by `linearize`
+
+    def init_vars(self, block: Block) -> dict[int, Variable]:
+        """Each variable of a block, by its `id`."""
+        return {id(each): each for each in as_block(block).vars.values()}
 
     def add_vars(self, new_vars: Iterable[Variable | None]) -> None:
         self.vars.update({id(each): each for each in new_vars if each is not None})
@@ -183,8 +192,11 @@ class Transform:
             seeds.append(None if x is None else seed)
         return seeds
 
-    def _operands(self, op: Operator) -> list[Any]:
-        return [self.block.vars[each] if type(each) is str else each for each in op._operands]
+    def _as_they_were(self, names: Iterable[Any]) -> list[Any]:
+        """A Variable that the user holds may have moved on to the result of a later write."""
+        block, cells = self.block, builder_of(self.block).cells
+        listed = [block.vars[each] if type(each) is str else each for each in names]
+        return [block._handle(x._name, x) if cells.get(x) else x for x in listed]
 
     def _publish(self, links: VarMap, found: dict[str, Any], start: int) -> None:
         lower_to_primitives(self.block, start)
@@ -195,14 +207,16 @@ class Transform:
             links.add(variables[name], value)
 
     def _tangent(self, op: Operator, dots: dict[str, Any]) -> Any:
-        tangents = [dots.get(each) for each in op._operands]
-        results = [self.block.vars[name] for name in op._results]
+        tangents = [
+            dots.get(each) if k >= op._record.detaches else None for k, each in enumerate(op._operands)
+        ]
+        results = self._as_they_were(op._results)
         if all(each is None for each in tangents) or not any(is_inexact(each.dtype) for each in results):
             return None
         if op._record.derivative is None:
             hint = "; lower it with orig2prim first" if op._record.decompose else ""
             raise NotImplementedError(f"{op.type} has no derivative{hint}")
-        operands = self._operands(op)
+        operands = self._as_they_were(op._operands)
         refuse_complex(op.type, (*operands, *results))
         return op._record.derivative.jvp(op._record, tangents, operands, results[0], op.attrs)
 
@@ -239,7 +253,9 @@ class Transform:
         if derivative is None or any(position in reads for position in (*wanted, RESULT)):
             raise ValueError(f"{op.type} is not linear in the tangents, so it has no transpose")
         result = op._results[0]
-        terms = derivative.vjp(bars[result], wanted, self._operands(op), self.block.vars[result], op.attrs)
+        terms = derivative.vjp(
+            bars[result], wanted, self._as_they_were(op._operands), *self._as_they_were([result]), op.attrs
+        )
         for position, term in zip(wanted, terms, strict=True):
             _accumulate(bars, op._operands[position], term)
 

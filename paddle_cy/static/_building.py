@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from paddle_cy._array import _dtype, _layout
 from paddle_cy._program.program import Program, Variable
-from paddle_cy._program.staging import building, guarded_block
+from paddle_cy._program.staging import builder_of, building, guarded_block
 from paddle_cy._registry import Spec
 from paddle_cy._typing import DTypeLike, ShapeLike
+from paddle_cy.tracer.cells import Cell
 from paddle_cy.tracer.scope import Scope
 
 _MAIN_PROGRAM = Program()
@@ -50,4 +51,5 @@ def data(name: str, shape: ShapeLike, dtype: DTypeLike = "float32") -> Variable:
         raise ValueError(f"a program's shapes are fixed, so {name!r} cannot have the shape {shape}")
     variable = block._declare(Spec(_layout.as_shape(shape), _dtype.as_dtype(dtype)), name)
     block._feeds.add(name)
+    builder_of(block).cells.set(variable, Cell(variable, name))
     return variable

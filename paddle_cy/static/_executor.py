@@ -15,7 +15,7 @@ from paddle_cy._program.program import Block, Program, Variable
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike
 from paddle_cy.static._building import as_program, default_main_program
-from paddle_cy.tracer.observers import observer
+from paddle_cy.tracer.observers import observers
 from paddle_cy.tracer.scope import Scope
 from paddle_cy.tracer.tape import grad_enabled
 from paddle_cy.tracer.tracer import usable_place
@@ -84,9 +84,9 @@ class Executor:
             _name_in(block, x) for x in ([wanted] if isinstance(wanted, Tensor | str) else wanted)
         )
         given = {_name_in(block, key): value for key, value in (feed or {}).items()}
-        if observer.get() is not None:
+        if observers.get():
             _check_readable((*given.values(), *block._live.values()))
-        with Scope(lambda: {observer: None, grad_enabled: False}):
+        with Scope(lambda: {observers: (), grad_enabled: False}):
             inputs = [self._fed(block, name, value) for name, value in given.items()]
             plan = self._plan(block, tuple(given), fetches)
             return [each.numpy() for each in plan.run(inputs, plan.runs_kernels(inputs))]

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Iterable
-from contextvars import ContextVar
 from typing import Any
 
 from paddle_cy._array import _dtype
-from paddle_cy._registry import OPS, Mode, Op
+from paddle_cy._registry import OPS, Mode, Op, autocast_policy as autocast_policy
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import DTypeLike
 from paddle_cy.tracer.lists import name_set
@@ -50,7 +49,7 @@ class Policy:
             raise ValueError(f"autocast's dtype must be float16 or bfloat16, got {self.dtype}")
         if both := self.white & self.black:
             raise ValueError(f"the custom white and black lists overlap in {sorted(both)}")
-        self._mode = Mode()
+        self._mode = Mode(everywhere=False)
 
     def cast(self, op: Op, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
         """The operands as the op should get them. Promotion takes the other ops to their widest input."""
@@ -68,7 +67,5 @@ class Policy:
         )
 
 
-# None at level O0, so that no Mode keeps ops off their fast path.
-autocast_policy: ContextVar[Policy | None] = ContextVar("autocast_policy", default=None)
 # For arithmetic of our own, such as a write that must not round the elements that it only keeps or moves.
 uncast = Scope(lambda: {autocast_policy: None})

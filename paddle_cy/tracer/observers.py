@@ -1,31 +1,43 @@
-"""Observers stand between autocast and the tape: program guards, captures, and levels of forward mode."""
+"""Observers see the ops of their context: program guards, captures, and levels of forward mode."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
-from contextvars import ContextVar
+from collections.abc import Collection, Sequence
 from typing import Any
 
-from paddle_cy._registry import Mode, Op
+from paddle_cy._registry import Mode, Op, observers as observers
 from paddle_cy._tensor import Tensor
-from paddle_cy.tracer.scope import Scope
+from paddle_cy.tracer.scope import Scope, call_with
 from paddle_cy.tracer.tape import State
 
 
 class Observer:
-    """Sees each op of its context. Meanwhile `outer` is the current one, so it never sees its own ops."""
+    """While one of these methods runs, only the observers further out are on, so none sees its own ops."""
 
-    def __init__(self) -> None:
-        self.outer = observer.get()
-        self._mode: Mode | None = Mode()
+    records = False  # into a program; an op that one of these stages is hidden from the others
 
-    def close(self) -> None:
-        """Lets ops take their fast path again, even while a traceback keeps this object alive."""
-        self._mode = None
+    def claims(self, op: Op, inputs: tuple[Any, ...]) -> bool:
+        """Whether it has a `stage` method that answers this op, which then does not run."""
+        return False
 
-    def see(self, op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
-        """The op's result, which `steps.interpret` gets from the observers further out."""
-        raise NotImplementedError
+    def splits(self, inputs: tuple[Any, ...]) -> bool:
+        """Whether it needs the parts of a composite op that has no derivative."""
+        return False
+
+    def prepare(self, op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
+        """Comes before an op, and may refuse it. `see` gets what it returns."""
+
+    def see(self, op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any], result: Any, prepared: Any) -> None:
+        """Is told of an op that has succeeded."""
+
+    def see_flag(self, tensor: Tensor, stops: bool) -> None:
+        """Is told that the tensor's `stop_gradient` is about to be set."""
+
+    def see_twin(self, tensor: Tensor, twin: Tensor) -> None:
+        """Is told that the tape gives out `twin` in the place of a tensor that it has saved."""
+
+    def see_hook(self, tensor: Tensor) -> None:
+        """Raises if the tensor may not get a gradient hook."""
 
     def check_opaque(self, what: str, tensors: Sequence[Tensor], floating: bool | None) -> None:
         """Raises if code that is not made of ops may not have these tensors. `floating` is of its result."""
@@ -41,17 +53,24 @@ class Observer:
         """Is told that a backward pass has succeeded. With no targets, it adds to the leaves' `grad`."""
 
 
-observer: ContextVar[Observer | None] = ContextVar("observer", default=None)
+class Watching(tuple[Observer, ...]):
+    """A value for `observers`, outermost first, under which ops that need no gradient are seen too."""
+
+    def __init__(self, _: object) -> None:
+        self._mode = Mode(everywhere=False)
 
 
-def observers() -> Iterator[Observer]:
-    """Those of this context, innermost first."""
-    each = observer.get()
-    while each is not None:
-        yield each
-        each = each.outer
+def inside(observer: Observer) -> Watching:
+    """The observers of this context, with one more as the innermost."""
+    return Watching((*(each for each in observers.get() if each is not observer), observer))
+
+
+def tell(method: str, *arguments: Any) -> None:
+    watching = observers.get()
+    for depth, each in enumerate(watching):
+        call_with(observers, watching[:depth], getattr(each, method), *arguments)
 
 
 def unobserved() -> Scope:
     """Ops inside run at once and are recorded nowhere, as a parameter's initialiser must."""
-    return Scope(lambda: {observer: None})
+    return Scope(lambda: {observers: ()})

@@ -11,12 +11,21 @@ from paddle_cy._tensor import Tensor
 from paddle_cy.tracer import history
 from paddle_cy.tracer.catalog import is_registered
 from paddle_cy.tracer.lists import listed
+from paddle_cy.tracer.observers import tell
 from paddle_cy.tracer.scope import Scope
-from paddle_cy.tracer.tape import grad_enabled
+from paddle_cy.tracer.tape import grad_enabled, is_stopped, root_of
 
 Slots: TypeAlias = Mapping[str, Sequence[Any] | Tensor]
 
 _SLOT_ORDER = {"Condition": -3, "X": -2, "Y": -1}
+
+
+def slots_of(name: str, operands: Sequence[Any]) -> dict[str, list[Any]]:
+    """The inverse of `flatten`."""
+    names = ("Condition", "X", "Y") if name in ("where", "select_p") else ("X", "Y")
+    if len(operands) != len(names):
+        return {"X": list(operands)}
+    return {slot: [operand] for slot, operand in zip(names, operands, strict=True)}
 
 
 def flatten(slots: Slots) -> list[Any]:
@@ -31,6 +40,7 @@ def pass_stop_gradient(outputs: Slots, stop_gradient: bool) -> None:
     for tensor in flatten(outputs):
         if tensor is None or tensor.dtype.kind in "biu" or history.own_state(tensor).chosen:
             continue
+        tell("see_flag", tensor, bool(stop_gradient))
         if not stop_gradient:
             history.start(tensor)
         elif history.needs_gradient(tensor):
@@ -74,9 +84,9 @@ def write_outputs(name: str, results: list[Any], targets: list[Any], cuts: bool)
         made, given = ([f"{each.dtype}{list(each.shape)}" for each in side] for side in (results, targets))
         raise ValueError(f"{name} gives {made}, which the outputs {given} cannot hold")
     for target, result in zip(targets, results, strict=True):
-        base = history.source_of(history.root_of(target))
+        base = history.source_of(root_of(target))
         stale = cuts and base is not None and base.node is not None
-        records = (stale or grad_enabled.get()) and not history.is_stopped(target)
+        records = (stale or grad_enabled.get()) and not is_stopped(target)
         with Scope(lambda: {grad_enabled: records}):  # noqa: B023
             target[...] = result.detach() if stale else result
         if stale and target._root is None:

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 from paddle_cy._array._backend import backend_for
 from paddle_cy._place import Place, PlaceLike, as_place, expected_place
-from paddle_cy._registry import FUNCTIONS, OPS, Mode, Op, set_fallback_check, set_hook
+from paddle_cy._registry import FUNCTIONS, OPS, Op, set_fallback_check, set_hook
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer import history, steps
 from paddle_cy.tracer.autocast import AmpLevel, Policy, as_level, autocast_policy
 from paddle_cy.tracer.engine import Engine
 from paddle_cy.tracer.lists import listed
 from paddle_cy.tracer.names import NameScope, UniqueNameGenerator
-from paddle_cy.tracer.observers import Observer, observer, observers
+from paddle_cy.tracer.observers import Observer, Watching, inside, observers
 from paddle_cy.tracer.scope import Scope, Values
-from paddle_cy.tracer.tape import grad_enabled
+from paddle_cy.tracer.tape import dispatch, grad_enabled
 
 # Eager code needs none of these modules, so each method imports what it uses.
 if TYPE_CHECKING:
@@ -27,28 +28,12 @@ if TYPE_CHECKING:
 # While the hook calls an overridden `trace`, the op that it asks for.
 _requested: ContextVar[Op | None] = ContextVar("requested", default=None)
 # Whether `trace` itself is running an op, whose parts then need not come through an override again.
-_inside_trace: ContextVar[Mode | None] = ContextVar("inside_trace", default=None)
+_inside_trace: ContextVar[bool] = ContextVar("inside_trace", default=False)
 
 
-Block: TypeAlias = Any  # a program's, which the tracer only hands to its Recorder
-
-
-class Recorder(Protocol):
-    """Writes eager ops into a block. `_program/capture.py` gives Tracer the class that does."""
-
-    def __init__(self, block: Block | None) -> None: ...
-
-    @staticmethod
-    def checked(block: Block, what: str) -> Block: ...
-
-    @property
-    def program(self) -> Any: ...
-
-    def variable_of(self, tensor: Tensor) -> Any: ...
-
-    def reset(self) -> None: ...
-
-    def capture(self) -> Observer: ...
+# A program's block, and what writes eager ops into it. `_program/capture.py` gives Tracer that class.
+Block: TypeAlias = Any
+Recorder: TypeAlias = Any
 
 
 class Tracer:
@@ -59,7 +44,7 @@ class Tracer:
     Tensor([2., 4.], dtype=float32)
     """
 
-    _recorder: ClassVar[type[Recorder]]
+    _recorder: ClassVar[Recorder]
 
     def __init__(self, root_block: Block | None = None) -> None:
         self._root_block = None if root_block is None else self._recorder.checked(root_block, "root_block")
@@ -91,14 +76,19 @@ class Tracer:
         targets = destinations(inputs, outputs, inplace_map)
         direct = _requested.get() is OPS.get(type, False)
         cuts = bool(stop_gradient) and self.has_grad
-        mode = Mode()  # operands that need no gradient come through the hook too
-        values: Values = {_current: self, _requested: None, _inside_trace: mode}
+        # With any observer, operands that need no gradient come through the hook too.
+        values: Values = {
+            _current: self,
+            _requested: None,
+            _inside_trace: True,
+            observers: inside(Observer()),
+        }
         if stop_gradient:
             values[grad_enabled] = False
         if place is not None:
             values[expected_place] = as_place(place)
         if block is not None and not (block is self._root_block and self.enable_program_desc_tracing):
-            values[observer] = self._recording(self._recorder.checked(block, "block")).capture()
+            values[observers] = inside(self._recording(self._recorder.checked(block, "block")))
         with Scope(lambda: values):
             if place is not None:
                 move = FUNCTIONS["asarray"]
@@ -168,23 +158,20 @@ class Tracer:
     def has_grad(self, enabled: bool) -> None:
         grad_enabled.set(bool(enabled))
 
-    def _is_capturing(self, each: Observer | None) -> bool:
-        return getattr(each, "recording", False) is self._recordings.get(self._root_block)
-
     @property
     def enable_program_desc_tracing(self) -> bool:
         """Whether eager ops are being written into `program_desc_tracer.program` as they run."""
-        return any(map(self._is_capturing, observers()))
+        return self._recordings.get(self._root_block) in observers.get()
 
     @enable_program_desc_tracing.setter
     def enable_program_desc_tracing(self, enabled: bool) -> None:
-        current = observer.get()
+        *outer, current = observers.get() or [None]
         if bool(enabled) == self.enable_program_desc_tracing:
             return
         if enabled:
-            observer.set(self.program_desc_tracer.capture())
-        elif current is not None and self._is_capturing(current):
-            observer.set(current.outer)
+            observers.set(inside(self.program_desc_tracer))
+        elif current is self.program_desc_tracer:
+            observers.set(Watching(outer) if outer else ())
         else:
             raise RuntimeError("program tracing cannot end inside a guard, trace or jvp that began after it")
 
@@ -234,7 +221,9 @@ def set_current_tracer(tracer: Tracer) -> None:
 
 def guard(place: PlaceLike | None = None) -> Scope:
     """A context manager and decorator that installs a fresh tracer, with fresh names, on `place`."""
-    return Scope(lambda: {_current: Tracer(), expected_place: usable_place(place), observer: observer.get()})
+    return Scope(
+        lambda: {_current: Tracer(), expected_place: usable_place(place), observers: observers.get()}
+    )
 
 
 def _hook(op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
@@ -242,11 +231,12 @@ def _hook(op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
     trace = _current.get().trace
     if getattr(trace, "__func__", None) is _BASE_TRACE or _inside_trace.get():
         return steps.apply(op, inputs, attrs)
-    slots = {"X": [inputs[0]], "Y": [inputs[1]]} if len(inputs) == 2 else {"X": list(inputs)}
+    from paddle_cy.tracer.slots import slots_of
+
     with Scope(lambda: {_requested: op}):
-        results = trace(op.name, slots, None, attrs)["Out"]
+        results = trace(op.name, slots_of(op.name, inputs), None, attrs)["Out"]
     return results[0] if len(results) == 1 else tuple(results)
 
 
-set_hook(_hook)
+set_hook(partial(dispatch, _current, _BASE_TRACE, _hook))
 set_fallback_check(steps.refuse_fallback)

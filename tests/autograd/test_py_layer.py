@@ -71,7 +71,6 @@ def test_returning_the_input_leaves_it_a_leaf():
     [
         (lambda ctx, grad: grad.sum(), ValueError),
         (lambda ctx, grad: (grad, grad), ValueError),
-        (lambda ctx, grad: None, ValueError),
         (lambda ctx, grad: 1.0, TypeError),
         (lambda ctx, grad: {}["missing"], KeyError),
     ],
@@ -81,6 +80,14 @@ def test_a_wrong_backward_raises(backward, error):
     with pytest.raises(error):
         layer(lambda ctx, x: x * 2, backward).apply(x).backward()
     assert x.grad is None
+
+
+def test_none_from_backward_is_no_gradient():
+    x, w = leaf([1.0, 2]), leaf([3.0, 4])
+    product = layer(lambda ctx, x, w: x * w, lambda ctx, grad: (None, grad))
+    product.apply(x * 2, w).backward()
+    assert (x.grad, w.grad.tolist()) == (None, [1, 1])
+    assert pc.grad(product.apply(x, w) + x, x)[0].tolist() == [1, 1]
 
 
 def test_a_changed_saved_tensor_raises():

@@ -122,4 +122,4 @@ print(*sys.modules)
 """
     loaded = {name.removeprefix("paddle_cy.") for name in run_python(code).stdout.split()}
     assert "tracer.engine" in loaded
-    assert not loaded & {"tracer.cells", "tracer.slots", "autograd.functional", "autograd.py_layer"}
+    assert not loaded & {"tracer.tangents", "tracer.slots", "autograd.functional", "autograd.py_layer"}

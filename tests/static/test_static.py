@@ -126,7 +126,7 @@ def test_writes_reach_bases_and_views():
     ("write", "error"),
     [
         (lambda x: pc.zeros(3).__setitem__(..., x[0]), TypeError),
-        (lambda x: x.T.reshape(6).__setitem__(0, 1), NotImplementedError),
+        (lambda x: [(y := x[[1, 0]]).reshape(6).__setitem__(0, 1), y + 1], NotImplementedError),
         (lambda x: x.detach().__setitem__(0, 1), NotImplementedError),
         (lambda x: x.broadcast_to((2, 2, 3)).__setitem__(0, 1), ValueError),
         (lambda x: x.__setitem__(0, x), ValueError),
