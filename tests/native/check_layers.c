@@ -11,12 +11,19 @@
 #include "runtime/pool.h"
 
 static double normal_cdf(double x) { return erfc(-x / sqrt(2)) / 2; }
-static double logistic(double x) { return 1 / (1 + exp(-x)); }
+static double sigmoid(double x) { return 1 / (1 + exp(-x)); }
 static double log_one_plus_exp(double x) { return fmax(x, 0) + log1p(exp(-fabs(x))) + (x != x ? x : 0); }
+static double relu(double x) { return x <= 0 ? 0 : x; }
+static double gated(double x, double gate) { return gate == 0 ? 0 : x * gate; }
+static double gelu(double x) { return gated(x, normal_cdf(x)); }
+static double silu(double x) { return gated(x, sigmoid(x)); }
+static double hardswish(double x) { return gated(x, fmin(fmax(x + 3, 0), 6) / 6); }
 
 static const struct {
     double (*truth)(double), ulps;
-} functions[PC_FUNCTION_COUNT] = {{exp, 2}, {tanh, 2}, {normal_cdf, 2}, {logistic, 3}, {log_one_plus_exp, 3}};
+} functions[PC_FUNCTION_COUNT] = {
+    {exp, 2}, {tanh, 2}, {normal_cdf, 2}, {sigmoid, 3}, {log_one_plus_exp, 3}, {relu, 0}, {gelu, 4}, {silu, 4}, {hardswish, 3},
+};
 
 static double ulps_between(float got, double truth)
 {
@@ -46,7 +53,11 @@ CHECK(functions_are_within_their_ulps, EACH_ISA)
             pc_kernels()->layers->function[code](y, x, split);
             pc_layers_portable.function[code](portable, x, LONGEST);
             for (int k = 0; k < LONGEST; k++) {
-                worst[code] = fmax(worst[code], ulps_between(y[k], functions[code].truth(x[k])));
+                /* A subnormal gate is right to its last bit, and x multiplies that bit. */
+                double truth = functions[code].truth(x[k]);
+                int is_gated = code == PC_FUNCTION_gelu || code == PC_FUNCTION_silu;
+                double slack = is_gated && x[k] < -1 && x[k] > -1000 && truth / x[k] < 0x1p-126 ? -x[k] : 1;
+                worst[code] = fmax(worst[code], ulps_between(y[k], truth) / slack);
                 REQUIRE(worst[code] <= functions[code].ulps, "function %d of %a is %g ulp off", code, x[k], worst[code]);
                 REQUIRE(x[k] != x[k] || !memcmp(y + k, portable + k, sizeof(float)), "function %d of %a varies", code, x[k]);
             }
@@ -178,8 +189,8 @@ static void check_pooling(int large)
 
 static void check_norm(int large)
 {
-    int64_t outer = RANDOM_OF(1, 1, 2, 5), groups = 1 + random_below(large ? 60 : 4);
-    int64_t inner = 1 + random_below(large ? 1000 : 70), count = outer * inner;
+    int64_t outer = RANDOM_OF(1, 1, 2, 5), inner = 1 + random_below(RANDOM_OF(3, 20, large ? 1000 : 70));
+    int64_t groups = 1 + random_below((large ? 30000 : 400) / inner), count = outer * inner;
     double settings[] = {0.125, random_below(2)}, scale = ldexp(1, (int)RANDOM_OF(0, 0, 100)), level = RANDOM_OF(0, 1 << 20);
     array values, result, grad, back, weight, bias, *all[] = {&values, &result, &grad, &back, &weight, &bias};
     for (int k = 0; k < 6; k++)

@@ -322,7 +322,6 @@ LAYER_ROWS += [
     inner_row("vector_exp", ANY_SHAPE, lambda F, x: x.exp()),
     inner_row("vector_tanh", ANY_SHAPE, lambda F, x: x.tanh()),
     inner_row("normal_cdf", ANY_SHAPE, lambda F, x: (-x / 2**0.5).erfc() / 2),
-    inner_row("logistic", ANY_SHAPE, lambda F, x: x.sigmoid()),
     inner_row("log_one_plus_exp", ANY_SHAPE, lambda F, x: F.softplus(x)),
     inner_row(
         "class_losses",

@@ -39,6 +39,8 @@ static void copy_rows(pc_rows to, pc_rows from, int64_t rows, int64_t columns)
         copy_in_pieces(4, to, from, rows, columns);
     else if (to.step == 1 && from.step == 2)
         copy_with_steps(1, 2, to, from, rows, columns);
+    else if (to.step == 2 && from.step == 1)
+        copy_with_steps(2, 1, to, from, rows, columns);
     else
         copy_with_steps(to.step, from.step, to, from, rows, columns);
 }

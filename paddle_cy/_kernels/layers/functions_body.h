@@ -86,7 +86,7 @@ SPECIALISED floats normal_cdf(floats x)
 {
     enum { CENTRE, LEVEL, LOWEST, HIGHEST = sizeof TAIL / sizeof *TAIL - 1 };
     floats size = at_most(magnitude(x), repeat(14.5f)), half = size * -0.5f;
-    words piece = (words)fused(size, repeat(2), repeat(2)) >> 22 & 7;
+    words piece = (words)fused(size, repeat(2), repeat(2)) >> 22;
     floats offset = size - look_up(TAIL[CENTRE], piece), level = look_up(TAIL[LEVEL], piece);
     floats sum = look_up(TAIL[HIGHEST], piece);
     UNROLLED for (int k = HIGHEST - 1; k > LOWEST; k--)
@@ -99,7 +99,7 @@ SPECIALISED floats normal_cdf(floats x)
     return either(x > 0, 1 - tail, tail);
 }
 
-SPECIALISED floats logistic(floats x)
+SPECIALISED floats sigmoid(floats x)
 {
     floats small = bounded_exp((floats)((words)x | SIGN));
     return either(x > 0, repeat(1), small) / (1 + small);
@@ -114,18 +114,55 @@ SPECIALISED floats log_one_plus_exp(floats x)
     return either(x > 0, x, repeat(0)) + logarithm;
 }
 
-/* Two vectors at a time, since one is a single long chain of dependent instructions. `out` may be `in`. */
-#define DEFINE_FUNCTION(name)                                                                                \
-    static void name##_of_run(float *out, const float *in, int64_t count)                                    \
+SPECIALISED floats relu(floats x)
+{
+    return either(x <= 0, repeat(0), x);
+}
+
+/* x times a gate, which is 0 below -1000. There an infinity would make NaN of that. */
+SPECIALISED floats gated(floats x, floats gate)
+{
+    return at_least(x, repeat(-1000)) * gate;
+}
+
+SPECIALISED floats gelu(floats x)
+{
+    return gated(x, normal_cdf(x));
+}
+
+SPECIALISED floats silu(floats x)
+{
+    return gated(x, sigmoid(x));
+}
+
+SPECIALISED floats hardswish(floats x)
+{
+    return gated(x, at_least(at_most(x + 3, repeat(6)), repeat(0)) * (1.0f / 6));
+}
+
+/* Several vectors at a time, since one is a single long chain of dependent instructions. `out` may be `in`. */
+enum { AT_ONCE = 4, STRETCH = AT_ONCE * FLOATS };
+
+/* On x86, GCC interleaves the chains only if asked, which is a sixth faster. Before version 12, asking resets the rest. */
+#if defined(__x86_64__) && !defined(__clang__) && __GNUC__ >= 12 && !defined(FUSING_IS_SLOW)
+#define INTERLEAVED __attribute__((optimize("schedule-insns", "sched-pressure")))
+#else
+#define INTERLEAVED
+#endif
+
+#define DEFINE_FUNCTION(name, cost)                                                                          \
+    static INTERLEAVED void name##_of_run(float *out, const float *in, int64_t count)                        \
     {                                                                                                        \
-        for (; count >= 2 * FLOATS; count -= 2 * FLOATS, in += 2 * FLOATS, out += 2 * FLOATS) {              \
-            floats first = name((floats)load(in)), second = name((floats)load(in + FLOATS));                 \
-            store(out, (words)first);                                                                        \
-            store(out + FLOATS, (words)second);                                                              \
+        for (; count >= STRETCH; count -= STRETCH, in += STRETCH, out += STRETCH) {                          \
+            floats results[AT_ONCE];                                                                         \
+            UNROLLED for (int v = 0; v < AT_ONCE; v++)                                                       \
+                results[v] = name((floats)load(in + v * FLOATS));                                            \
+            UNROLLED for (int v = 0; v < AT_ONCE; v++)                                                       \
+                store(out + v * FLOATS, (words)results[v]);                                                  \
         }                                                                                                    \
         if (count) {                                                                                         \
-            float spare[2 * FLOATS] = {0};                                                                   \
-            name##_of_run(spare, memcpy(spare, in, (size_t)count * sizeof(float)), 2 * FLOATS);              \
+            float spare[STRETCH] = {0};                                                                      \
+            name##_of_run(spare, memcpy(spare, in, (size_t)count * sizeof(float)), STRETCH);                 \
             memcpy(out, spare, (size_t)count * sizeof(float));                                               \
         }                                                                                                    \
     }

@@ -4,14 +4,18 @@
 
 #include <stdint.h>
 
-#define PC_EACH_FUNCTION(X) X(vector_exp) X(vector_tanh) X(normal_cdf) X(logistic) X(log_one_plus_exp)
+/* Each with the name of its op, and its cost as a loop. */
+#define PC_EACH_FUNCTION(X)                                                                                  \
+    X(vector_exp, 3) X(vector_tanh, 3) X(normal_cdf, 4) X(sigmoid, 3) X(log_one_plus_exp, 4)                 \
+    X(relu, 1) X(gelu, 4) X(silu, 3) X(hardswish, 1)
 
-#define PC_FUNCTION_CODE(name) PC_FUNCTION_##name,
+#define PC_FUNCTION_CODE(name, cost) PC_FUNCTION_##name,
 enum { PC_EACH_FUNCTION(PC_FUNCTION_CODE) PC_FUNCTION_COUNT };
 
 enum {
     PC_MOST_FILTERS = 6, /* that a convolution keeps in registers */
     PC_RUN = 64,         /* positions that it takes at once, at most */
+    PC_NORM_COLUMNS = 256,
 };
 
 /* Rows of floats. Steps and pitches count elements. */
@@ -44,6 +48,8 @@ typedef struct pc_layer_kernels {
     /* The weight and the bias are both null, or neither. */
     void (*standardize)(float *out, const float *in, const float *weight, const float *bias, const pc_group *group);
     void (*standardize_back)(float *out, const float *in, const float *grad, const pc_group *group);
+    /* Either of those, by whether `grad` is null, for `count` neighbouring groups of at most PC_NORM_COLUMNS in all. */
+    void (*standardize_columns)(float *out, const float *in, const float *grad, const pc_group *group, int64_t count);
 
     void (*adam)(float *values, const float *grad, float *first, float *second, int64_t count, pc_adam_factors f);
 } pc_layer_kernels;

@@ -26,14 +26,16 @@ static void run_function(char **operands, const intptr_t *count, const intptr_t 
     }
 }
 
-#define NAME(name) #name,
+#define NAME(name, cost) #name,
+#define COST(name, cost) cost,
 
 pc_loop pc_find_function(const char *name, int dtype)
 {
     static const char *const names[] = {PC_EACH_FUNCTION(NAME)};
+    static const int costs[] = {PC_EACH_FUNCTION(COST)};
     for (intptr_t code = 0; code < PC_FUNCTION_COUNT; code++)
         if (pc_dtypes[dtype].compute == PC_FLOAT32 && !strcmp(name, names[code]))
-            return (pc_loop){run_function, (void *)code, 1, {PC_FLOAT32, PC_FLOAT32}, .cost = 3};
+            return (pc_loop){run_function, (void *)code, 1, {PC_FLOAT32, PC_FLOAT32}, .cost = costs[code]};
     return (pc_loop){0};
 }
 

@@ -21,7 +21,7 @@ SPECIALISED floats look_up(const float *table, words index)
 #if defined(PC_EMULATE_AVX512)
     floats found;
     for (int k = 0; k < FLOATS; k++)
-        found[k] = table[index[k]];
+        found[k] = table[index[k] & 7];
     return found;
 #else
     return _mm512_permutexvar_ps((__m512i)index, _mm512_broadcast_f32x8(_mm256_loadu_ps(table)));
@@ -30,8 +30,10 @@ SPECIALISED floats look_up(const float *table, words index)
 
 #if defined(PC_EMULATE_AVX512)
 #define at_most(a, limit) ((floats)choose((words)((a) > (limit)), (words)(limit), (words)(a)))
+#define at_least(a, limit) ((floats)choose((words)((a) < (limit)), (words)(limit), (words)(a)))
 #else
 #define at_most(a, limit) ((floats)_mm512_min_ps(limit, a))
+#define at_least(a, limit) ((floats)_mm512_max_ps(limit, a))
 #define SCALE _mm512_scalef_ps
 #endif
 

@@ -2,7 +2,8 @@
  *
  * fused(a, b, c)        a * b + c, rounded once
  * at_most(a, limit)     the smaller one, or `a` if that is NaN
- * look_up(table, index) each lane's among eight floats
+ * at_least(a, limit)    the larger one, likewise
+ * look_up(table, index) each lane's among eight floats, by the index's low three bits
  * REGISTERS             how many vectors the processor holds */
 #include "layer_kernels.h"
 
@@ -21,8 +22,9 @@ static void adam(float *restrict values, const float *restrict grad, float *rest
     }
 }
 
-#define LIST_FUNCTION(name) name##_of_run,
+#define LIST_FUNCTION(name, cost) name##_of_run,
 const pc_layer_kernels TABLE = {
     {PC_EACH_FUNCTION(LIST_FUNCTION)}, copy_rows, correlate, correlate_back, standardize, standardize_back,
+    standardize_columns,
     .adam = adam,
 };

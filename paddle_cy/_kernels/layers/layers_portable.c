@@ -21,8 +21,14 @@ SPECIALISED floats at_most(floats a, floats limit)
     return (floats)choose((words)(a > limit), (words)limit, (words)a);
 }
 
+SPECIALISED floats at_least(floats a, floats limit)
+{
+    return (floats)choose((words)(a < limit), (words)limit, (words)a);
+}
+
 SPECIALISED floats look_up(const float *table, words index)
 {
+    index &= 7;
     return (floats){table[index[0]], table[index[1]], table[index[2]], table[index[3]]};
 }
 

@@ -6,10 +6,7 @@
 #include "move/plan.h"
 #include "runtime/pool.h"
 
-enum {
-    BATCH = 64,        /* windows of a row that are searched together */
-    TAP_TRAFFIC = 16, /* bytes that a copy moves in the time of one comparison */
-};
+enum { TAP_TRAFFIC = 12 }; /* bytes that a copy moves in the time of one comparison */
 
 typedef struct {
     const float *images;
@@ -19,71 +16,59 @@ typedef struct {
     pc_sweep down, across;
 } job;
 
-/* An integer that orders as the float does, with both zeros equal and every NaN on top. It compares without a branch. */
-static inline int32_t rank_of(float value)
+#define SPECIALISED static inline __attribute__((always_inline))
+
+SPECIALISED uint32_t bits_of(float value)
 {
-    int32_t bits;
+    uint32_t bits;
     memcpy(&bits, &value, sizeof bits);
-    int32_t size = bits & INT32_MAX, sign = bits >> 31;
-    return size > 0x7f800000 ? INT32_MAX : (size ^ sign) - sign;
+    return bits;
 }
 
-static inline void meet_tap(const float *values, int64_t step, int64_t count, int32_t tap, int32_t *ranks, int32_t *taps)
+/* No branch depends on the values, but the one for NaN: a sum tells that there may be one. */
+SPECIALISED void pool_window(const job *work, int64_t corner, int64_t height, int64_t width, float *pooled)
 {
-    for (int64_t k = 0; k < count; k++) {
-        int32_t rank = rank_of(values[k * step]), wins = -(rank > ranks[k]);
-        ranks[k] = (rank & wins) | (ranks[k] & ~wins);
-        taps[k] = (tap & wins) | (taps[k] & ~wins);
-    }
-}
-
-/* For windows `first` to `end` of a row, finds each one's largest element, as its distance from the window's corner. */
-static void search(const job *work, const float *image, int64_t top, int64_t first, int64_t end, int32_t *taps)
-{
-    int32_t ranks[BATCH];
-    int64_t step = work->across.step;
-    for (int k = 0; k < BATCH; k++)
-        ranks[k] = INT32_MIN;
-    for (int64_t row = pc_max(top, 0); row < pc_min(top + work->down.size, work->height); row++) {
-        for (int64_t column = 0; column < work->across.size; column++) {
-            int64_t start = column - work->across.before, low = first, high = end;
-            while (low < high && low * step + start < 0)
-                low++;
-            while (low < high && (high - 1) * step + start >= work->width)
-                high--;
-            const float *values = image + row * work->width + low * step + start;
-            int32_t tap = (int32_t)((row - top) * work->width + column);
-            if (step == 2)
-                meet_tap(values, 2, high - low, tap, ranks + low - first, taps + low - first);
-            else if (step == 1)
-                meet_tap(values, 1, high - low, tap, ranks + low - first, taps + low - first);
-            else
-                meet_tap(values, step, high - low, tap, ranks + low - first, taps + low - first);
+    const float *values = work->images + corner;
+    float largest = *values, sum = 0;
+    for (int64_t row = 0; row < height; row++) {
+        for (int64_t column = 0; column < width; column++) {
+            float value = values[row * work->width + column];
+            largest = value > largest ? value : largest, sum += value;
         }
     }
+    for (int64_t k = __builtin_expect(sum != sum, 0) ? height * width : 0; k--;) {
+        float value = values[k / width * work->width + k % width];
+        largest = value != value ? value : largest;
+    }
+    if (!work->gradient) {
+        *pooled = largest;
+        return;
+    }
+    int64_t winner = 0;
+    for (int64_t row = height; row--;)
+        for (int64_t column = width, at = row * work->width + width - 1; column--; at--)
+            winner ^= (winner ^ at) & -(int64_t)(bits_of(values[at]) == bits_of(largest));
+    work->gradient[corner + winner] += *pooled;
 }
 
 static void pool_planes(const void *context, int64_t plane, int64_t end)
 {
-    const job *work = context;
-    int64_t area = work->height * work->width;
-    int32_t taps[BATCH] = {0};
-    for (; plane < end; plane++) {
-        const float *image = work->images + plane * area;
-        float *gradient = work->gradient ? memset(work->gradient + plane * area, 0, (size_t)area * sizeof(float)) : NULL;
-        float *pooled = work->pooled + plane * work->rows * work->columns;
-        for (int64_t row = 0; row < work->rows; row++) {
-            int64_t top = row * work->down.step - work->down.before;
-            for (int64_t first = 0; first < work->columns; first += BATCH) {
-                int64_t count = pc_min(BATCH, work->columns - first);
-                search(work, image, top, first, first + count, taps);
-                for (int64_t k = 0; k < count; k++, pooled++) {
-                    int64_t at = top * work->width + (first + k) * work->across.step - work->across.before + taps[k];
-                    if (gradient)
-                        gradient[at] += *pooled;
-                    else
-                        *pooled = image[at];
-                }
+    const job work = *(const job *)context;
+    int64_t area = work.height * work.width;
+    for (float *pooled = work.pooled + plane * work.rows * work.columns; plane < end; plane++) {
+        if (work.gradient)
+            memset(work.gradient + plane * area, 0, (size_t)area * sizeof(float));
+        for (int64_t row = 0, top = -work.down.before; row < work.rows; row++, top += work.down.step) {
+            int64_t height = pc_min(top + work.down.size, work.height) - pc_max(top, 0), left = -work.across.before;
+            for (float *last = pooled + work.columns; pooled < last; pooled++, left += work.across.step) {
+                int64_t width = pc_min(left + work.across.size, work.width) - pc_max(left, 0);
+                int64_t corner = plane * area + pc_max(top, 0) * work.width + pc_max(left, 0);
+                if (height == 2 && width == 2)
+                    pool_window(&work, corner, 2, 2, pooled);
+                else if (height == 3 && width == 3)
+                    pool_window(&work, corner, 3, 3, pooled);
+                else
+                    pool_window(&work, corner, height, width, pooled);
             }
         }
     }

@@ -15,11 +15,10 @@ from paddle_cy._registry import register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, DTypeLike
 from paddle_cy.nn._options import refuse
-from paddle_cy.nn.functional._composite import Composite, Rule, Rules, Shape
+from paddle_cy.nn.functional._composite import Composite, Rule, Rules, Shape, vector_loop
 from paddle_cy.nn.functional._vector_math import (
     log_one_plus_exp,
     logistic,
-    logistic_slope,
     normal_cdf,
     normal_density,
     vector_exp,
@@ -30,6 +29,7 @@ from paddle_cy.ops.derivatives import Partials
 from paddle_cy.ops.elementwise import isnan, log, maximum
 from paddle_cy.ops.operands import FLOAT32, as_setting
 from paddle_cy.ops.selection import where
+from paddle_cy.tracer.autocast import autocast_policy
 from paddle_cy.tracer.tape import RESULT
 
 _FAR = 1000  # past it every gate is 0 or 1, even in float64, and nothing has overflowed yet
@@ -58,7 +58,7 @@ def _silu_slope(t: Tensor, x: Tensor) -> Tensor:
 
 
 def _hardswish(x: Tensor) -> Tensor:
-    return maximum(x, -_FAR) * where(x <= -3, 0, where(x >= 3, 1, (x + 3) / 6))
+    return maximum(x, -_FAR) * where(x <= -3, 0, where(x >= 3, 1, (x + 3) * (1 / 6)))
 
 
 def _ramp(x: Tensor, top: int) -> Tensor:
@@ -116,21 +116,26 @@ def _pointwise(
     return Composite(name, body, derivative=Rules(Rule((0,), slope)), **fields)
 
 
-# The kernels here give their bodies' values in fewer steps, but would have other derivatives at the borders.
+_GELU_LOOP = vector_loop("gelu", lambda x: None)
+
 _RELU = Composite(
     "relu",
     lambda x: where(x <= 0, 0, x),
+    has_loop=True,
     widens=False,
     derivative=Partials(lambda t, out: where(out <= 0, 0, t)),
 )
 _LEAKY_RELU = _pointwise(
-    "leaky_relu", _leaky_relu, lambda t, x, negative_slope: where(x > 0, t, t * negative_slope)
+    "leaky_relu",
+    _leaky_relu,
+    lambda t, x, negative_slope: where(x > 0, t, t * negative_slope),
+    # The body's values in fewer steps. As a body, it would have another derivative at 0.
+    kernel=lambda x, negative_slope: maximum(x, x * negative_slope) if 1e-30 < negative_slope < 1 else None,
 )
-_GELU = _pointwise("gelu", _gelu, _gelu_slope)
-_SIGMOID = _pointwise("sigmoid", logistic, lambda t, x: t * logistic_slope(x))
-_SILU = _pointwise("silu", lambda x: _gated(x, logistic), _silu_slope)
+_GELU = _pointwise("gelu", _gelu, _gelu_slope, kernel=lambda x, approximate: None if approximate else _GELU_LOOP(x))
+_SILU = _pointwise("silu", lambda x: _gated(x, logistic), _silu_slope, has_loop=True)
 _HARDSWISH = _pointwise(
-    "hardswish", _hardswish, lambda t, x: t * where(x <= -3, 0, where(x >= 3, 1, x / 3 + 0.5))
+    "hardswish", _hardswish, lambda t, x: t * where(x <= -3, 0, where(x >= 3, 1, x / 3 + 0.5)), has_loop=True
 )
 _RELU6 = _pointwise("relu6", partial(_ramp, top=6), lambda t, x: where((x <= 0) | (x >= 6), 0, t))
 _HARDSIGMOID = Composite("hardsigmoid", lambda x, slope, offset: _ramp(x * slope + offset, 1))
@@ -205,7 +210,7 @@ def gelu(x: ArrayLike, approximate: bool | str = False, name: str | None = None)
 @register
 def sigmoid(x: ArrayLike, name: str | None = None) -> Tensor:
     """1 / (1 + exp(-x))."""
-    return _SIGMOID(as_tensor(x))
+    return logistic(as_tensor(x))
 
 
 @register
@@ -230,7 +235,9 @@ def hardswish(x: ArrayLike, name: str | None = None) -> Tensor:
 def tanh(x: ArrayLike, name: str | None = None) -> Tensor:
     """The hyperbolic tangent. Its last bits may differ from `paddle_cy.tanh`'s, which are NumPy's."""
     source = as_tensor(x)
-    return vector_tanh(source) if source.dtype == FLOAT32 else elementwise.tanh(source)
+    # Autocast's custom lists know it as "tanh".
+    is_ours = source.dtype == FLOAT32 and autocast_policy.get() is None
+    return vector_tanh(source) if is_ours else elementwise.tanh(source)
 
 
 @register

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from paddle_cy._array import _movement
 from paddle_cy._array._strided import alias
 from paddle_cy._cpu._backend import run_layer_kernel
+from paddle_cy._cpu._elementwise import ElementwiseKernel
 from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._fusion._decorator import call_fused
 from paddle_cy._place import CPU
@@ -44,6 +45,11 @@ def natively(kernel: str, shape: Shape, operands: tuple[Tensor, ...], settings: 
     return result
 
 
+def vector_loop(name: str, otherwise: Callable[..., Any]) -> Callable[..., Any]:
+    """The function of this name in `_kernels/layers/functions_body.h`, for what computes in float32."""
+    return ElementwiseKernel(name, otherwise, lambda x: ((x.dtype,), (x.dtype,), x.dtype), None, cheap=True)
+
+
 def _suits_kernels(x: Tensor) -> bool:
     return x.dtype == FLOAT32 and x.size > 0 and not x.place.is_gpu_place()
 
@@ -56,7 +62,7 @@ class Composite(Op):
     gets 16-bit floats as float32, unless it only selects values and so has `widens=False`.
 
     A `kernel` stands in for the body when all tensors are float32, on the CPU and not empty. It can decline
-    by returning None. `front` makes a native kernel that gets each call first, from the one it falls back on.
+    by returning None. With `has_loop`, the `vector_loop` of its name gets each call first.
     """
 
     def __init__(
@@ -66,18 +72,18 @@ class Composite(Op):
         shape: Callable[..., Shape] = same_shape,
         *,
         kernel: Callable[..., Tensor | None] | None = None,
-        front: Callable[[Callable[..., Tensor]], Callable[..., Any]] | None = None,
+        has_loop: bool = False,
         fits: Callable[[DType, DType], bool] | None = None,
         leader: int = 0,
         widens: bool = True,
         **fields: Any,
     ) -> None:
-        cpu = front(self._run) if front else self._run
+        cpu = vector_loop(name, self._run) if has_loop else self._run
         super().__init__(
             name, infer=self._infer, cpu=cpu, cuda=self._run, decompose=self._decompose, **fields
         )
         self.body, self.shape, self.fits, self.leader, self.widens = body, shape, fits, leader, widens
-        self.kernel, self.is_only_body = kernel, not (kernel or front)
+        self.kernel, self.is_only_body = kernel, not (kernel or has_loop)
 
     def _dtype(self, operands: tuple[Any, ...]) -> DType:
         dtype: DType = operands[self.leader].dtype

@@ -15,6 +15,8 @@ from paddle_cy.nn.functional._composite import Composite, Rule, Rules, Shape, ch
 from paddle_cy.nn.functional._sweeps import Sweep, as_images, settings_of, sum_windows, sweeps_of, windows_of
 from paddle_cy.ops.operands import FLOAT32
 
+_FEW_WINDOWS, _LARGE_WEIGHT = 32, 1 << 15
+
 
 def _result_shape(images: Shape, weight: Shape, groups: int, **geometry: Any) -> Shape:
     if len(weight) != 4 or groups < 1 or weight[0] % groups or images[1:2] != (weight[1] * groups,):
@@ -66,10 +68,17 @@ def _weight_back(x: Tensor, grad: Tensor, shape: Shape, groups: int, **geometry:
     return (_matrices(grad.transpose(1, 2, 3, 0), groups, 1) @ windows.mT).reshape(shape)
 
 
+def _settings(sums: Shape, weight: Shape, rows: Sweep, columns: Sweep) -> tuple[int, ...] | None:
+    """The kernels' vectors run over the windows. With few of them and a large weight, a product is faster."""
+    is_product = sums[0] * rows.steps * columns.steps < _FEW_WINDOWS and math.prod(weight) > _LARGE_WEIGHT
+    return None if is_product else settings_of(rows, columns)
+
+
 def _conv_kernel(x: Tensor, weight: Tensor, bias: Any = 0, *, groups: int, **geometry: Any) -> Tensor | None:
     rows, columns = sweeps_of(x.shape, weight.shape[2:], **geometry)
     bias = bias if is_given(bias) else _movement.empty(weight.shape[0], FLOAT32, CPU, True)
-    shape, settings = (x.shape[0], weight.shape[0], rows.steps, columns.steps), settings_of(rows, columns)
+    shape = x.shape[0], weight.shape[0], rows.steps, columns.steps
+    settings = _settings(shape, weight.shape, rows, columns)
     return natively("convolve", shape, (x, weight, bias), settings) if settings else None
 
 
@@ -88,7 +97,7 @@ def _phases(sweep: Sweep) -> Iterator[tuple[slice, slice, tuple[int, ...]]]:
 
 def _back_kernel(grad: Tensor, weight: Tensor, shape: Shape, groups: int, **geometry: Any) -> Tensor | None:
     rows, columns = sweeps_of(shape, weight.shape[2:], **geometry)
-    if not settings_of(rows, columns):
+    if not _settings(grad.shape, weight.shape, rows, columns):
         return None
     phases = list(itertools.product(_phases(rows), _phases(columns)))
     result = _movement.empty(shape, FLOAT32, CPU, len(phases) < rows.step * columns.step)
@@ -101,8 +110,10 @@ def _back_kernel(grad: Tensor, weight: Tensor, shape: Shape, groups: int, **geom
 
 
 def _weight_back_kernel(x: Tensor, grad: Tensor, shape: Shape, groups: int, **geometry: Any) -> Tensor | None:
-    settings = settings_of(*sweeps_of(x.shape, shape[2:], **geometry))
-    return natively("convolve_weight", shape, (x, grad), settings) if settings else None
+    """Between rows the kernel multiplies pixels by 0, so an infinite one would spoil taps that never met it."""
+    settings = _settings(grad.shape, shape, *sweeps_of(x.shape, shape[2:], **geometry))
+    found = natively("convolve_weight", shape, (x, grad), settings) if settings else None
+    return None if found is None or math.isnan(found.max()) else found
 
 
 _BACK = Composite("conv2d_back", _back, _back_shape, kernel=_back_kernel)

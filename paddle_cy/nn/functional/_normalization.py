@@ -38,7 +38,6 @@ __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm"]
 
 
 _WITHIN = (0, 2)  # the axes of a group, in values of [outer, group, inner]
-_SHORTEST_RUN = 16  # of a group's elements; the kernel sums shorter ones an element at a time
 
 
 def _mean(x: Tensor) -> Tensor:
@@ -69,10 +68,8 @@ def _standardize_back(x: Tensor, t: Tensor, epsilon: float) -> Tensor:
     return (t - _mean(t) - y * _mean(t * y)) * scale
 
 
-def _on_groups(kernel: str, x: Tensor, *others: Tensor, epsilon: float) -> Tensor | None:
-    if x.shape[0] > 1 and x.shape[2] < _SHORTEST_RUN:
-        return None
-    return natively(kernel, x.shape, (x, *others), (epsilon, len(others) == 2))
+def _on_groups(kernel: str, x: Tensor, *grad: Tensor, epsilon: float) -> Tensor:
+    return natively(kernel, x.shape, (x, *grad), (epsilon, False))
 
 
 def _groups_shape(x: Tensor, *others: Tensor, epsilon: float) -> Shape:

@@ -10,9 +10,11 @@ import numpy as np
 from paddle_cy._tensor import Tensor
 from paddle_cy.nn.functional._composite import Composite, Rule, Rules, Shape, check_shape, natively
 from paddle_cy.nn.functional._convolution import CONV2D
-from paddle_cy.nn.functional._sweeps import as_images, settings_of, sum_windows, sweeps_of, windows_of
+from paddle_cy.nn.functional._sweeps import Sweep, as_images, settings_of, sum_windows, sweeps_of, windows_of
 from paddle_cy.ops.creation import arange, asarray, ones
 from paddle_cy.ops.selection import take_along_axis, where
+
+_WIDE = 4  # elements of a window's row from which summing blocks is faster than convolving
 
 
 def _pool_shape(x: Tensor, exclusive: bool = True, divisor: float | None = None, **geometry: Any) -> Shape:
@@ -56,16 +58,18 @@ def _max_pool_back(x: Tensor, grad: Tensor, **geometry: Any) -> Tensor:
 def _max_pool_kernel(x: Tensor, *grad: Tensor, **geometry: Any) -> Tensor | None:
     rows, columns = sweeps_of(x.shape, **geometry)
     settings = settings_of(rows, columns)
-    if not settings or rows.size * (columns.length + columns.size) >= 1 << 31:
+    if not settings:
         return None
     if grad:
         return natively("max_pool_back", x.shape, (x, *grad), settings)
     return natively("max_pool", (*x.shape[:2], rows.steps, columns.steps), (x,), settings)
 
 
-def _avg_pool(x: Tensor, exclusive: bool, divisor: float | None, **geometry: Any) -> Tensor:
-    """A convolution with ones, for which each channel is an image."""
-    rows, columns = sweeps_of(x.shape, **geometry)
+def _window_sums(x: Tensor, rows: Sweep, columns: Sweep) -> Tensor:
+    """Wide windows side by side are blocks. Others are a convolution with ones, each channel as an image."""
+    if rows.tiles and columns.tiles and (columns.size >= _WIDE or columns.steps == 1):
+        blocks = x[..., : rows.reach, : columns.reach]
+        return blocks.reshape(*x.shape[:2], rows.steps, rows.size, columns.steps, columns.size).sum((3, 5))
     sums = CONV2D(
         x.reshape(x.shape[0] * x.shape[1], 1, *x.shape[2:]),
         ones((1, 1, rows.size, columns.size), x.dtype, place=x.place),
@@ -74,10 +78,14 @@ def _avg_pool(x: Tensor, exclusive: bool, divisor: float | None, **geometry: Any
         dilation=(1, 1),
         groups=1,
     )
+    return sums.reshape(*x.shape[:2], rows.steps, columns.steps)
+
+
+def _avg_pool(x: Tensor, exclusive: bool, divisor: float | None, **geometry: Any) -> Tensor:
+    rows, columns = sweeps_of(x.shape, **geometry)
     counts = np.outer(rows.counts(exclusive), columns.counts(exclusive))
     divisor = divisor or (int(counts.max()) if counts.min() == counts.max() else None)
-    means = sums / (divisor or asarray(counts, x.dtype, place=x.place))
-    return means.reshape(*x.shape[:2], rows.steps, columns.steps)
+    return _window_sums(x, rows, columns) / (divisor or asarray(counts, x.dtype, place=x.place))
 
 
 def _adaptive_shape(x: Tensor, size: Shape) -> Shape:

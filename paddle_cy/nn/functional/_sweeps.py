@@ -43,6 +43,11 @@ class Sweep(NamedTuple):
         """What the last window needs after the image, which with ceil_mode is more than `after`."""
         return max(self.reach - self.before - self.length, 0)
 
+    @property
+    def tiles(self) -> bool:
+        """Whether the windows lie side by side within the image."""
+        return not (self.before or self.overhang) and (self.step == self.size or self.steps == 1)
+
     def counts(self, exclusive: bool) -> Any:
         """How many elements of each window lie in the image, or in the image and its padding."""
         start, end = (self.before, 0) if exclusive else (0, self.after)

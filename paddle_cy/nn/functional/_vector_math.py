@@ -7,25 +7,16 @@ its border, so that derivatives of any order are right there.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 
-from paddle_cy._cpu._elementwise import ElementwiseKernel
-from paddle_cy._registry import OPS, Op
+from paddle_cy._registry import OPS
 from paddle_cy._tensor import Tensor
-from paddle_cy.nn.functional._composite import Composite
-from paddle_cy.ops.derivatives import Partials, Rule
+from paddle_cy.nn.functional._composite import Composite, Rule, Rules
+from paddle_cy.ops.derivatives import Partials
 from paddle_cy.ops.elementwise import exp, log1p, tanh
 from paddle_cy.ops.selection import where
 
 
-def _with_loop(name: str, body: Callable[[Tensor], Tensor], rule: Rule) -> Op:
-    def with_loop(run: Callable[..., Tensor]) -> ElementwiseKernel:
-        return ElementwiseKernel(name, run, lambda x: ((x.dtype,), (x.dtype,), x.dtype), None, cheap=True)
-
-    return Composite(name, body, front=with_loop, derivative=Partials(rule))
-
-
-def _logistic(x: Tensor) -> Tensor:
+def _sigmoid(x: Tensor) -> Tensor:
     negative = x < 0
     small = exp(where(negative, x, -x))
     return where(negative, small, 1) / (1 + small)
@@ -40,15 +31,23 @@ def normal_density(x: Tensor) -> Tensor:
     return vector_exp(x * -0.5 * x) * (1 / math.sqrt(2 * math.pi))
 
 
-def logistic_slope(x: Tensor) -> Tensor:
-    """From the result y, y * (1 - y) would lose the upper tail."""
-    return logistic(x) * logistic(-x)
-
-
-vector_exp = _with_loop("vector_exp", exp, lambda t, out: t * out)
-vector_tanh = _with_loop("vector_tanh", tanh, lambda t, out: t * (1 - out * out))
-normal_cdf: Op = _with_loop(
-    "normal_cdf", lambda x: OPS["erfc"](x * -math.sqrt(0.5)) * 0.5, lambda t, x: t * normal_density(x)
+vector_exp = Composite("vector_exp", exp, has_loop=True, derivative=Partials(lambda t, out: t * out))
+vector_tanh = Composite(
+    "vector_tanh", tanh, has_loop=True, derivative=Partials(lambda t, out: t * (1 - out * out))
 )
-logistic: Op = _with_loop("logistic", _logistic, lambda t, x: t * logistic_slope(x))
-log_one_plus_exp = _with_loop("log_one_plus_exp", _log_one_plus_exp, lambda t, x: t * logistic(x))
+normal_cdf = Composite(
+    "normal_cdf",
+    lambda x: OPS["erfc"](x * -math.sqrt(0.5)) * 0.5,
+    has_loop=True,
+    derivative=Partials(lambda t, x: t * normal_density(x)),
+)
+# From the result y, a slope of y * (1 - y) would lose the upper tail.
+logistic: Composite = Composite(
+    "sigmoid",
+    _sigmoid,
+    has_loop=True,
+    derivative=Rules(Rule((0,), lambda t, x: t * (logistic(x) * logistic(-x)))),
+)
+log_one_plus_exp = Composite(
+    "log_one_plus_exp", _log_one_plus_exp, has_loop=True, derivative=Partials(lambda t, x: t * logistic(x))
+)
