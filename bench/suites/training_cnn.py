@@ -1,8 +1,8 @@
-"""A training step of the network in examples/train_digits.py. It is reported, and has no target."""
+"""A training step of the network in examples/train_digits.py."""
 
 from collections.abc import Iterator
 
-from bench.case import Case, Suite
+from bench.case import Case, Suite, Target
 from bench.networks import adam_case
 
 DIGITS = [
@@ -21,4 +21,4 @@ def build(nbytes: int, turn: int) -> Iterator[Case]:
     yield adam_case("digits CNN, batch 32", DIGITS, (32, 1, 8, 8))
 
 
-SUITE = Suite("Training a CNN", build, ())
+SUITE = Suite("Training a CNN", build, (Target("worst case", 1.0, "torch"),))

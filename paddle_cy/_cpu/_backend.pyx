@@ -6,6 +6,7 @@ from cpython.pystate cimport PyThreadState
 from libc.stdint cimport int64_t
 
 from paddle_cy._array._backend cimport MaskScan
+from paddle_cy._array._dtype cimport itemsize_of
 from paddle_cy._array._layout cimport Scratch, copy_layout, is_contiguous, nbytes_of, pack_strides, size_of
 from paddle_cy._array._movement cimport copy_as
 from paddle_cy._array._storage cimport CPU, Storage, allocate_cpu
@@ -258,13 +259,13 @@ cdef Loop lookup_loop(int dtype, const void *table) noexcept:
 
 cdef Strided as_dense(Strided x):
     x = settle(x)
-    if is_contiguous(&x.layout, False) and not <intptr_t>x.layout.data % sizeof(float):
+    if is_contiguous(&x.layout, False) and not <intptr_t>x.layout.data % itemsize_of(x.layout.dtype):
         return x
     return copy_as(x, x.layout.dtype, CPU)
 
 
 def run_layer_kernel(str name not None, tuple tensors not None, tuple settings not None):
-    """Fills the first tensor. The caller has checked the dtypes and shapes, as `layers/layers.h` asks."""
+    """Fills the first tensor, or returns False. The caller has checked what `layers/layers.h` asks."""
     cdef Layout[4] layouts
     cdef double[8] numbers
     cdef LayerKernel kernel = pc_find_layer_kernel(name.encode())
@@ -274,10 +275,11 @@ def run_layer_kernel(str name not None, tuple tensors not None, tuple settings n
         numbers[position] = settings[position]
     tensors = settle_all(layouts, (tensors[0], *[as_dense(each) for each in tensors[1:]]))
     cdef PyThreadState *state = release_gil(4 * max(nbytes_of(&layouts[0]), nbytes_of(&layouts[1])))
-    cdef bint done = kernel(layouts, numbers)
+    cdef int done = kernel(layouts, numbers)
     regain_gil(state)
     if not done:
         raise MemoryError(f"{name} has no room for its work")
+    return done > 0
 
 
 def get_num_threads():

@@ -218,12 +218,48 @@ static void check_norm(int large)
         guarded_free((guarded[]){values.buffer, grad.buffer, weight.buffer, bias.buffer}[k]);
 }
 
+static void check_losses(int large)
+{
+    int64_t rows = 1 + random_below(large ? 60 : 5), classes = 1 + random_below(large ? 2000 : 40);
+    array logits, labels, losses, grad, back;
+    whole_numbers(&logits, 2, SHAPE(rows, classes), 0);
+    whole_numbers(&back, 2, logits.shape, 0);
+    whole_numbers(&losses, 1, &rows, 0);
+    whole_numbers(&grad, 1, &rows, 0);
+    array_new(&labels, PC_INT64, 1, &rows, 0);
+    double *forward = zeros_like(&losses), *backward = zeros_like(&back), ignored = -1;
+    int64_t *label = (int64_t *)labels.layout.data;
+    for (int64_t row = 0; row < rows; row++) {
+        float *x = (float *)logits.layout.data + row * classes;
+        x[random_below(classes)] = (float[]){0, 0, 0, 300, -INFINITY, NAN}[random_below(6)];
+        if ((label[row] = random_below(classes + 1) - 1) == ignored)
+            continue;
+        double total = 0;
+        for (int64_t k = 0; k < classes; k++)
+            total += exp(x[k]);
+        forward[row] = log(total) - x[label[row]];
+        for (int64_t k = 0; k < classes; k++)
+            backward[row * classes + k] = (exp(x[k]) / total - (k == label[row])) * AT(grad, row);
+    }
+    pc_layout operands[] = {back.layout, logits.layout, labels.layout, grad.layout};
+    REQUIRE(pc_class_losses_back(operands, &ignored) == 1, "good labels were declined");
+    require_close("the losses' gradient", &back, backward, 2e-6);
+    operands[0] = losses.layout;
+    REQUIRE(pc_class_losses(operands, &ignored) == 1, "good labels were declined");
+    label[random_below(rows)] = RANDOM_OF(-2, classes);
+    REQUIRE(pc_class_losses(operands, &ignored) == PC_DECLINED, "a bad label was taken");
+    require_close("the loss", &losses, forward, 2e-6);
+    for (int k = 0; k < 3; k++)
+        guarded_free((guarded[]){logits.buffer, labels.buffer, grad.buffer}[k]);
+}
+
 CHECK(layers_match_scalar_code, EACH_ISA)
 {
     for (rounds /= 2; rounds--;) {
         check_convolution(rounds % 25 == 0);
         check_pooling(rounds % 25 == 0);
         check_norm(rounds % 25 == 0);
+        check_losses(rounds % 25 == 0);
     }
 }
 
@@ -235,6 +271,7 @@ CHECK(layers_on_threads, ONCE)
         check_convolution(1);
         check_pooling(1);
         check_norm(1);
+        check_losses(1);
     }
     pc_set_num_threads(before);
 }

@@ -1,4 +1,4 @@
-"""The layers' float32 kernels and fused passes, against their own expressions in float64 and against PyTorch."""
+"""The layers' float32 kernels and fused passes, against their expressions in float64 and against PyTorch."""
 
 import math
 from functools import partial
@@ -125,7 +125,10 @@ def test_large_layers_have_tangents_and_second_derivatives(name):
     function, arrays = LARGE[name][0], drawn(LARGE[name][1])
 
     def derivatives(dtype):
-        inputs, directions = [leaf(a, dtype) for a in arrays], [pc.to_tensor(np.cos(a), dtype) for a in arrays]
+        inputs, directions = (
+            [leaf(a, dtype) for a in arrays],
+            [pc.to_tensor(np.cos(a), dtype) for a in arrays],
+        )
         tangent = pc.autograd.jvp(function, [x.detach() for x in inputs], directions)[1]
         phases = pc.arange(tangent.size).reshape(tangent.shape).astype(dtype) % 7
         (slope,) = pc.grad(pc.sin(function(*inputs) / 8 + phases).sum(), inputs[0], create_graph=True)

@@ -64,13 +64,25 @@ def test_an_ignored_row_may_hold_anything(check, row):
     x, gradient = [[0, 1], row], [[-SHARE, SHARE], [0, 0]]
     check(lambda x, t: F.cross_entropy(x, t([0, -100])), x, ONE_OF_TWO, gradient)
     check(lambda x, t: F.cross_entropy(x, t([0, -100]), t([3.0, 1])), x, ONE_OF_TWO, gradient)
-    check(lambda x, t: F.cross_entropy(x, t([0, 7]), ignore_index=7, reduction="none"), x, [ONE_OF_TWO, 0], gradient)
+    check(
+        lambda x, t: F.cross_entropy(x, t([0, 7]), ignore_index=7, reduction="none"),
+        x,
+        [ONE_OF_TWO, 0],
+        gradient,
+    )
     check(
         lambda x, t: F.cross_entropy(x, t([0, -100]), label_smoothing=0.5),
         x,
         ONE_OF_TWO - 0.25,
         [[0.25 - SHARE, SHARE - 0.25], [0, 0]],
     )
+
+
+@pytest.mark.parametrize("label", [-1, 2, 2**40])
+@pytest.mark.parametrize("dtype", ["int64", "uint64"])
+def test_a_label_out_of_range_is_refused(label, dtype):
+    with pytest.raises(IndexError, match="from 0 to 1"):
+        F.cross_entropy(pc.zeros((2, 2), "float32"), np.array([0, label]).astype(dtype))
 
 
 def test_a_masked_row_without_weight_counts_for_nothing(check):

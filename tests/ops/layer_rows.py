@@ -325,8 +325,17 @@ LAYER_ROWS += [
     inner_row("log_one_plus_exp", ANY_SHAPE, lambda F, x: F.softplus(x)),
     inner_row(
         "class_losses",
-        [Call(T(5, 4), ids(5, below=4), T(5, dtype=bool))],
-        lambda F, x, label, unused: F.cross_entropy(x, label, reduction="none") * ~unused,
+        [Call(T(9, 3), ids(9, below=3), ignore_index=1, reduction=how) for how in ("none", "mean")],
+        lambda F, *args, **options: F.cross_entropy(*args, **options),
+        [(Call(X, ids(2, below=3), ignore_index=1, reduction="sum"), ValueError)],
+    ),
+    inner_row(
+        "class_losses_back",
+        [Call(T(9, 3), ids(9, below=3), T(9), ignore_index=1)],
+        lambda F, x, label, grad, **options: gradient_of(
+            lambda x: F.cross_entropy(x, label, reduction="none", **options), x, grad
+        ),
+        [(Call(X, ids(3, below=3), T(4), ignore_index=1), ValueError)],
     ),
     inner_row(
         "standardize",

@@ -51,6 +51,9 @@ typedef struct pc_layer_kernels {
     /* Either of those, by whether `grad` is null, for `count` neighbouring groups of at most PC_NORM_COLUMNS in all. */
     void (*standardize_columns)(float *out, const float *in, const float *grad, const pc_group *group, int64_t count);
 
+    /* Finds the row's peak, and returns the sum of e^(in - peak). It stores the terms unless `powers` is null. */
+    double (*exponentiate)(float *powers, const float *in, int64_t count, float *peak);
+
     void (*adam)(float *values, const float *grad, float *first, float *second, int64_t count, pc_adam_factors f);
 } pc_layer_kernels;
 

@@ -43,5 +43,5 @@ pc_layer_fn pc_find_layer_kernel(const char *name)
 {
 #define FIND(kernel) !strcmp(name, #kernel) ? pc_##kernel:
     return FIND(convolve) FIND(convolve_weight) FIND(max_pool) FIND(max_pool_back) FIND(standardize)
-        FIND(standardize_back) FIND(adam) NULL;
+        FIND(standardize_back) FIND(class_losses) FIND(class_losses_back) FIND(adam) NULL;
 }

@@ -9,6 +9,7 @@
 
 #include "convolution_body.h"
 #include "functions_body.h"
+#include "loss_body.h"
 #include "norm_body.h"
 
 /* Each product and sum is rounded, so it gives the bits of the twelve ops in optimizer/_rules.py. */
@@ -25,6 +26,6 @@ static void adam(float *restrict values, const float *restrict grad, float *rest
 #define LIST_FUNCTION(name, cost) name##_of_run,
 const pc_layer_kernels TABLE = {
     {PC_EACH_FUNCTION(LIST_FUNCTION)}, copy_rows, correlate, correlate_back, standardize, standardize_back,
-    standardize_columns,
+    standardize_columns, exponentiate,
     .adam = adam,
 };

@@ -132,7 +132,9 @@ _LEAKY_RELU = _pointwise(
     # The body's values in fewer steps. As a body, it would have another derivative at 0.
     kernel=lambda x, negative_slope: maximum(x, x * negative_slope) if 1e-30 < negative_slope < 1 else None,
 )
-_GELU = _pointwise("gelu", _gelu, _gelu_slope, kernel=lambda x, approximate: None if approximate else _GELU_LOOP(x))
+_GELU = _pointwise(
+    "gelu", _gelu, _gelu_slope, kernel=lambda x, approximate: None if approximate else _GELU_LOOP(x)
+)
 _SILU = _pointwise("silu", lambda x: _gated(x, logistic), _silu_slope, has_loop=True)
 _HARDSWISH = _pointwise(
     "hardswish", _hardswish, lambda t, x: t * where(x <= -3, 0, where(x >= 3, 1, x / 3 + 0.5)), has_loop=True

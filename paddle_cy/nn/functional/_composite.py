@@ -38,11 +38,12 @@ def in_passes(function: Callable[..., Tensor], x: Tensor, /, *others: Any, **att
     return result
 
 
-def natively(kernel: str, shape: Shape, operands: tuple[Tensor, ...], settings: tuple[float, ...]) -> Tensor:
-    """The result of one of the kernels in `_kernels/layers/layers.h`."""
+def natively(
+    kernel: str, shape: Shape, operands: tuple[Tensor, ...], settings: tuple[float, ...]
+) -> Tensor | None:
+    """The result of one of the kernels in `_kernels/layers/layers.h`, or None if it declines."""
     result = _movement.empty(shape, FLOAT32, CPU)
-    run_layer_kernel(kernel, (result, *operands), settings)
-    return result
+    return result if run_layer_kernel(kernel, (result, *operands), settings) else None
 
 
 def vector_loop(name: str, otherwise: Callable[..., Any]) -> Callable[..., Any]:
@@ -51,7 +52,7 @@ def vector_loop(name: str, otherwise: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _suits_kernels(x: Tensor) -> bool:
-    return x.dtype == FLOAT32 and x.size > 0 and not x.place.is_gpu_place()
+    return (x.dtype == FLOAT32 or x.dtype.kind == "i") and x.size > 0 and not x.place.is_gpu_place()
 
 
 class Composite(Op):
@@ -61,8 +62,8 @@ class Composite(Op):
     `leader`, and `fits(its dtype, another's)` says which other floating operands can go with that. The body
     gets 16-bit floats as float32, unless it only selects values and so has `widens=False`.
 
-    A `kernel` stands in for the body when all tensors are float32, on the CPU and not empty. It can decline
-    by returning None. With `has_loop`, the `vector_loop` of its name gets each call first.
+    A `kernel` stands in for the body when all tensors are on the CPU, not empty, and float32 or signed
+    indices. It can decline by returning None. With `has_loop`, the `vector_loop` of its name comes first.
     """
 
     def __init__(

@@ -110,7 +110,7 @@ def _back_kernel(grad: Tensor, weight: Tensor, shape: Shape, groups: int, **geom
 
 
 def _weight_back_kernel(x: Tensor, grad: Tensor, shape: Shape, groups: int, **geometry: Any) -> Tensor | None:
-    """Between rows the kernel multiplies pixels by 0, so an infinite one would spoil taps that never met it."""
+    """Between rows the kernel multiplies pixels by 0, so an infinite one spoils taps that never met it."""
     settings = _settings(grad.shape, shape, *sweeps_of(x.shape, shape[2:], **geometry))
     found = natively("convolve_weight", shape, (x, grad), settings) if settings else None
     return None if found is None or math.isnan(found.max()) else found

@@ -12,11 +12,10 @@ from paddle_cy._registry import register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike
 from paddle_cy.nn._options import check_choice
-from paddle_cy.nn.functional._activations import LOG_SOFTMAX, softmax_of
+from paddle_cy.nn.functional._activations import LOG_SOFTMAX
+from paddle_cy.nn.functional._class_losses import CLASS_LOSSES, at_labels
 from paddle_cy.nn.functional._composite import (
     Composite,
-    Rule,
-    Rules,
     Shape,
     any_real,
     check_indices,
@@ -25,8 +24,7 @@ from paddle_cy.nn.functional._composite import (
     optional,
     pick,
 )
-from paddle_cy.nn.functional._vector_math import log_one_plus_exp, vector_exp
-from paddle_cy.ops.creation import arange
+from paddle_cy.nn.functional._vector_math import log_one_plus_exp
 from paddle_cy.ops.elementwise import isfinite, log
 from paddle_cy.ops.operands import as_setting, common_shape
 from paddle_cy.ops.selection import where
@@ -120,40 +118,6 @@ def _soft_terms(
     return -_weighted(label, logs).sum(1), shares
 
 
-def _at_labels(x: Tensor, label: Tensor) -> Tensor:
-    return pick("labels", x, arange(label.size, place=label.place), indices=label)
-
-
-def _class_losses(x: Tensor, label: Tensor, unused: Tensor) -> Tensor:
-    """-log_softmax at each row's label, and 0 in the unused rows, without the other classes' logarithms."""
-    picked = where(unused, 0, _at_labels(x, label))
-    if not x.size:
-        return picked
-    x = where(unused[:, None], 0, x)
-    peak = x.detach().max(1, keepdims=True)
-    return where(unused, 0, log(vector_exp(x - peak).sum(1)) - (picked - peak[:, 0]))
-
-
-def _class_slopes(x: Tensor, label: Tensor, unused: Tensor) -> Tensor:
-    is_label = label[:, None] == arange(x.shape[1], place=x.place)
-    return softmax_of(where(unused[:, None], 0, x), 1) - is_label
-
-
-_CLASS_LOSSES = Composite(
-    "class_losses",
-    _class_losses,
-    lambda x, label, unused: label.shape,
-    fits=any_real,
-    derivative=Rules(
-        Rule(
-            (0, 1, 2),
-            lambda t, x, label, unused: _class_slopes(x, label, unused) * where(unused, 0, t)[:, None],
-            lambda t, x, label, unused: where(unused, 0, (_class_slopes(x, label, unused) * t).sum(1)),
-        )
-    ),
-)
-
-
 def _hard_terms(
     x: Tensor, label: Tensor, weight: Any, smoothing: float, ignore_index: int, are_logits: bool
 ) -> tuple[Tensor, Tensor]:
@@ -166,18 +130,20 @@ def _hard_terms(
         )
         # A row with a weight of 0 still gives that weight a gradient, if its loss is finite.
         unused = ignored | (
-            (shares == 0) & (_at_labels(x.detach(), label) == (-math.inf if are_logits else 0))
+            (shares == 0) & (at_labels(x.detach(), label) == (-math.inf if are_logits else 0))
         )
     else:
         shares = (~ignored).astype(x.dtype)
     if not smoothing:
         if are_logits:
-            return _CLASS_LOSSES(x, label, unused), shares
-        return -log(where(unused, 1, _at_labels(x, label))), shares
+            # Looking up the weights has checked the labels, so none is -1.
+            used = where(unused, -1, label.astype("int64"))
+            return CLASS_LOSSES(x, used, ignore_index=-1, reduction="none"), shares
+        return -log(where(unused, 1, at_labels(x, label))), shares
     x = where(unused[:, None], 1, x)
     logs = LOG_SOFTMAX(x, axis=1) if are_logits else log(x)
     losses = -smoothing * logs.mean(1)
-    picked = _at_labels(logs, label)
+    picked = at_labels(logs, label)
     losses = losses - picked * (1 - smoothing) if smoothing < 1 else losses
     return where(unused, 0, losses), shares
 
@@ -205,7 +171,10 @@ def _cross_entropy(
             scores, _rows(_like(label, x), axis), weight, label_smoothing, use_softmax
         )
     else:
-        flat = label.reshape(label.size)
+        flat = label if label.ndim == 1 else label.reshape(label.size)
+        if use_softmax and not (label_smoothing or is_given(weight)):
+            losses = CLASS_LOSSES(scores, flat, ignore_index=ignore_index, reduction=reduction)
+            return losses.reshape(label.shape) if reduction == "none" else losses
         losses, shares = _hard_terms(scores, flat, weight, label_smoothing, ignore_index, use_softmax)
     losses = _weighted(shares, losses) if is_given(weight) else losses
     if reduction == "none":
@@ -231,7 +200,7 @@ def _nll(x: Tensor, label: Tensor, weight: Any, ignore_index: int, reduction: st
         pick("labels", _like(weight, x), indices=flat) if is_given(weight) else (~ignored).astype(x.dtype)
     )
     shares = where(ignored, 0, shares)
-    losses = _weighted(shares, -_at_labels(_rows(x, 1), flat))
+    losses = _weighted(shares, -at_labels(_rows(x, 1), flat))
     if reduction != "mean":
         return _reduced(losses.reshape(x.shape[:1] + x.shape[2:]), reduction)
     total = shares.sum()

@@ -68,7 +68,7 @@ def _standardize_back(x: Tensor, t: Tensor, epsilon: float) -> Tensor:
     return (t - _mean(t) - y * _mean(t * y)) * scale
 
 
-def _on_groups(kernel: str, x: Tensor, *grad: Tensor, epsilon: float) -> Tensor:
+def _on_groups(kernel: str, x: Tensor, *grad: Tensor, epsilon: float) -> Tensor | None:
     return natively(kernel, x.shape, (x, *grad), (epsilon, False))
 
 
@@ -141,7 +141,8 @@ def _layer_kernel(
     if not (is_given(weight) and is_given(bias)):
         return None
     rows = _rows(x, -len(normalized_shape))
-    return natively("standardize", rows.shape, (rows, weight, bias), (epsilon, True)).reshape(x.shape)
+    result = natively("standardize", rows.shape, (rows, weight, bias), (epsilon, True))
+    return None if result is None else result.reshape(x.shape)
 
 
 def _layer_slope(t: Tensor, x: Tensor, normalized_shape: Shape, epsilon: float) -> Tensor:
