@@ -14,7 +14,7 @@ static double normal_cdf(double x) { return erfc(-x / sqrt(2)) / 2; }
 static double sigmoid(double x) { return 1 / (1 + exp(-x)); }
 static double log_one_plus_exp(double x) { return fmax(x, 0) + log1p(exp(-fabs(x))) + (x != x ? x : 0); }
 static double relu(double x) { return x <= 0 ? 0 : x; }
-static double gated(double x, double gate) { return gate == 0 ? 0 : x * gate; }
+static double gated(double x, double gate) { return x == -INFINITY ? 0 : x * gate; }
 static double gelu(double x) { return gated(x, normal_cdf(x)); }
 static double silu(double x) { return gated(x, sigmoid(x)); }
 static double hardswish(double x) { return gated(x, fmin(fmax(x + 3, 0), 6) / 6); }
