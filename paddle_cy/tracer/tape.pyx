@@ -143,9 +143,9 @@ cdef class Saved:
     cdef Storage storage
     cdef Py_ssize_t version
 
-    def __cinit__(self, Strided x not None):
+    def __cinit__(self, Strided x not None, bint copies=False):
         # Writes from outside bump no version, so memory that others can write to is copied. So are indices.
-        copies = x.storage.borrowed or x.storage.exports or is_integer(x.layout.dtype)
+        copies = copies or x.storage.borrowed or x.storage.exports or is_integer(x.layout.dtype)
         self.tensor = copy_as(x, x.layout.dtype, x.storage.place) if copies else alias(x)
         self.storage, self.version = self.tensor.storage, self.tensor.storage.version
         self.storage.saves += 1
@@ -228,7 +228,11 @@ cpdef Strided record(Op op, tuple inputs, dict attrs, Strided result, bint lasti
     reads = op.derivative.reads(wanted, count)
     for k in range(count + 1):
         if isinstance(x := kept[k], Strided):
-            kept[k] = Saved.__new__(Saved, x) if (k if k < count else -1) in reads else outline_of(x)
+            position = k if k < count else -1
+            if position in reads:  # a dict of them says which to copy
+                kept[k] = Saved.__new__(Saved, x, type(reads) is dict and reads[position])
+            else:
+                kept[k] = outline_of(x)
     node.op, node.name, node.attrs, node.sources, node.kept = op, op.name, attrs, sources, kept
     node.lasting = lasting
     replace_state(result, State.__new__(State, True, node))

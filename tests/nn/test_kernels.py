@@ -158,6 +158,22 @@ def test_a_program_of_layers_is_saved_and_differentiated(tmp_path):
     assert_near(built.run(prim.grad(built.ys, built.xs)), [pc.autograd.vjp(loss, x)[1].numpy()])
 
 
+@pytest.mark.parametrize("name", LARGE)
+def test_a_layers_input_may_be_written_before_the_backward_pass(name):
+    function, arrays = LARGE[name][0], drawn(LARGE[name][1])
+
+    def then_written(x, *others):
+        x = x * 1
+        result = function(x, *others)
+        x += 1
+        if name == "softmax":
+            result += 0
+        return result
+
+    found, expected = (both_ways(each, arrays, "float32") for each in (then_written, function))
+    assert [each.tobytes() for each in found] == [each.tobytes() for each in expected]
+
+
 def test_an_infinite_pixel_spoils_only_the_taps_that_meet_it():
     x = np.ones((1, 1, 4, 4), np.float32)
     x[0, 0, 1, 3] = np.inf

@@ -153,7 +153,8 @@ _SOFTMAX = Composite(
     _shape_along,
     autocast="black",
     derivative=Rules(
-        Rule((RESULT,), lambda t, x, out, axis: _softmax_slope(t, x, _used(out, t), axis), _softmax_slope)
+        Rule((RESULT,), lambda t, x, out, axis: _softmax_slope(t, x, _used(out, t), axis), _softmax_slope),
+        copied=RESULT,
     ),
 )
 LOG_SOFTMAX = Composite(

@@ -145,13 +145,16 @@ class Rule(NamedTuple):
 
 
 class Rules:
-    """A layer's derivative as one step on the tape: a Rule for each operand that has one, run fused."""
+    """A layer's derivative as one step on the tape: a Rule for each operand that has one, run fused.
 
-    def __init__(self, *rules: Rule) -> None:
-        self._rules = rules
+    The tape keeps a copy of the value at the position `copied`, so that `x += layer(x)` has a gradient.
+    """
+
+    def __init__(self, *rules: Rule, copied: int | None = 0) -> None:
+        self._rules, self._copied = rules, copied
 
     def reads(self, wanted: Sequence[int], count: int) -> Container[int]:
-        return [read for position in wanted for read in self._rules[position].reads]
+        return {read: read == self._copied for position in wanted for read in self._rules[position].reads}
 
     def _apply(
         self,

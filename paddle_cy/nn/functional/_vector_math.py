@@ -49,5 +49,8 @@ logistic: Composite = Composite(
     derivative=Rules(Rule((0,), lambda t, x: t * (logistic(x) * logistic(-x)))),
 )
 log_one_plus_exp = Composite(
-    "log_one_plus_exp", _log_one_plus_exp, has_loop=True, derivative=Partials(lambda t, x: t * logistic(x))
+    "log_one_plus_exp",
+    _log_one_plus_exp,
+    has_loop=True,
+    derivative=Rules(Rule((0,), lambda t, x: t * logistic(x))),
 )
