@@ -104,6 +104,17 @@ def test_an_infinity_reaches_only_its_own_results(layout):
     np.testing.assert_array_equal((pc.asarray(x) @ pc.asarray(layout(weight))).numpy(), expected)
 
 
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize("dtype", [name for name in NARROW if "float8" in name])
+def test_every_float8_pattern_is_read_as_its_value(dtype):
+    values = np.arange(256, dtype="uint8").view(pc.empty(0, dtype).dtype)
+    weight = np.ones((96, 256), values.dtype)
+    weight[5] = values
+    x = np.eye(1, 96, 5, "float32")
+    for each in weight, weight.T.copy().T:
+        np.testing.assert_array_equal((pc.asarray(x) @ pc.asarray(each)).numpy()[0], values.astype("float32"))
+
+
 @pytest.mark.parametrize("rows", [1, 12, 70])
 def test_the_thread_count_changes_no_bit(rows):
     random, before = np.random.default_rng(0).standard_normal, pc.get_num_threads()

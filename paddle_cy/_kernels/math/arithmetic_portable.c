@@ -44,6 +44,7 @@ SPECIALISED floats multiply_add(floats a, floats b, floats c)
 }
 
 #define PRODUCT_ROWS 4
+#define PRODUCT_STAGES_FLOAT8
 #include "product_body.h"
 
 const pc_arithmetic_kernels pc_arithmetic_portable = {ALL_LOOPS, ALL_FOLDS, ALL_PRODUCTS, .chain = &chain_kernels};

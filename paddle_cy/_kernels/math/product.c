@@ -1,6 +1,6 @@
 /* Cuts a product into ranges of columns for the threads, and each range into tiles for the kernels.
  *
- * The weight is read once, in the order in which it lies. A tile that no kernel can read there (float8, spaced
+ * The weight is read once, in the order in which it lies. A tile that no kernel can read there (a rare float8, spaced
  * elements, a ragged end) is first widened into a stage. */
 #include "product.h"
 
@@ -45,8 +45,12 @@ static void widen_tile(const product *job, pc_product_tile *tile, float *stage)
     int64_t shape[] = {tile->lines, tile->length}, strides[] = {tile->pitch, job->weight->strides[!job->by_columns]};
     for (int64_t line = 0; line < tile->lines; line++) {
         memset(stage + line * length + length - BLOCK, 0, BLOCK * sizeof(float));
-        if (job->cast.first)
-            pc_run_cast(&job->cast, (char *)stage + line * pitch, tile->weight + line * tile->pitch, tile->length);
+        if (!job->cast.first)
+            continue;
+        const char *run = tile->weight + line * tile->pitch;
+        for (int64_t at = 0; at < tile->length * strides[1]; at += 64)
+            __builtin_prefetch((void *)((uintptr_t)run + tile->ahead + at));
+        pc_run_cast(&job->cast, (char *)stage + line * pitch, run, tile->length);
     }
     if (!job->cast.first) {
         pc_layout to = matrix(stage, PC_FLOAT32, shape, (int64_t[]){pitch, sizeof(float)});

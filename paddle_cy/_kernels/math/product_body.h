@@ -13,11 +13,36 @@ enum { SPAN = 3 };
 #define IN_REGISTER(value)
 #endif
 
+/* The formats that fit in float16 get there in a few steps, each on narrow lanes. */
+SPECIALISED floats widen_float8(int format, const char *address)
+{
+    typedef uint16_t halves __attribute__((vector_size(2 * FLOATS)));
+    halves bits;
+#if defined(__AVX2__) && !defined(PC_EMULATE_AVX512) /* GCC would widen these in pieces */
+#if VECTOR_BYTES == 64
+    bits = (halves)_mm256_cvtepi8_epi16(_mm_loadu_si128((const void *)address));
+#else
+    bits = (halves)_mm_cvtepi8_epi16(_mm_loadl_epi64((const void *)address));
+#endif
+#else
+    typedef int8_t bytes __attribute__((vector_size(FLOATS), aligned(1)));
+    bits = __builtin_convertvector(*(const bytes *)address, halves);
+#endif
+    bits = format == PC_FLOAT8_E5M2 ? bits << 8 : bits << 7 & 0xbf80;
+    if (format == PC_FLOAT8_E4M3FN)
+        bits |= (bits + 0x80) & 0x4000; /* only NaN carries into the exponent's top bit */
+    if (format == PC_FLOAT8_E4M3FNUZ)
+        bits |= (halves)(bits == 0x8000);
+    floats value = widen_float16((const char *)&bits);
+    return format == PC_FLOAT8_E5M2 ? value : value * (format == PC_FLOAT8_E4M3FN ? 256.0f : 128.0f);
+}
+
 SPECIALISED floats load_weights(int format, const char *address)
 {
     return format == PC_FLOAT16    ? widen_float16(address)
            : format == PC_BFLOAT16 ? widen_bfloat16(address)
-                                   : (floats)load(address);
+           : format == PC_FLOAT32  ? (floats)load(address)
+                                   : widen_float8(format, address);
 }
 
 SPECIALISED float add_lanes(floats value)
@@ -121,4 +146,14 @@ SPECIALISED void multiply_rows(int format, int count, const pc_product_tile *til
 PRODUCT_KERNELS(PC_FLOAT32)
 PRODUCT_KERNELS(PC_FLOAT16)
 PRODUCT_KERNELS(PC_BFLOAT16)
-#define ALL_PRODUCTS PRODUCTS_OF(PC_FLOAT32), PRODUCTS_OF(PC_FLOAT16), PRODUCTS_OF(PC_BFLOAT16)
+#define ALL_PRODUCTS PRODUCTS_OF(PC_FLOAT32), PRODUCTS_OF(PC_FLOAT16), PRODUCTS_OF(PC_BFLOAT16), FLOAT8_PRODUCTS
+
+/* Without an instruction that widens float16, the stage is faster. */
+#if defined(PRODUCT_STAGES_FLOAT8)
+#define FLOAT8_PRODUCTS .product[PC_FLOAT8_E5M2] = {0}
+#else
+PRODUCT_KERNELS(PC_FLOAT8_E4M3FN)
+PRODUCT_KERNELS(PC_FLOAT8_E4M3FNUZ)
+PRODUCT_KERNELS(PC_FLOAT8_E5M2)
+#define FLOAT8_PRODUCTS PRODUCTS_OF(PC_FLOAT8_E4M3FN), PRODUCTS_OF(PC_FLOAT8_E4M3FNUZ), PRODUCTS_OF(PC_FLOAT8_E5M2)
+#endif
