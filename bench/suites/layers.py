@@ -1,6 +1,5 @@
 """Activations, softmax and layer norm on 5 MB. NumPy's statements write each one out."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,8 +8,13 @@ from bench.case import MIB, Array, Case, Input, Suite, Target
 
 WIDTH = 1024
 SETUP = "from bench.suites.layers import *; F = xp.nn.functional if hasattr(xp, 'nn') else None"
-KNOTS = np.linspace(-6, 6, 6001)
-NORMAL_CDF = [math.erfc(-knot / math.sqrt(2)) / 2 for knot in KNOTS]  # NumPy has no erf
+
+# NumPy has no erf. This is formula 7.1.26 of Abramowitz and Stegun.
+def erf(x: Array) -> Array:
+    t = 1 / (1 + 0.3275911 * abs(x))
+    series = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))))
+    result: Array = np.copysign(1 - series * np.exp(-x * x), x)
+    return result
 
 
 def shifted(x: Array, axis: int) -> Array:
@@ -27,7 +31,7 @@ CALLS = {
     "silu(x)": "x / (1 + xp.exp(-x))",
     "tanh(x)": "xp.tanh(x)",
     "softplus(x)": "xp.log1p(xp.exp(x))",
-    "gelu(x)": "x * xp.interp(x, KNOTS, NORMAL_CDF).astype(float32)",
+    "gelu(x)": "0.5 * x * (1 + erf(x * 0.70710678))",
     "gelu(x, approximate='tanh')": "0.5 * x * (1 + xp.tanh(0.7978846 * (x + 0.044715 * x * x * x)))",
     "softmax(x, -1)": "(e := xp.exp(shifted(x, -1))) / e.sum(-1, keepdims=True)",
     "log_softmax(x, -1)": "(s := shifted(x, -1)) - xp.log(xp.exp(s).sum(-1, keepdims=True))",

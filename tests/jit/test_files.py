@@ -69,6 +69,12 @@ def test_the_first_version_still_opens():
     np.testing.assert_allclose(y, [[-1, -1], [1, 1]], 1e-4)
 
 
+def test_version_1_layers_give_the_values_that_they_gave_then():
+    """A convolution, three norms, both pools and five activations, traced in training mode."""
+    (y,) = jit.load(SAMPLES / "layers")([np.cos(np.arange(256.0)).reshape(2, 2, 8, 8).astype(np.float32)])
+    np.testing.assert_allclose(y[0, :3], [0.06411239, 0.07666063, 0.04404284], 1e-5)
+
+
 def test_a_failed_save_leaves_the_old_files_and_a_good_one_replaces_them(tmp_path, monkeypatch):
     layer, x = model().eval(), batch()
     before, traced = jit.TracedLayer.trace(layer, [x])

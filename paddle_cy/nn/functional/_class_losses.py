@@ -40,10 +40,10 @@ def _back_shape(x: Tensor, label: Tensor, grad: Tensor, ignore_index: int) -> Sh
 
 
 def _shared(total: Tensor, label: Tensor, ignore_index: int, reduction: str) -> Tensor:
-    """For the mean, divided by the rows that count."""
+    """For the mean, divided by the rows that count. An empty batch has none, and gives NaN."""
     if reduction != "mean":
         return total
-    return total / maximum((label != ignore_index).sum(), 1).astype(total.dtype)
+    return total / maximum((label != ignore_index).sum(), min(label.size, 1)).astype(total.dtype)
 
 
 def _reduced(losses: Tensor, label: Tensor, ignore_index: int, reduction: str) -> Tensor:
