@@ -28,6 +28,7 @@ from paddle_cy._config import __version__ as __version__, show_config as show_co
 from paddle_cy._cpu._backend import get_num_threads as get_num_threads, set_num_threads as set_num_threads
 from paddle_cy._exchange._convert import from_numpy as from_numpy
 from paddle_cy._exchange._dlpack import from_dlpack as from_dlpack
+from paddle_cy._numpy.namesakes import *
 from paddle_cy._place import (
     CPUPlace as CPUPlace,
     CUDAPinnedPlace as CUDAPinnedPlace,

@@ -65,7 +65,13 @@ def rebuild(version: int, *fields: Any) -> Tensor:
 
 
 def _rebuild_first_version(
-    dtype: str, shape: tuple[int, ...], data: Any, place: str, stop_gradient: bool, cls: type[Tensor] = Tensor
+    dtype: str,
+    shape: tuple[int, ...],
+    data: Any,
+    place: str,
+    stop_gradient: bool,
+    cls: type[Tensor] = Tensor,
+    is_scalar: bool = False,
 ) -> Tensor:
     """`data` holds the elements in C order, little-endian."""
     element, shape, target = _dtype.as_dtype(dtype), _layout.as_shape(shape), as_place(place)
@@ -77,8 +83,8 @@ def _rebuild_first_version(
     values = _convert.from_numpy(raw.view(element).reshape(shape))
     # In-band data is `bytes` or a fresh bytearray. Anything else is out of band, and shared on purpose.
     private = type(data) is bytes or (not stop_gradient and not raw.flags.writeable)
-    if private or cls is not Tensor or target is not CPU:
-        return _new_leaf(cls, values, target, stop_gradient)
+    if private or not shape or cls is not Tensor or target is not CPU:
+        return _new_leaf(cls, values, target, stop_gradient)._as_scalar(is_scalar)
     return _set_stop_gradient(values, stop_gradient)
 
 
@@ -112,6 +118,8 @@ def _set_state(tensor: Tensor, state: Any) -> None:
 
 def _reduce(tensor: Tensor, data: Any) -> tuple[Any, ...]:
     fields = (VERSION, str(tensor.dtype), tensor.shape, data, str(tensor.place), tensor.stop_gradient)
+    if tensor._is_scalar:
+        return rebuild, (*fields, Tensor, True)
     return rebuild, fields if type(tensor) is Tensor else (*fields, type(tensor)), _state_of(tensor)
 
 

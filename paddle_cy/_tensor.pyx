@@ -4,8 +4,9 @@ Each method here is the short way for a tensor that the tracer has no interest i
 public function of the same name, which goes through the op's record.
 """
 
+from cpython.buffer cimport PyObject_CheckBuffer
 from cpython.number cimport PyNumber_AsSsize_t
-from cpython.object cimport PyObject, PyTypeObject
+from cpython.object cimport Py_EQ, Py_NE, PyObject, PyTypeObject
 from cpython.type cimport PyType_Modified
 
 from paddle_cy._array cimport _views
@@ -14,15 +15,18 @@ from paddle_cy._array._dtype cimport code_of, find_code, is_integer
 from paddle_cy._array._element cimport is_python_number
 from paddle_cy._array._layout cimport Layout, is_contiguous, locate, size_of
 from paddle_cy._array._movement cimport copy_lazily
-from paddle_cy._array._strided cimport Strided, bind, has_grad_state, set_result_type
+from paddle_cy._array._strided cimport Strided, bind, has_grad_state, is_scalar, set_result_type
 from paddle_cy._cpu._kernel cimport try_operator, try_unary
 from paddle_cy._cpu._reduction cimport try_reduction
 from paddle_cy._exchange cimport _dlpack, _export
 from paddle_cy._exchange._convert cimport from_numpy_operand, holds_tensors
+from paddle_cy._exchange._number cimport class_of, hash_of, number_in
 from paddle_cy._index cimport _indexing
 from paddle_cy._registry cimport functions, is_traced
 
 import math
+from collections.abc import Sequence
+from numbers import Number
 
 import numpy as np
 
@@ -51,10 +55,8 @@ cdef bint is_byte_swapped(object dtype) except -1:
     return not isinstance(dtype, type) and not getattr(dtype, "isnative", True)
 
 
-cdef object number_in(Strided tensor):
-    if tensor.layout.ndim:
-        raise TypeError(f"only a 0-d tensor converts to a Python number, but this has shape {tensor.shape}")
-    return _export.read_scalar(tensor, &tensor.layout)
+cdef inline bint is_array_class(object value) except -1:
+    return isinstance(value, type) and issubclass(value, np.ndarray)
 
 
 # In the order of Py_LT to Py_GE.
@@ -62,16 +64,43 @@ cdef tuple COMPARISONS = ("less", "less_equal", "equal", "not_equal", "greater",
 cdef tuple OPERAND_TYPES = (int, float, complex, np.generic, list, tuple, range)
 
 
+cdef bint is_array_like(object value) except -1:
+    if isinstance(value, (str, bytes, type)):
+        return False
+    if PyObject_CheckBuffer(value) or isinstance(value, (Sequence, Number)):
+        return True
+    return hasattr(value, "__array__") or hasattr(value, "__array_interface__")
+
+
 cdef bint is_operand(object value) except -1:
     """Whether an operator is ours to answer. Masked arrays and other libraries' types get their own turn."""
     if isinstance(value, Strided) or isinstance(value, OPERAND_TYPES):
         return True
-    return isinstance(value, np.ndarray) and value.__array_priority__ <= 0
+    if not isinstance(value, np.ndarray) and (hasattr(value, "__array_ufunc__") or not is_array_like(value)):
+        return False
+    return getattr(value, "__array_priority__", 0) <= 0
 
 
 cdef bint needs_numpy(object value) except -1:
-    """Whether `value` is NumPy's and no tensor can hold it, as with a duration or a long double."""
-    return isinstance(value, (np.ndarray, np.generic)) and find_code(value.dtype) < 0
+    """Whether no tensor can hold `value`, as with a duration, a long double or a Fraction."""
+    if isinstance(value, (Strided, int, float, complex)):
+        return False
+    if isinstance(value, (np.ndarray, np.generic)):
+        return find_code(value.dtype) < 0
+    return isinstance(value, Number)
+
+
+cdef inline bint repeats(Strided count, object other) except -1:
+    """Whether their product is a repeated sequence, as it is with NumPy's integer scalars."""
+    if not is_scalar(count) or not is_integer(count.layout.dtype) or is_python_number(other):
+        return False
+    return not isinstance(other, Strided) and isinstance(other, Sequence) and hasattr(other, "__mul__")
+
+
+cdef object compare_last(Strided x, object other, int comparison):
+    """When both sides decline `==`, Python says False. So an array that gets its turn has it here."""
+    result = getattr(type(other), "__eq__" if comparison == Py_EQ else "__ne__")(other, x)
+    return functions[COMPARISONS[comparison]](x, other) if result is NotImplemented else result
 
 
 cdef object operate(str name, object left, object right):
@@ -85,9 +114,21 @@ cdef object operate(str name, object left, object right):
     return (getattr(np, name) if needs_numpy(left) or needs_numpy(right) else functions[name])(left, right)
 
 
-cdef object operate_in_place(str name, object target, object other):
+cdef object operate_in_place(str name, Strided target, object other):
+    """NotImplemented has Python bind the name to a new result, as it always does for a scalar."""
     if try_operator(name, target, other, target) is not None:
         return target
+    if target.hashed:
+        return NotImplemented
+    try:
+        return write_result(name, target, other)
+    except TypeError:
+        if is_scalar(target):
+            return NotImplemented
+        raise
+
+
+cdef object write_result(str name, Strided target, object other):
     # A masked array's reflected operator would rebind the name, and leave the target's memory as it was.
     if needs_numpy(other) or (isinstance(other, np.ndarray) and not is_operand(other)):
         return getattr(np, name)(target, other, out=target)
@@ -130,6 +171,7 @@ cdef class Tensor(Strided):
     def __cinit__(self, data, dtype=None, place=None):
         cdef Strided values = convert(data, dtype, None if place is None else as_place(place), True)
         bind(self, values.storage, &values.layout)
+        self.is_array = True
 
     @property
     def flags(self):
@@ -236,8 +278,10 @@ cdef class Tensor(Strided):
         """A read-only view repeated to `shape`."""
         return functions["broadcast_to"](self, shape) if is_traced(self) else _views.broadcast_to(self, shape)
 
-    def view(self, dtype=None):
-        """A view of the same bytes as another dtype."""
+    def view(self, dtype=None, type=None):
+        """A view of the same bytes as another dtype. Given ndarray or a subclass, it is of that type."""
+        if type is not None or is_array_class(dtype):
+            return self.numpy(False).view(*[each for each in (dtype, type) if each is not None])
         dtype = self.dtype if dtype is None else dtype
         if is_byte_swapped(dtype):
             raise ValueError(f"cannot view a tensor as the byte-swapped dtype {dtype}; view its .numpy()")
@@ -255,7 +299,7 @@ cdef class Tensor(Strided):
         """The tensor itself when it is C-contiguous, and otherwise a copy that is."""
         return self if is_contiguous(&self.layout, False) else self.copy()
 
-    def astype(self, dtype, order="C", casting="unsafe", *, copy=True):
+    def astype(self, dtype, order="C", casting="unsafe", *, copy=True, subok=True):
         """A C-ordered copy in another dtype. With `copy=False`, the tensor itself if it has that dtype."""
         if is_traced(self) or copy is not True or order != "C" or casting != "unsafe":
             return functions["astype"](self, dtype, order=order, casting=casting, copy=copy)
@@ -282,13 +326,13 @@ cdef class Tensor(Strided):
         return operate_in_place("subtract", self, other)
 
     def __mul__(self, other):
-        return operate("multiply", self, other)
+        return NotImplemented if repeats(self, other) else operate("multiply", self, other)
 
     def __rmul__(self, other):
-        return operate("multiply", other, self)
+        return NotImplemented if repeats(self, other) else operate("multiply", other, self)
 
     def __imul__(self, other):
-        return operate_in_place("multiply", self, other)
+        return other * self if repeats(self, other) else operate_in_place("multiply", self, other)
 
     def __truediv__(self, other):
         return operate("divide", self, other)
@@ -387,7 +431,10 @@ cdef class Tensor(Strided):
         return (self.__rfloordiv__(other), self.__rmod__(other)) if is_operand(other) else NotImplemented
 
     def __richcmp__(self, other, int comparison):
-        return operate(COMPARISONS[comparison], self, other)
+        result = operate(COMPARISONS[comparison], self, other)
+        if result is NotImplemented and comparison in (Py_EQ, Py_NE) and is_array_like(other):
+            return compare_last(self, other, comparison)
+        return result
 
     def __neg__(self):
         return operate_on("negative", self)
@@ -473,6 +520,17 @@ cdef class Tensor(Strided):
 
     # A 0-d tensor as a number
 
+    def __hash__(self):
+        return hash_of(self)
+
+    @property
+    def __class__(self):
+        return class_of(self)
+
+    @__class__.setter
+    def __class__(self, cls):
+        vars(object)["__class__"].__set__(self, cls)
+
     def __bool__(self):
         if size_of(&self.layout) != 1:
             raise ValueError(f"the truth value of a tensor of shape {self.shape} is ambiguous")
@@ -524,10 +582,38 @@ cpdef bint is_fortran(object x, object order) except -1:
 cdef extern from "Python.h":
     """
     #define type_dict(cls) (((PyTypeObject *)(cls))->tp_dict)
-    #define make_unhashable(cls) ((cls)->tp_hash = PyObject_HashNotImplemented)
+    #define sequence_slots(cls) (((PyTypeObject *)(cls))->tp_as_sequence)
     """
     PyObject *type_dict(type cls)
-    void make_unhashable(PyTypeObject *cls)
+
+    ctypedef struct PySequenceMethods:
+        object (*sq_concat)(object, object)
+        object (*sq_item)(object, Py_ssize_t)
+        int (*sq_ass_item)(object, Py_ssize_t, PyObject *) except -1
+    PySequenceMethods *sequence_slots(type cls)
+
+
+cdef Py_ssize_t unwrapped(object x, Py_ssize_t position) except? -1:
+    """C's sequence protocol has added the length to a negative position, and indexing would add it again."""
+    return position - len(x) if position < 0 else position
+
+
+cdef object get_position(object x, Py_ssize_t position):
+    return x[<object>unwrapped(x, position)]
+
+
+cdef int set_position(object x, Py_ssize_t position, PyObject *value) except -1:
+    if value == NULL:
+        del x[<object>position]
+    else:
+        x[<object>unwrapped(x, position)] = <object>value
+    return 0
+
+
+cdef object refuse_concat(object left, object right):
+    """Without this slot `operator.concat` would add. A `+` that neither side answers ends here too."""
+    raise TypeError(f"unsupported operand types for + or concat: {type(left).__name__!r} and "
+                    f"{type(right).__name__!r}; pc.concat joins tensors")
 
 
 def attach(name, member):
@@ -543,6 +629,7 @@ def method(function):
 
 
 set_result_type(Tensor)
-make_unhashable(<PyTypeObject *>Tensor)
-attach("__hash__", None)
+sequence_slots(Tensor).sq_concat = refuse_concat
+sequence_slots(Tensor).sq_item = get_position
+sequence_slots(Tensor).sq_ass_item = set_position
 (<PyTypeObject *>Tensor).tp_name = b"paddle_cy.Tensor"  # the path by which the class pickles

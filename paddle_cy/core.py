@@ -100,7 +100,11 @@ def tensor_to_py_array(tensor: Tensor | LoDTensor, need_deep_copy: bool = False)
     elif not isinstance(tensor, Tensor):
         raise TypeError(f"expected a Tensor or a LoDTensor, got {type(tensor).__name__}")
     wire = _wire_dtype(tensor.dtype)
-    return _export.to_numpy(tensor, True if need_deep_copy else None).view(wire)
+    if not need_deep_copy:
+        return _export.to_numpy(tensor, None).view(wire)
+    array = np.empty(tensor.shape, wire)
+    _movement.assign(_convert.from_numpy(array.view(tensor.dtype)), tensor)
+    return array
 
 
 def _read_levels(levels: Iterable[Iterable[SupportsIndex]]) -> list[list[int]]:

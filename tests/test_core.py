@@ -75,6 +75,7 @@ def test_the_two_classes_cross_without_copying():
     for source in (t, holder):
         assert np.shares_memory(core.tensor_to_py_array(source), t.numpy())
         assert not np.shares_memory(core.tensor_to_py_array(source, need_deep_copy=True), t.numpy())
+        assert core.tensor_to_py_array(source, True).flags.owndata
     assert not np.shares_memory(np.array(holder), t.numpy())
 
 

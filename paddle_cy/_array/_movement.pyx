@@ -10,7 +10,7 @@ from paddle_cy._array._layout cimport (
     read_shape, same_shape, shape_of, start_layout,
 )
 from paddle_cy._array._storage cimport Storage
-from paddle_cy._array._strided cimport check_writable, hold, hold_bytes, is_ready, make, settle
+from paddle_cy._array._strided cimport check_writable, hold, hold_bytes, is_ready, is_scalar, make, settle
 
 import warnings
 
@@ -60,13 +60,13 @@ cdef Strided copy_as(Strided source, int dtype, object place):
 
 cdef Strided copy_lazily(Strided source, int dtype, object place):
     """One that may be pending."""
-    if is_ready(source):
-        return copy_as(source, dtype, place)
-    cdef Deferral deferral = current_deferral()
+    cdef Deferral deferral = None if is_ready(source) else current_deferral()
     cdef Strided result = None if deferral is None or place is not CPU else deferral.copy(hold(source), dtype)
     if result is None:
-        return copy_as(source, dtype, place)
-    warn_if_discarding(source.layout.dtype, dtype)
+        result = copy_as(source, dtype, place)
+    else:
+        warn_if_discarding(source.layout.dtype, dtype)
+    result.is_array = not is_scalar(source)
     return result
 
 

@@ -9,7 +9,7 @@ cdef enum:
     INLINE_RANK = 6
 
 
-# The whole state of a Tensor. Once it is made, only `_rebind` changes the memory that it stands for.
+# The whole state of a Tensor. Once it is made, only `_rebind` and `hash` change its memory.
 cdef class Strided:
     cdef Storage storage
     cdef Layout layout
@@ -17,6 +17,8 @@ cdef class Strided:
     cdef object grad_state  # the tracer's; None for a tensor that has nothing to do with gradients
     cdef bint traced  # on a root: ops on it and on its views go through the hook
     cdef bint readonly
+    cdef bint is_array  # with no axes, it stands for NumPy's 0-d array, and not for its scalar
+    cdef bint hashed  # its memory is read-only, and no earlier view or export reaches it
     cdef object __weakref__
     cdef int64_t inline_dims[2 * INLINE_RANK]  # shape, then strides; higher ranks go on the heap
 
@@ -43,6 +45,15 @@ cdef inline Strided hold(Strided x):
     `Layer.to` can give a parameter new ones at any time: from another thread, or from an argument's code.
     """
     return x if Py_TYPE(x) == result_type else make_view(x, &x.layout)
+
+
+cdef inline bint is_scalar(Strided x) noexcept:
+    return x.layout.ndim == 0 and not x.is_array
+
+
+cdef inline Strided as_array(Strided fresh):
+    fresh.is_array = True
+    return fresh
 
 
 cdef inline bint is_pending(Strided x) noexcept:

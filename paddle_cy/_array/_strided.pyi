@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, Self
 
 from typing_extensions import disjoint_base
 
@@ -13,6 +13,9 @@ class Watcher: ...
 @disjoint_base
 class Strided:
     _readonly: bool
+    @property
+    def _is_scalar(self) -> bool: ...
+    def _as_scalar(self, scalar: bool) -> Self: ...
     @property
     def _grad_state(self) -> Any: ...
     @property

@@ -135,6 +135,16 @@ cdef class Strided:
         self.readonly = readonly
 
     @property
+    def _is_scalar(self):
+        """Whether NumPy would have given a scalar in its place."""
+        return is_scalar(self)
+
+    def _as_scalar(self, bint scalar):
+        """Says which a new result stands for, if it has no axes, and returns it."""
+        self.is_array = not scalar
+        return self
+
+    @property
     def _grad_state(self):
         return self.grad_state
 
@@ -217,7 +227,7 @@ cdef int bind(Strided tensor, Storage storage, const Layout *layout) except -1:
         dims[ndim + axis] = layout.strides[axis]
     tensor.layout = Layout(layout.data, dims, dims + ndim, ndim, layout.dtype)
     tensor.storage = storage
-    tensor.readonly = storage.readonly
+    tensor.readonly, tensor.is_array, tensor.hashed = storage.readonly, False, False
     return 0
 
 
@@ -238,7 +248,7 @@ cdef Strided make(Storage storage, const Layout *layout):
 cdef Strided make_view(Strided parent, const Layout *layout):
     cdef Strided view = make(parent.storage, layout)
     view.root = parent if parent.root is None else parent.root
-    view.readonly = parent.readonly
+    view.readonly, view.is_array = parent.readonly, not is_scalar(parent)
     # A subclass's instance can keep its own views as attributes.
     if view.root.grad_state is not None or Py_TYPE(view.root) != result_type:
         track(view)
@@ -248,7 +258,7 @@ cdef Strided make_view(Strided parent, const Layout *layout):
 def alias(Strided tensor not None):
     """The same memory and flag, with no root and no gradient state."""
     cdef Strided result = make(tensor.storage, &tensor.layout)
-    result.readonly = tensor.readonly
+    result.readonly, result.is_array = tensor.readonly, not is_scalar(tensor)
     return result
 
 
@@ -258,4 +268,4 @@ def recast(Strided tensor not None, type cls not None):
         raise TypeError(f"expected a subclass of Tensor, got {cls.__name__}")
     cdef Strided result = <Strided>new_instance(<PyTypeObject *>Strided, <PyTypeObject *>cls, ())
     bind(result, tensor.storage, &tensor.layout)
-    return result
+    return as_array(result)

@@ -13,12 +13,13 @@ from paddle_cy._array._element cimport is_python_number, write_element
 from paddle_cy._array._layout cimport MAX_RANK, Layout, Scratch, start_layout
 from paddle_cy._array._movement cimport allocate, copy_as, copy_lazily
 from paddle_cy._array._storage cimport borrow
-from paddle_cy._array._strided cimport make, make_view
+from paddle_cy._array._strided cimport as_array, make, make_view
 from paddle_cy._array._views cimport expand_dims
 from paddle_cy._exchange._dlpack cimport consume
 from paddle_cy._registry cimport any_traced, functions, is_traced
 
 from collections.abc import Sequence
+from numbers import Real
 
 import numpy as np
 
@@ -61,13 +62,13 @@ cpdef Strided from_numpy(object array):
     )
     # NumPy's broadcast_arrays marks its results writable but "warn on write", in the top bit.
     cdef bint writable = cnp.PyArray_ISWRITEABLE(source) and cnp.PyArray_FLAGS(source) >= 0
-    return make(borrow(array, CPU, not writable), &layout)
+    return as_array(make(borrow(array, CPU, not writable), &layout))
 
 
 cpdef Strided adopt(object array):
     """A tensor over an array or scalar that NumPy has just made for us, and that nobody else can reach."""
-    cdef Strided tensor = from_numpy(array if cnp.PyArray_Check(array) else np.array(array))
-    tensor.storage.borrowed = False
+    cdef Strided tensor = from_numpy(array if cnp.PyArray_Check(array) else cnp.PyArray_FROM_O(array))
+    tensor.storage.borrowed, tensor.is_array = False, cnp.PyArray_Check(array)
     return tensor
 
 
@@ -77,7 +78,7 @@ cdef Strided from_numpy_operand(object value):
         if cnp.PyArray_ISNOTSWAPPED(value) and find_code((<cnp.ndarray>value).descr) >= 0:
             return from_numpy(value)
     elif isinstance(value, cnp.generic) and find_code(value.dtype) >= 0:
-        return adopt(cnp.PyArray_FROM_O(value))
+        return adopt(value)
     return None
 
 
@@ -174,6 +175,8 @@ cdef Strided from_values(object values, int dtype):
         array = np.array(values)
         if array.dtype == object and any([type(n) is int and n.bit_length() >= 64 for n in array.flat]):
             raise OverflowError("a Python integer is too large for 64 bits; give a float dtype")
+        if array.dtype == object and isinstance(values, Real):
+            array = array.astype(np.float64)  # `statistics` gives its Fraction to the class of its data
         return adopt(array)
     if is_narrow(dtype):
         array = np.array(values, np.float64)
@@ -308,7 +311,9 @@ def convert(data, dtype, place, copy):
                          f"{type(data).__name__} without a copy")
     if fresh and changes and is_traced(tensor):
         return functions["astype"](tensor, dtype_of(code), device=place)
-    return copy_lazily(tensor, code, place) if changes or (copy and not fresh) else tensor
+    if changes or (copy and not fresh):
+        return as_array(copy_lazily(tensor, code, place))
+    return as_array(tensor) if fresh else tensor
 
 
 def convert_like_paddle(data, place):
@@ -318,5 +323,5 @@ def convert_like_paddle(data, place):
     if (code == FLOAT64 or code == COMPLEX128) and (
         is_python_number(data) or (is_nested(data) and not holds_tensors(data))
     ):
-        return copy_as(tensor, FLOAT32 if code == FLOAT64 else COMPLEX64, tensor.storage.place)
+        return as_array(copy_as(tensor, FLOAT32 if code == FLOAT64 else COMPLEX64, tensor.storage.place))
     return tensor

@@ -20,7 +20,7 @@ from paddle_cy._array._layout cimport (
 )
 from paddle_cy._array._movement cimport allocate, copy_as
 from paddle_cy._array._storage cimport borrow
-from paddle_cy._array._strided cimport has_grad_state, make
+from paddle_cy._array._strided cimport as_array, has_grad_state, make
 from paddle_cy._exchange._export cimport Export, begin_export
 
 from paddle_cy._array._strided import alias
@@ -346,7 +346,7 @@ cdef Strided from_capsule(object capsule, object wanted):
     lease.deleter = deleter
 
     if scratch.layout.data != NULL:
-        return make(borrow(lease, place, readonly), &scratch.layout)
+        return as_array(make(borrow(lease, place, readonly), &scratch.layout))
     cdef Strided empty = allocate(&scratch.layout, place, False)
     empty.readonly = readonly
     return empty

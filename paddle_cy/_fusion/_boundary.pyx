@@ -5,7 +5,7 @@ cimport numpy as cnp
 
 from paddle_cy._array._dtype cimport find_code
 from paddle_cy._array._storage cimport is_exposed
-from paddle_cy._array._strided cimport Strided, has_grad_state
+from paddle_cy._array._strided cimport Strided, has_grad_state, is_scalar
 from paddle_cy._exchange._convert cimport from_numpy
 from paddle_cy._exchange._export cimport to_numpy
 
@@ -114,8 +114,7 @@ cdef class Boundary:
             if self.has_tensors or has_grad_state(tensor) or not tensor.storage.on_host:
                 return value
             array = to_numpy(tensor, None)
-            is_scalar = not tensor.layout.ndim and not (tensor.storage.borrowed or is_part(tensor))
-            result = array[()] if is_scalar else array
+            result = array[()] if is_scalar(tensor) else array
             return self.pair(value, result) if depth or self.containers else result
         self.pair(value, value)
         given = items_of(value)
@@ -129,8 +128,3 @@ cdef class Boundary:
             if not are_same(after, before) or (isinstance(twin, dict) and not are_same(list(twin), keys)):
                 refill(given, twin, [self.take_out(item, 0) for item in after])
         return 0
-
-
-cdef inline bint is_part(Strided tensor) noexcept:
-    """NumPy gives a 0-d array for a view such as x[0, ...], and a scalar for what it computes."""
-    return tensor.root is not None and tensor.root.size > 1

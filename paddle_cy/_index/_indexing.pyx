@@ -15,7 +15,7 @@ from paddle_cy._array._layout cimport (
 from paddle_cy._array._movement cimport assign, copy_as
 from paddle_cy._array._storage cimport Storage, address_in, is_unborn
 from paddle_cy._array._strided cimport (
-    check_writable, hold, hold_bytes, is_ready, make, make_view, settle_for_write,
+    as_array, check_writable, hold, hold_bytes, is_ready, make, make_view, settle_for_write,
 )
 from paddle_cy._exchange._convert cimport to_strided
 from paddle_cy._index._advanced_key cimport AdvancedKey, read_items, read_key
@@ -244,7 +244,7 @@ cpdef Strided get_item(Strided x, object key):
     cdef int selection = select_from(&scratch, held, key)
     cdef Layout *layout = &scratch.layout
     if selection == VIEW:
-        return make_view(held, layout)
+        return as_array(make_view(held, layout))
     if selection == ADVANCED:
         return get_advanced(x, key)
     if held.storage.place is not CPU:

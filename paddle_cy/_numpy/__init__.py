@@ -1,6 +1,12 @@
 """NumPy's protocols on Tensor, and shortcuts for its commonest calls."""
 
-from paddle_cy._numpy import _protocols, _shortcuts, methods as methods
+from paddle_cy._numpy import (
+    _protocols,
+    _shortcuts,
+    methods as methods,
+    neighbours as neighbours,
+    scalars as scalars,
+)
 from paddle_cy._tensor import Tensor, attach
 
 # Pickles of version 0.1 name each protocol here, in one of two ways.

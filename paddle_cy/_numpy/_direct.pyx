@@ -9,7 +9,7 @@ from cpython.object cimport PyObject, PyObject_Call
 
 from paddle_cy._array._dtype cimport find_code
 from paddle_cy._array._element cimport is_python_number
-from paddle_cy._array._strided cimport Strided
+from paddle_cy._array._strided cimport Strided, is_scalar
 from paddle_cy._exchange._convert cimport adopt
 from paddle_cy._exchange._export cimport host_view
 from paddle_cy._numpy._shortcuts cimport are_axes, suits_numpy, tensor_of
@@ -36,6 +36,10 @@ pure_functions = {
     np.isclose, np.linalg.norm, np.median, np.nanargmax, np.nanargmin, np.nanmax, np.nanmean, np.nanmin,
     np.nanstd, np.nanvar, np.partition, np.percentile, np.quantile, np.unique,
 }
+
+
+# These size their result, or bound their loops, by one reading of an array, and then trust a second.
+cdef set reading_twice = {np.argpartition, np.argwhere, np.bincount, np.flatnonzero}
 
 
 cdef bint is_unshared(PyObject *value) noexcept:
@@ -66,13 +70,17 @@ cdef int find_unshared(object items, set found, int depth) except -1:
     return 0
 
 
-cdef object to_argument(object value):
+cdef object to_argument(object value, bint copies):
     if is_python_number(value) or are_axes(value):
         return value
     cdef Strided tensor = tensor_of(value)
     if not suits_numpy(tensor):
         raise TypeError
     array = host_view(tensor)
+    if is_scalar(tensor):
+        return array[()]
+    if copies:
+        array = cnp.PyArray_NewCopy(array, cnp.NPY_KEEPORDER)
     cnp.PyArray_CLEARFLAGS(<cnp.ndarray>array, cnp.NPY_ARRAY_WRITEABLE)
     return array
 
@@ -95,7 +103,8 @@ cdef object to_result(PyObject *value):
 cdef object run_in_numpy(object function, tuple arguments, dict keywords):
     # A string comes first only as `einsum`'s subscripts. Elsewhere it could name a narrow dtype.
     cdef Py_ssize_t start = len(arguments) > 0 and type(arguments[0]) is str
-    arrays = arguments[:start] + tuple([to_argument(value) for value in arguments[start:]])
-    options = {name: to_argument(value) for name, value in keywords.items()}
+    cdef bint copies = function in reading_twice
+    arrays = arguments[:start] + tuple([to_argument(value, copies) for value in arguments[start:]])
+    options = {name: to_argument(value, copies) for name, value in keywords.items()}
     result = PyObject_Call(function, arrays, options)
     return to_result(<PyObject *>result)

@@ -12,7 +12,7 @@ from paddle_cy._array cimport _views
 from paddle_cy._array._dtype cimport code_of, dtype_of, is_real_float
 from paddle_cy._array._element cimport is_python_number
 from paddle_cy._array._layout cimport is_contiguous, normalize_axes, normalize_axis, shape_of, size_of
-from paddle_cy._array._strided cimport Strided
+from paddle_cy._array._strided cimport Strided, as_array
 from paddle_cy._exchange._convert cimport adopt, as_tensor, from_numpy_operand
 from paddle_cy._exchange._export cimport host_view
 from paddle_cy._registry cimport Op, is_traced
@@ -195,7 +195,7 @@ def size(x, /):
 # Copies
 
 def copy(x, /):
-    return x.copy() if is_plain(x) else None
+    return as_array(x.copy()) if is_plain(x) else None
 
 
 def astype(x, dtype, /):
@@ -220,7 +220,7 @@ cdef object made_like(object x, object dtype, bint zeroed, object value):
     result = empty(shape_of(&(<Strided>x).layout), dtype_in(x) if dtype is None else dtype, CPU, zeroed)
     if value is not None:
         result[...] = value
-    return result
+    return as_array(result)
 
 
 def empty_like(x, /, dtype=None):
@@ -267,7 +267,7 @@ def take(x, /, indices, axis=None):
     cdef Strided source = _views.reshape(x, -1) if axis is None else x
     cdef int taken = normalize_axis(0 if axis is None else axis, rank(source))
     if type(indices) is int:
-        return source[WHOLE * taken + (indices, ...)].copy()
+        return source[WHOLE * taken + (indices, ...)].copy()._as_scalar(True)
     index = as_tensor(indices) if type(indices) is list and are_axes(tuple(indices)) else tensor_of(indices)
     if index is None or not rank(index) or dtype_in(index).kind not in b"iu":
         return None
@@ -316,7 +316,9 @@ def vstack(arrays, /):
 
 def where(condition, x, y, /):
     condition, x, y = tensor_of(condition), operand(x), operand(y)
-    return None if condition is None or x is None or y is None else WHERE.apply((condition, x, y), {})
+    if condition is None or x is None or y is None:
+        return None
+    return as_array(WHERE.apply((condition, x, y), {}))
 
 
 def clip(x, /, min=None, max=None):
@@ -330,7 +332,7 @@ def clip(x, /, min=None, max=None):
         low = None if type(low) is int and low <= limits[0] else low
         high = None if type(high) is int and high >= limits[1] else high
     if low is None:
-        return x.copy() if high is None else MINIMUM.apply((x, high), {})
+        return x.copy()._as_scalar(True) if high is None else MINIMUM.apply((x, high), {})
     return MAXIMUM.apply((x, low), {}) if high is None else CLIP.apply((x, low, high), {})
 
 
@@ -342,7 +344,7 @@ def round(x, /, decimals=0):
     if not (is_plain(x) and type(decimals) is int and 0 <= decimals < 309):
         return None
     if dtype_in(x).kind in b"iu":
-        return x.copy()
+        return x.copy()._as_scalar(True)
     if not decimals:
         return RINT.apply((x,), {})
     scale = 10.0 ** decimals
@@ -449,8 +451,8 @@ cdef object located(object x, object axis, object keepdims, bint largest):
     if keepdims:
         return adopt((array.argmax if largest else array.argmin)(axis, keepdims=True))
     if largest:
-        return adopt(cnp.PyArray_ArgMax(array, searched, <cnp.ndarray>NULL))
-    return adopt(cnp.PyArray_ArgMin(array, searched, <cnp.ndarray>NULL))
+        return adopt(cnp.PyArray_ArgMax(array, searched, <cnp.ndarray>NULL))._as_scalar(True)
+    return adopt(cnp.PyArray_ArgMin(array, searched, <cnp.ndarray>NULL))._as_scalar(True)
 
 
 def argmax(x, /, axis=None, *, keepdims=False):
@@ -475,7 +477,8 @@ def argsort(x, /, axis=-1, kind=None):
         return None
     cdef int sorted_axis = normalize_axis(axis, rank(x))
     cdef cnp.NPY_SORTKIND how = cnp.NPY_QUICKSORT if kind is None else cnp.NPY_MERGESORT
-    return adopt(cnp.PyArray_ArgSort(host_view(x), sorted_axis, how))
+    values = cnp.PyArray_NewCopy(host_view(x), cnp.NPY_KEEPORDER)  # see `sorting._sorting_order`
+    return adopt(cnp.PyArray_ArgSort(values, sorted_axis, how))
 
 
 def stable_argsort(x, /, axis=-1):

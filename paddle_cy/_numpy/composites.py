@@ -16,7 +16,7 @@ from paddle_cy._array import _dtype, _layout, _movement
 from paddle_cy._exchange._convert import as_tensor, as_tensors
 from paddle_cy._numpy.arguments import NO_VALUE, are_operands, is_array, is_our_dtype, needs_ops
 from paddle_cy._registry import FUNCTIONS, Spec
-from paddle_cy._tensor import Tensor, is_fortran
+from paddle_cy._tensor import Tensor
 from paddle_cy._typing import DType
 from paddle_cy.ops import elementwise, inspection, matrices, products, rearrange, reductions, rounding
 from paddle_cy.ops.creation import arange
@@ -98,29 +98,14 @@ def diag(x: Tensor, /, k: int = 0) -> Any:
     return select(positions[:, None] + k == positions, columns, False)
 
 
-def pad(x: Any, /, pad_width: Any, mode: Any = "constant", constant_values: Any = 0) -> Any:
-    return (
-        rearrange.pad(x, pad_width, constant_values=constant_values) if mode == "constant" else NotImplemented
-    )
+def pad(x: Any, /, pad_width: Any, mode: Any = "constant", **options: Any) -> Any:
+    if mode == "constant" and options.keys() <= {"constant_values"}:
+        return rearrange.pad(x, pad_width, **options)
+    repeats = mode in rearrange.REPEATING_MODES and not options
+    return rearrange.pad(x, pad_width, mode) if repeats and needs_ops(x) else NotImplemented
 
 
-# Creation and stores
-
-
-def _ordered_like(result: Tensor, x: Any, order: str | None) -> Tensor:
-    return result.copy("F") if is_fortran(as_tensor(x), order) else result
-
-
-def made_like(make: _Function) -> _Function:
-    return lambda x, /, dtype=None, order="K", shape=None, device=None: _ordered_like(
-        make(x, dtype, shape=shape, device=device), x, order
-    )
-
-
-def full_like(
-    x: Any, value: Any, /, dtype: Any = None, order: str | None = "K", shape: Any = None, device: Any = None
-) -> Tensor:
-    return _ordered_like(FUNCTIONS["full_like"](x, value, dtype, shape=shape, device=device), x, order)
+# Stores
 
 
 def copyto(target: Any, source: Any, /, casting: str = "same_kind", where: Any = True) -> Any:
@@ -170,12 +155,17 @@ def clip(
     out: Any = None,
     min: Any = NO_VALUE,
     max: Any = NO_VALUE,
+    **options: Any,
 ) -> Any:
+    if options and not (options.keys() <= {"dtype", "casting", "where"} and needs_ops(x, a_min, a_max, out)):
+        return NotImplemented
     named = {"a_min": a_min, "a_max": a_max, "min": min, "max": max}
     bounds = {name: value for name, value in named.items() if value is not NO_VALUE}
     if bounds.keys() == {"a_min", "a_max"}:
-        return rounding.clip(x, a_min, a_max, out)
-    return rounding.clip(x, out=out, **bounds) if bounds.keys() <= {"min", "max"} else NotImplemented
+        return rounding.clip(x, a_min, a_max, out, **options)
+    return (
+        rounding.clip(x, out=out, **bounds, **options) if bounds.keys() <= {"min", "max"} else NotImplemented
+    )
 
 
 @uncast
@@ -196,7 +186,9 @@ def nan_to_num(x: Tensor, /, copy: Any = True, nan: Any = 0.0, posinf: Any = Non
 
 def inner(x1: Any, x2: Any, /) -> Tensor:
     x1, x2 = as_tensors((x1, x2))
-    return products.tensordot(x1, x2, (-1, -1)) if x1.ndim and x2.ndim else elementwise.multiply(x1, x2)
+    if not x1.ndim or not x2.ndim:
+        return elementwise.multiply(x1, x2)
+    return products.tensordot(x1, x2, (-1, -1))._as_scalar(True)
 
 
 def vdot(x1: Any, x2: Any, /) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import inspect
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
@@ -59,18 +60,43 @@ _UNPROMOTED_INTEGERS = frozenset({"choose", "ldexp", "pad", "partition"})
 # These compare their first two arguments, so a Python number is first rounded to the other's 16-bit float.
 _COMPARISONS = frozenset(words("equal not_equal less less_equal greater greater_equal isclose allclose"))
 
+# These write each element through its own index, and may touch few. Any other routine gets a packed
+# destination: NumPy 2.4's `choose`, `negative` and `isnan`, for three, ignore some strides.
+_INDEXED_STORES = frozenset({"at", "fill_diagonal", "put_along_axis"})
+
+# NumPy checks these arguments, or sizes a result by them, and then trusts a second reading. Another thread
+# could write in between, so it gets a copy. A ufunc's methods take their indices second.
+_READ_TWICE: dict[str, tuple[str | int, ...]] = {
+    **dict.fromkeys(words("argsort argwhere choose flatnonzero nonzero"), ("a",)),
+    **dict.fromkeys(words("compress extract where"), ("condition",)),
+    **dict.fromkeys(words("delete insert"), ("obj",)),
+    **dict.fromkeys(words("place putmask"), ("mask",)),
+    **dict.fromkeys(words("put_along_axis take take_along_axis"), ("indices",)),
+    **dict.fromkeys(words("at reduceat"), (1,)),
+    "argpartition": ("a", "kth"),
+    "bincount": ("x",),
+    "lexsort": ("keys",),
+    "partition": ("kth",),
+    "put": ("ind",),
+    "repeat": ("repeats",),
+    "searchsorted": ("sorter",),
+}
+
 # Older NumPy releases publish no signatures for their C functions.
 _C_PARAMETERS: dict[Any, tuple[str, ...]] = {
     np.arange: ("start", "stop", "step", "dtype"),
     np.array: ("object", "dtype"),
     **dict.fromkeys((np.asarray, np.asanyarray), ("a", "dtype", "order")),
+    np.bincount: ("x", "weights", "minlength"),
     np.can_cast: ("from_", "to", "casting"),
     np.concatenate: ("arrays", "axis", "out"),
     np.copyto: ("dst", "src", "casting", "where"),
     np.dot: ("a", "b", "out"),
     **dict.fromkeys((np.empty, np.zeros), ("shape", "dtype", "order")),
     np.empty_like: ("prototype", "dtype", "order", "subok", "shape"),
+    np.lexsort: ("keys", "axis"),
     np.putmask: ("a", "mask", "values"),
+    np.where: ("condition", "x", "y"),
 }
 
 
@@ -110,11 +136,17 @@ def _is_floating(value: Any) -> bool:
     return isinstance(value, float | complex | np.poly1d)
 
 
+def _snapshot(value: Any) -> Any:
+    shared = isinstance(value, np.ndarray | array.array | bytearray | memoryview)
+    return np.array(value, subok=True) if shared else value
+
+
 class _Call:
     """One call's passage to NumPy and back."""
 
-    def __init__(self, written: Sequence[Any], wide: DType | None, narrow: DType | None) -> None:
+    def __init__(self, written: Sequence[Any], packs: bool, wide: DType | None, narrow: DType | None) -> None:
         self.written = written
+        self.packs = packs  # whether a strided destination is held in a C-ordered copy meanwhile
         self.wide = wide  # what a 16-bit destination is held in meanwhile, or None if nothing is widened
         self.narrow = narrow  # what float32 results are rounded to
         self.arrays: dict[int, Any] = {}  # by the id of an argument, what NumPy gets in its place
@@ -132,7 +164,13 @@ class _Call:
             array = host_view(
                 _movement.copy(_convert.as_tensor(value), self.wide if writes else FLOAT32, CPU)
             )
+            if isinstance(value, Tensor) and value._is_scalar and not writes:
+                return array[()]
+        elif writes and self.packs and not value.flags.c_contiguous:
+            array = (host_view(value, False) if isinstance(value, Tensor) else value).copy("C")
         elif isinstance(value, Tensor):
+            if value._is_scalar and not writes:
+                return host_view(value, False)[()]
             # A counted export, since a callback or a result that stays NumPy's may keep it.
             array = host_view(value) if writes else to_numpy(value, None)
             self.viewed[id(array)] = value
@@ -144,8 +182,12 @@ class _Call:
     def write_back(self) -> None:
         for target in self.written:
             array = self.arrays.get(id(target))
-            if array is not None and id(array) not in self.viewed:
+            if array is None or id(array) in self.viewed:
+                continue
+            if isinstance(target, Tensor) or array.dtype != target.dtype:
                 _movement.assign(_convert.as_tensor(target), _convert.from_numpy(array))
+            else:
+                target[...] = array
 
     def to_tensor(self, result: Any) -> Any:
         original = self.given.get(id(result))
@@ -186,9 +228,17 @@ def _with_rounded_number(call: dict[Any, Any]) -> dict[Any, Any]:
 
 
 def run_on_views(
-    name: str, function: Callable[..., Any], call: dict[Any, Any], written: Sequence[Any], dtype_key: Any
+    name: str,
+    function: Callable[..., Any],
+    call: dict[Any, Any],
+    written: Sequence[Any],
+    key: Callable[[Any], Any] = lambda parameter: parameter,
+    method: str = "",
 ) -> Any:
-    """Runs `function` on `call`, whose keys are positions and keywords. It writes to the arrays `written`."""
+    """Runs `function` on `call`, whose keys are positions and keywords. It writes to the arrays `written`.
+
+    `key` finds a parameter in the call, and `method` is that of a ufunc.
+    """
     values = list(leaves(call.values()))
     tensors = tuple(each for each in values if isinstance(each, Tensor))
     for tensor in tensors:
@@ -207,16 +257,18 @@ def run_on_views(
         wide = FLOAT64 if any(each.dtype == FLOAT64 for each in inputs) else FLOAT32
         if name in _COMPARISONS:
             call = _with_rounded_number(call)
-        dtype = call.get(dtype_key)
+        dtype = call.get(key("dtype"))
         if dtype is None:
             narrow = _narrow_dtype(name, inputs) if call.get("signature") is None else None
         elif is_our_dtype(dtype) and is_narrow(_dtype.as_dtype(dtype)):
-            narrow, call = _dtype.as_dtype(dtype), {**call, dtype_key: FLOAT32}
-    passage = _Call(written, wide, narrow)
-    arrays = {key: rebuilt(value, passage.to_array) for key, value in call.items()}
+            narrow, call = _dtype.as_dtype(dtype), {**call, key("dtype"): FLOAT32}
+    passage = _Call(written, (method or name) not in _INDEXED_STORES, wide, narrow)
+    arrays = {each: rebuilt(value, passage.to_array) for each, value in call.items()}
+    for each in arrays.keys() & map(key, _READ_TWICE.get(method or name, ())):
+        arrays[each] = rebuilt(arrays[each], _snapshot)
     try:
         # In a list, so that no variable of ours counts as a reference to it.
-        results = [function(*[arrays.pop(key) for key in call if type(key) is int], **arrays)]
+        results = [function(*[arrays.pop(each) for each in call if type(each) is int], **arrays)]
     finally:
         for tensor in targets:
             tensor._storage.version += 1
@@ -248,7 +300,7 @@ def run_function(function: Any, arguments: Sequence[Any], keywords: dict[str, An
     elif key("overwrite_input") in call:
         call[key("overwrite_input")] = False  # only a permission, and a tensor's writes must be counted
     # Skipping the dispatcher ends the recursion for tensors inside containers that we do not open.
-    return run_on_views(name, getattr(function, "__wrapped__", function), call, written, key("dtype"))
+    return run_on_views(name, getattr(function, "__wrapped__", function), call, written, key)
 
 
 def _check_positions(positions: Any, size: int, mode: str) -> None:

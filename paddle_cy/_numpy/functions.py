@@ -111,7 +111,7 @@ _SAME = """
 argmax argmin broadcast_arrays broadcast_to concatenate copy count_nonzero cumprod cumsum cumulative_prod
 cumulative_sum diagonal diff dot expand_dims flip imag isin matrix_transpose mean meshgrid moveaxis nonzero
 outer ravel real repeat reshape roll round searchsorted split squeeze stack std swapaxes take take_along_axis
-tile trace transpose tril triu unstack var
+tile trace transpose tril triu unstack var empty_like zeros_like ones_like full_like
 """
 _SAME_IN_LINALG = """
 cholesky cross det diagonal eigh eigvalsh inv matmul matrix_norm matrix_power matrix_transpose outer slogdet
@@ -131,7 +131,6 @@ _ANSWERS: dict[Any, _Function] = {
     **_adapted(composites.like_a_ufunc_reduction, _namesakes(np, FUNCTIONS, "sum prod max min all any")),
     **_adapted(composites.like_a_ufunc_reduction, {np.amax: FUNCTIONS["max"], np.amin: FUNCTIONS["min"]}),
     **_adapted(composites.unstable_by_default, _namesakes(np, FUNCTIONS, "sort argsort")),
-    **_adapted(composites.made_like, _namesakes(np, FUNCTIONS, "empty_like zeros_like ones_like")),
     **_adapted(
         composites.in_numpys_words, _namesakes(np, vars(np), "array_split dsplit hsplit vsplit rollaxis")
     ),
@@ -150,7 +149,6 @@ _ANSWERS: dict[Any, _Function] = {
     np.atleast_3d: composites.at_least(3),
     np.fliplr: composites.flip_along(1),
     np.flipud: composites.flip_along(0),
-    np.full_like: composites.full_like,
     np.where: lambda *operands: FUNCTIONS["where"](*operands),  # it takes one or three
     np.linspace: _if_needed(FUNCTIONS["linspace"]),
     np.linalg.norm: _if_needed(_on_tensor(composites.norm)),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,9 +14,7 @@ from paddle_cy._numpy.fallback import run_on_views
 from paddle_cy._registry import FUNCTIONS, OPS
 from paddle_cy._tensor import Tensor
 from paddle_cy.ops import elementwise, indexing, products, reductions, scans
-from paddle_cy.ops.movement import astype
-from paddle_cy.ops.operands import NUMBERS, READY, deliver
-from paddle_cy.ops.selection import where
+from paddle_cy.ops.operands import READY, deliver
 from paddle_cy.ops.ufunc import Elementwise
 from paddle_cy.tracer.autocast import uncast
 
@@ -63,20 +60,7 @@ def _call(ufunc: Any, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     # NumPy's `dtype` can also choose a loop whose inputs have another dtype, which ours cannot.
     if "dtype" in options and not needs_ops(inputs, options.get("out")):
         return NotImplemented
-    if "where" in options:
-        return _call_where(ufunc, inputs, options["where"], options.get("out"), options.get("dtype"))
     return _ELEMENTWISE[ufunc](*inputs, **options)
-
-
-@uncast
-def _call_where(ufunc: Any, inputs: tuple[Any, ...], mask: Any, out: Any, dtype: Any) -> Any:
-    if ufunc is np.power or needs_ops(inputs):
-        # What is masked out must neither raise nor put a NaN in a gradient.
-        inputs = tuple(each if type(each) in NUMBERS else where(mask, each, True) for each in inputs)
-    result = _ELEMENTWISE[ufunc](*inputs, dtype=dtype)
-    if out is None:
-        return where(mask, result, False)
-    return deliver(where(mask, astype(result, out.dtype, copy=False, casting="same_kind"), out), out)
 
 
 def _outer(ufunc: Any, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
@@ -119,16 +103,6 @@ def _is_default(name: str, value: Any) -> bool:
     return name in _DEFAULTS and type(value) is type(_DEFAULTS[name]) and value == _DEFAULTS[name]
 
 
-def _call_densely(ufunc: Any, x: Any, *, out: tuple[Any], **options: Any) -> Any:
-    """The ufunc of a `dense` op on arrays, with its loop walking a packed destination."""
-    (target,) = out
-    dense = target if target.flags.c_contiguous else target.copy("C")
-    ufunc(x, out=dense, **{**options, "order": "C"})
-    if dense is not target:
-        target[...] = dense
-    return target
-
-
 def array_ufunc(self: Tensor, ufunc: Any, method: str, /, *inputs: Any, **keywords: Any) -> Any:
     """Answers a ufunc that was given a tensor."""
     if not keywords and method == "__call__" and ufunc in _CALLS and READY.issuperset(map(type, inputs)):
@@ -153,7 +127,6 @@ def array_ufunc(self: Tensor, ufunc: Any, method: str, /, *inputs: Any, **keywor
         # NumPy drops an explicit `out=None`, and would warn of its absence.
         keywords.setdefault("out", (None,) * ufunc.nout)
     call: dict[Any, Any] = {**dict(enumerate(inputs)), **keywords}
-    function = getattr(ufunc, method)
-    if ufunc in _DENSE and method == "__call__" and isinstance(options.get("out"), Tensor | np.ndarray):
-        function = partial(_call_densely, ufunc)
-    return run_on_views(ufunc.__name__, function, call, outputs, "dtype")
+    if ufunc in _DENSE and method == "__call__" and options.get("out") is not None:
+        call["order"] = "C"  # so that its loop walks the packed destination in order
+    return run_on_views(ufunc.__name__, getattr(ufunc, method), call, outputs, method=method)

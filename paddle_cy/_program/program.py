@@ -65,7 +65,7 @@ class Variable(Tensor):
     def __init__(self, *arguments: Any) -> None:
         raise TypeError("a Variable comes from static.data, or from an op on another Variable")
 
-    __hash__ = object.__hash__  # type: ignore[assignment]
+    __hash__ = object.__hash__
 
     @property
     def block(self) -> Block:

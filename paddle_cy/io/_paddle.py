@@ -57,7 +57,7 @@ def _array_pieces(entry: Entry) -> Iterator[bytes | Entry]:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, np.generic) and value.dtype.char in "?bhilqBHILQefdFD"
+    return issubclass(type(value), np.generic) and value.dtype.char in "?bhilqBHILQefdFD"
 
 
 class _Masters(dict[str, Any]):

@@ -112,7 +112,7 @@ class Parameter(Tensor):
             self.name = name
         return self
 
-    def __hash__(self) -> int:  # type: ignore[override]
+    def __hash__(self) -> int:
         return id(self)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from paddle_cy import _public
-from paddle_cy._array import _dtype, _layout, _movement
+from paddle_cy._array import _dtype, _layout, _movement, _views
 from paddle_cy._array._strided import alias
 from paddle_cy._exchange import _convert
 from paddle_cy._place import Place, PlaceLike, as_place, either_place
@@ -74,7 +74,8 @@ def asarray(
         return obj
     place = either_place(place, device)
     if isinstance(obj, Tensor) and copy is not False:
-        return astype(obj, obj.dtype if dtype is None else dtype, copy=bool(copy), device=place)
+        result = astype(obj, obj.dtype if dtype is None else dtype, copy=bool(copy), device=place)
+        return result if result is obj else result._as_scalar(False)
     return _convert.convert(obj, dtype, place, copy)
 
 
@@ -107,10 +108,10 @@ def array(
 
 def _allocate(shape: ShapeLike, dtype: DTypeLike, order: str | None, place: Place, zeroed: bool) -> Tensor:
     if order == "C" or order is None:
-        return _movement.empty(shape, dtype, place, zeroed)
+        return _movement.empty(shape, dtype, place, zeroed)._as_scalar(False)
     if order != "F":
         raise ValueError(f"order must be 'C' or 'F', got {order!r}")
-    return alias(_movement.empty(_layout.as_shape(shape)[::-1], dtype, place, zeroed).T)
+    return alias(_movement.empty(_layout.as_shape(shape)[::-1], dtype, place, zeroed).T)._as_scalar(False)
 
 
 @register
@@ -209,16 +210,6 @@ def arange(
     return result
 
 
-def _like(x: ArrayLike, dtype: DTypeLike, shape: ShapeLike | None, place: Place | None) -> dict[str, Any]:
-    """The arguments that make a tensor like `x`, except where others are given."""
-    x = _convert.as_tensor(x)
-    return {
-        "shape": x.shape if shape is None else shape,
-        "dtype": x.dtype if dtype is None else dtype,
-        "place": x.place if place is None else place,
-    }
-
-
 def _made_like(
     make: Callable[..., Tensor],
     x: ArrayLike,
@@ -228,11 +219,19 @@ def _made_like(
     shape: ShapeLike | None = None,
     place: PlaceLike | None = None,
     device: PlaceLike | None = None,
+    order: str | None = "C",
 ) -> Tensor:
-    return make(**_like(x, dtype, shape, either_place(place, device)))
+    x, place = _convert.as_tensor(x), either_place(place, device)
+    shape = x.shape if shape is None else _layout.as_shape(shape)
+    like = {"dtype": x.dtype if dtype is None else dtype, "place": x.place if place is None else place}
+    if order != "K" or len(shape) != x.ndim or x.is_contiguous():
+        return make(shape, order="F" if is_fortran(x, order) else "C", **like)
+    axes = _views.axes_in_memory(x)
+    result = make([shape[axis] for axis in axes], **like).transpose(np.argsort(axes))
+    return alias(result)
 
 
-_LIKE = "A C-ordered tensor {}, with the shape, dtype and place of `x`."
+_LIKE = "A tensor {}, with the shape, dtype and place of `x`. `order='K'` gives it the layout too."
 empty_like = variant(_made_like, empty, _LIKE.format("whose values are not set"), "empty_like")
 zeros_like = variant(_made_like, zeros, _LIKE.format("of zeros"), "zeros_like")
 ones_like = variant(_made_like, ones, _LIKE.format("of ones"), "ones_like")
@@ -249,9 +248,15 @@ def full_like(
     shape: ShapeLike | None = None,
     place: PlaceLike | None = None,
     device: PlaceLike | None = None,
+    order: str | None = "C",
 ) -> Tensor:
-    """A C-ordered tensor filled with a value, with the shape, dtype and place of `x`."""
-    return full(fill_value=fill_value, **_like(x, dtype, shape, either_place(place, device)))
+    """A tensor filled with a value, with the shape, dtype and place of `x`. `order` is `empty_like`'s."""
+    result = empty_like(x, dtype, shape=shape, place=place, device=device, order=order)
+    if isinstance(fill_value, Tensor) and fill_value._traced:
+        layout = "F" if result.flags.fnc else "C"
+        return full(result.shape, fill_value, result.dtype, layout, place=result.place)
+    result[...] = fill_value
+    return result
 
 
 @register

@@ -141,7 +141,7 @@ def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: SupportsIndex = -1) -> Tens
     if x1.shape[-1] != x2.shape[-1]:
         raise ValueError(f"cannot multiply vectors of lengths {x1.shape[-1]} and {x2.shape[-1]}")
     x1 = conj(x1) if x1.dtype.kind == "c" else x1
-    return matmul(x1.expand_dims(-2), x2.expand_dims(-1)).squeeze((-2, -1))
+    return matmul(x1.expand_dims(-2), x2.expand_dims(-1)).squeeze((-2, -1))._as_scalar(True)
 
 
 @register

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Mapping
 from itertools import product
-from typing import Any, SupportsIndex
+from typing import Any, SupportsIndex, cast
 
 import numpy as np
 
@@ -18,11 +18,13 @@ from paddle_cy._registry import any_traced, register
 from paddle_cy._spellings import spelled
 from paddle_cy._tensor import Tensor, method
 from paddle_cy._typing import ArrayLike, Axes, ShapeLike
+from paddle_cy.ops.creation import empty
 from paddle_cy.ops.movement import concat
 
 __all__ = ["pad", "repeat", "roll", "tile"]
 
 _WHOLE = slice(None)
+REPEATING_MODES = ("edge", "reflect", "symmetric", "wrap")  # of `pad`: its border repeats elements
 
 
 def _integers(values: Any) -> list[int]:
@@ -115,7 +117,8 @@ def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: SupportsIndex | None = Non
         if counts.shape not in ((), (1,), (side,)):
             raise ValueError(f"repeats of shape {counts.shape} do not match an axis of size {side}")
         if counts.size != 1:
-            return _repeat_each(source, counts.astype(np.int64, copy=False), along)
+            # A copy, since NumPy sizes its result by one reading of the counts and fills it by another.
+            return _repeat_each(source, counts.astype(np.int64), along)
         repeats = int(counts.item())
     if repeats < 0:
         raise ValueError(f"repeats cannot be negative, got {repeats}")
@@ -149,9 +152,22 @@ def _widths(pad_width: Any, ndim: int) -> list[list[int]]:
     return widths
 
 
+def _pad_otherwise(x: Tensor, widths: list[list[int]], mode: Any, options: dict[str, Any]) -> Tensor:
+    """A gather has a gradient and runs on every place. The other cases are NumPy's, through its protocol."""
+    if options or mode not in REPEATING_MODES or (x._storage.on_host and not any_traced((x,))):
+        return cast("Tensor", np.pad(x, widths or 0, mode, **options))
+    order = "F" if x.flags.fnc else "C"
+    for axis, pair in enumerate(widths):
+        if any(pair):
+            x = x[(*(_WHOLE,) * axis, adopt(np.pad(np.arange(x.shape[axis]), pair, mode)))]
+    return x if order == "C" and any(map(any, widths)) else x.copy(order)
+
+
 @register
-def pad(x: ArrayLike, /, pad_width: Any, mode: str = "constant", *, constant_values: ArrayLike = 0) -> Tensor:
-    """A copy with a border of constants. Later axes own the corners.
+def pad(
+    x: ArrayLike, /, pad_width: Any, mode: str = "constant", *, constant_values: ArrayLike = 0, **options: Any
+) -> Tensor:
+    """A copy with a border: of constants, or by another of NumPy's modes. Later axes own the corners.
 
     `pad_width` and `constant_values` are each one value, a pair (before, after), or a pair for each axis.
     `pad_width` can also map axes to widths.
@@ -159,12 +175,15 @@ def pad(x: ArrayLike, /, pad_width: Any, mode: str = "constant", *, constant_val
     >>> pc.pad(pc.arange(1, 3), (1, 2), constant_values=9)
     Tensor([9, 1, 2, 9, 9], dtype=int64)
     """
-    if mode != "constant":
-        raise NotImplementedError(f"pad has only the mode 'constant', got {mode!r}")
     source: Tensor = as_tensor(x)
     widths = _widths(pad_width, source.ndim)
+    if mode != "constant" or options:
+        if type(constant_values) is not int or constant_values:
+            options["constant_values"] = constant_values  # for NumPy to refuse
+        return _pad_otherwise(source, widths, mode, options)
+    order = "F" if source.flags.fnc else "C"
     if not any(map(any, widths)):
-        return source.copy()
+        return source.copy(order)._as_scalar(False)
     if isinstance(constant_values, Tensor):
         values = constant_values.astype(source.dtype, copy=False)
     else:
@@ -177,12 +196,12 @@ def pad(x: ArrayLike, /, pad_width: Any, mode: str = "constant", *, constant_val
                 shapes = [(*source.shape[:axis], width, *source.shape[axis + 1 :]) for width in pair]
                 first, last = (values[axis, end, ...].broadcast_to(shapes[end]) for end in (0, 1))
                 source = concat([first, source, last], axis)
-        return source
+        return source if order == "C" else source.copy(order)
 
     # One pass for all the axes.
     inside = [slice(before, before + side) for (before, _), side in zip(widths, source.shape, strict=True)]
     shape = [part.stop + after for part, (_, after) in zip(inside, widths, strict=True)]
-    result = _movement.empty(shape, source.dtype, source.place)
+    result = empty(shape, source.dtype, order, place=source.place)
     result[tuple(inside)] = source
     for axis, part in enumerate(inside):
         for end, border in enumerate((slice(part.start), slice(part.stop, None))):

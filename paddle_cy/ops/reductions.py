@@ -34,6 +34,7 @@ from paddle_cy.ops.operands import (
     real_dtype,
     sorted_axes,
 )
+from paddle_cy.ops.ufunc import as_mask
 
 _Axis = tuple[int, ...] | None
 
@@ -170,7 +171,7 @@ def _decompose_var(x: Tensor, **attrs: Any) -> Tensor:
 def norm_root(total: Tensor, root: Callable[[Tensor], Tensor]) -> Tensor:
     """The last step of a norm. Its gradient at zero is 0, as that of `abs` is, and not NaN."""
     zero = total == 0
-    return selection.where(zero, 0, root(selection.where(zero, 1, total)))
+    return selection.where(zero, 0, root(selection.where(zero, 1, total)))._as_scalar(True)
 
 
 def _decompose_std(x: Tensor, **attrs: Any) -> Tensor:
@@ -190,7 +191,7 @@ def _decompose_prod(
     while (half := rows.shape[0] // 2) > 0:
         pairs = rows[:half] * rows[half : 2 * half]
         rows = concat([pairs, rows[-1:]]) if rows.shape[0] % 2 else pairs
-    return astype(rows.squeeze(0), dtype)
+    return astype(rows.squeeze(0), dtype)._as_scalar(True)
 
 
 def _shares(x: Tensor, out: Tensor, axis: _Axis) -> Tensor:
@@ -275,10 +276,7 @@ def accumulated_in(x: Tensor, dtype: DTypeLike, out: ArrayLike | None) -> tuple[
 
 
 def _mask(x: Tensor, where: ArrayLike) -> Tensor:
-    mask = as_tensor(where)
-    if mask.dtype != BOOL:
-        raise TypeError(f"`where` must be boolean, got {mask.dtype}")
-    return astype(mask, BOOL, copy=False, device=x.place).broadcast_to(x.shape)
+    return as_mask(where, x.place).broadcast_to(x.shape)
 
 
 def _masked(x: Tensor, where: ArrayLike, neutral: bool) -> Tensor:
@@ -332,7 +330,9 @@ def _extreme(
         return deliver(op(x, axis=axes, keepdims=keepdims), out, "unsafe")
     start = _start(initial, x)
     if not reduced_count(x.shape, axes):
-        return deliver(start.broadcast_to(reduced_shape(x.shape, axes, keepdims)).copy(), out, "unsafe")
+        return deliver(
+            start.broadcast_to(reduced_shape(x.shape, axes, keepdims)).copy()._as_scalar(True), out, "unsafe"
+        )
     x = x if where is True else selection.where(_mask(x, where), x, start)
     combine = elementwise.maximum if op is _MAX else elementwise.minimum
     return deliver(combine(op(x, axis=axes, keepdims=keepdims), start), out, "unsafe")

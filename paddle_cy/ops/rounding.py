@@ -13,11 +13,12 @@ from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._registry import Spec, register
 from paddle_cy._spellings import spelled
 from paddle_cy._tensor import Tensor, method
-from paddle_cy._typing import ArrayLike
+from paddle_cy._typing import ArrayLike, DTypeLike
 from paddle_cy.ops.elementwise import maximum, minimum, rint
 from paddle_cy.ops.host import numpy_op
 from paddle_cy.ops.movement import astype
 from paddle_cy.ops.operands import (
+    NUMBERS,
     as_operands,
     common_dtype,
     common_shape,
@@ -27,6 +28,7 @@ from paddle_cy.ops.operands import (
     is_recorded,
     real_dtype,
 )
+from paddle_cy.ops.ufunc import as_mask, deliver_where
 
 __all__ = ["clip", "round"]
 
@@ -41,7 +43,7 @@ def round(x: ArrayLike, /, decimals: SupportsIndex = 0, out: ArrayLike | None = 
     """
     x, decimals = as_tensor(x), operator.index(decimals)
     if decimals >= 0 and x.dtype.kind in "iu":
-        return deliver(x.copy(), out)
+        return deliver(x.copy()._as_scalar(True), out)
     if decimals == 0:
         return rint(x, out)
     if x.dtype.kind == "c":
@@ -74,6 +76,12 @@ _CLIP = numpy_op(
 )
 
 
+def _bound_in(value: Any, dtype: DTypeLike, casting: str) -> Any:
+    if value is None or (type(value) in NUMBERS and common_dtype(dtype, value) == common_dtype(dtype)):
+        return value
+    return astype(value, dtype, copy=False, casting=casting)
+
+
 @register
 @method
 @spelled
@@ -86,8 +94,14 @@ def clip(
     *,
     a_min: ArrayLike | None = None,
     a_max: ArrayLike | None = None,
+    dtype: DTypeLike = None,
+    casting: str = "same_kind",
+    where: ArrayLike = True,
 ) -> Tensor:
-    """`x` limited to the range from `min` to `max` (or `a_min` to `a_max`). Either may be left out."""
+    """`x` limited to the range from `min` to `max` (or `a_min` to `a_max`). Either may be left out.
+
+    It computes in `dtype`. `casting` rules the casts to that and to `out`, and `where` what is written.
+    """
     if a_min is not None or a_max is not None:
         if min is not None or max is not None:
             raise ValueError("give `min` and `max`, or `a_min` and `a_max`, not both")
@@ -98,8 +112,14 @@ def clip(
         limits = np.iinfo(x.dtype)
         min = None if type(min) is int and min <= limits.min else min
         max = None if type(max) is int and max >= limits.max else max
+    if dtype is not None:
+        x, min, max = (_bound_in(each, dtype, casting) for each in (x, min, max))
+    if where is not True:
+        return deliver_where(clip(x, min, max), out, as_mask(where, x.place), casting)
+    if casting != "same_kind":
+        return deliver(clip(x, min, max), out, casting, spreads=True)
     if min is None:
-        return deliver(x.copy(), out) if max is None else minimum(x, max, out)
+        return deliver(x.copy()._as_scalar(True), out) if max is None else minimum(x, max, out)
     if max is None:
         return maximum(x, min, out)
     operands, kernel = as_operands(x, min, max), cast("ElementwiseKernel", _CLIP.cpu)

@@ -106,7 +106,7 @@ def take(
     index = _as_indices(indices, source.shape[along], mode)
     before = (_WHOLE,) * along
     result = source[(*before, index)] if index.ndim else source[(*before, index[None])].squeeze(along)
-    return deliver(result, out)
+    return deliver(result._as_scalar(True), out)
 
 
 @register
@@ -158,5 +158,5 @@ def where(condition: ArrayLike, x: ArrayLike = None, y: ArrayLike = None, /) -> 
             raise ValueError("give both `x` and `y`, or neither")
         return nonzero(condition)
     if type(condition) is Tensor and type(x) in READY and type(y) in READY:
-        return _WHERE.apply((condition, x, y), {})
-    return _WHERE(*as_operands(condition, x, y))
+        return _WHERE.apply((condition, x, y), {})._as_scalar(False)
+    return _WHERE(*as_operands(condition, x, y))._as_scalar(False)

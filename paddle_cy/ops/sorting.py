@@ -35,6 +35,8 @@ def _has_negative_zero(array: Any) -> bool:
 
 
 def _sorting_order(array: Any, axis: int = -1, descending: bool = False, stable: bool = True) -> Any:
+    # NumPy's loops stop at an element that they have seen, and run on if another thread has changed it.
+    array = array.copy("K")
     if descending:
         # Reversing before and after keeps equal elements in their order.
         return array.shape[axis] - 1 - np.flip(np.argsort(np.flip(array, axis), axis, stable=stable), axis)
@@ -62,13 +64,16 @@ _ISIN = numpy_op("isin", np.isin, lambda x1, x2, **_: Spec(getattr(x1, "shape", 
 def _order(
     op: Op, x: ArrayLike, axis: SupportsIndex | None, kind: str | None, descending: bool, stable: bool | None
 ) -> Tensor:
-    if kind not in (None, "quicksort", "mergesort", "heapsort", "stable"):
-        raise ValueError(f"unknown kind of sort {kind!r}")
+    if kind is not None:
+        if not isinstance(kind, str):
+            raise TypeError(f"the kind of sort must be a string, got {kind!r}")
+        if kind[:1].lower() not in ("q", "h", "m", "s"):  # NumPy reads no further
+            raise ValueError(f"the kind of sort must be 'quick', 'heap', 'merge' or 'stable', got {kind!r}")
+        stable = kind[0].lower() in "ms"
     x = as_tensor(x)
     if axis is None:
         x, axis = x.reshape(-1), 0
-    stable = bool(stable) if kind is None else kind in ("mergesort", "stable")
-    return op(x, axis=_layout.normalize_axis(axis, x.ndim), descending=bool(descending), stable=stable)
+    return op(x, axis=_layout.normalize_axis(axis, x.ndim), descending=bool(descending), stable=bool(stable))
 
 
 @register

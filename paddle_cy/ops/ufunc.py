@@ -12,7 +12,7 @@ from paddle_cy._array import _dtype, _movement
 from paddle_cy._cpu._elementwise import ElementwiseKernel
 from paddle_cy._exchange import _convert
 from paddle_cy._exchange._export import host_view
-from paddle_cy._place import CPU
+from paddle_cy._place import CPU, Place
 from paddle_cy._registry import OPS, Op, Spec, any_traced, register
 from paddle_cy._spellings import spelled
 from paddle_cy._tensor import Tensor
@@ -31,6 +31,8 @@ from paddle_cy.ops.operands import (
     is_inexact,
     is_narrow,
 )
+from paddle_cy.ops.selection import where as select
+from paddle_cy.tracer.autocast import uncast
 from paddle_cy.tracer.steps import apply_for_write
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -131,7 +133,7 @@ class Elementwise(Op):
         return Spec(common_shape(*operands), self.signature(*operands).result)
 
     def _suits_numpy(self, out: Tensor) -> bool:
-        return not is_narrow(out.dtype) and (not self.dense or out.is_contiguous())
+        return not is_narrow(out.dtype) and out.is_contiguous()
 
     def _on_host(self, *operands: Any, out: Tensor | None = None) -> Tensor:
         """NumPy's answer, for the calls that the native kernel declines."""
@@ -194,12 +196,24 @@ class Elementwise(Op):
         self.run(operands, {"out": target})
         return cast("Tensor", out)
 
-    def call(self, values: tuple[Any, ...], out: ArrayLike | None, dtype: DTypeLike) -> Tensor:
+    def call(
+        self, values: tuple[Any, ...], out: ArrayLike | None, dtype: DTypeLike, where: ArrayLike = True
+    ) -> Tensor:
         """The public function's body."""
         operands = as_operands(*values)
         if dtype is not None:
             operands = self._cast_for(operands, _dtype.as_dtype(dtype))
+        if where is not True:
+            return self._call_where(operands, out, where)
         return self.apply(operands, {}) if out is None else self.write(operands, out)
+
+    @uncast
+    def _call_where(self, operands: tuple[Any, ...], out: ArrayLike | None, where: ArrayLike) -> Tensor:
+        mask = as_mask(where, _movement.common_place(operands))
+        if self.cuda_check is not None or any_traced(operands):
+            # What is masked out must neither raise nor put a NaN in a gradient.
+            operands = tuple(each if type(each) in NUMBERS else select(mask, each, True) for each in operands)
+        return deliver_where(self.apply(operands, {}), out, mask)
 
     def _cast_for(self, operands: tuple[Any, ...], dtype: DType) -> tuple[Any, ...]:
         """NumPy's `dtype=` names the result, and has the operands cast to the loop that gives it."""
@@ -215,15 +229,44 @@ class Elementwise(Op):
         return operands
 
 
+def as_mask(where: ArrayLike, place: Place) -> Tensor:
+    """A `where=` argument, beside the operands."""
+    mask = _convert.as_tensor(where)
+    if mask.dtype != BOOL:
+        raise TypeError(f"`where` must be boolean, got {mask.dtype}")
+    return astype(mask, BOOL, copy=False, device=place)
+
+
+def deliver_where(result: Tensor, out: ArrayLike | None, mask: Tensor, casting: str = "same_kind") -> Tensor:
+    """`deliver` where the mask holds. Elsewhere `out` keeps its values, and a new result has zeros."""
+    if out is None:
+        return select(mask, result, False)._as_scalar(True)
+    target = destination(out, Spec(result.shape, result.dtype), casting, spreads=True)
+    return deliver(select(mask, astype(result, target.dtype, copy=False), target), out)
+
+
 class Unary(Protocol):
     def __call__(
-        self, x: ArrayLike, /, out: ArrayLike | None = None, *, dtype: DTypeLike = None
+        self,
+        x: ArrayLike,
+        /,
+        out: ArrayLike | None = None,
+        *,
+        dtype: DTypeLike = None,
+        where: ArrayLike = True,
     ) -> Tensor: ...
 
 
 class Binary(Protocol):
     def __call__(
-        self, x1: ArrayLike, x2: ArrayLike, /, out: ArrayLike | None = None, *, dtype: DTypeLike = None
+        self,
+        x1: ArrayLike,
+        x2: ArrayLike,
+        /,
+        out: ArrayLike | None = None,
+        *,
+        dtype: DTypeLike = None,
+        where: ArrayLike = True,
     ) -> Tensor: ...
 
 
@@ -252,8 +295,10 @@ def unary(name: str, doc: str, **row: Any) -> Unary:
     """Registers the record of a row with one operand, and returns its public function."""
     op = Elementwise(name, **row)
 
-    def function(x: ArrayLike, /, out: ArrayLike | None = None, *, dtype: DTypeLike = None) -> Tensor:
-        return op.call((x,), out, dtype)
+    def function(
+        x: ArrayLike, /, out: ArrayLike | None = None, *, dtype: DTypeLike = None, where: ArrayLike = True
+    ) -> Tensor:
+        return op.call((x,), out, dtype, where)
 
     return _published(op, function, doc)
 
@@ -263,10 +308,17 @@ def binary(name: str, doc: str, **row: Any) -> Binary:
     op = Elementwise(name, **row)
 
     def function(
-        x1: ArrayLike, x2: ArrayLike, /, out: ArrayLike | None = None, *, dtype: DTypeLike = None
+        x1: ArrayLike,
+        x2: ArrayLike,
+        /,
+        out: ArrayLike | None = None,
+        *,
+        dtype: DTypeLike = None,
+        where: ArrayLike = True,
     ) -> Tensor:
-        if dtype is None and isinstance(x1, Tensor) and (isinstance(x2, Tensor) or type(x2) in NUMBERS):
+        is_ready = isinstance(x1, Tensor) and (isinstance(x2, Tensor) or type(x2) in NUMBERS)
+        if is_ready and dtype is None and where is True:
             return op(x1, x2) if out is None else op.write((x1, x2), out)
-        return op.call((x1, x2), out, dtype)
+        return op.call((x1, x2), out, dtype, where)
 
     return _published(op, function, doc)

@@ -98,7 +98,7 @@ def test_a_0d_tensor_acts_like_a_number():
     assert (round(t), round(t, 1), math.floor(t), math.ceil(t), math.trunc(t)) == (3, 2.6, 2, 3, 2)
     assert (f"{t:.2f}", f"{t}", str(pc.to_tensor(0.1))) == ("2.57", "2.567", "0.1")
     assert "abc"[pc.array(1)] == "b"
-    for refused in (hash, len, iter, operator.index):
+    for refused in (len, iter, operator.index):
         with pytest.raises(TypeError):
             refused(t)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import paddle_cy as pc
-from tests.optional import einops, mpl, pd, xr
+from tests.optional import einops, mpl, pd, torch, xr
 from tests.strategies import BFLOAT16, assert_same, sample
 
 each_dtype = pytest.mark.parametrize("dtype", [np.dtype("float32"), BFLOAT16], ids=str)
@@ -71,6 +71,36 @@ def test_einops(call, dtype):
     assert_same(call(pc.array(array, dtype)), call(array).astype(dtype))
 
 
+@pytest.mark.parametrize("first", ["einops", "paddle_cy"])
+def test_plain_einops_whichever_is_imported_first(first, run_python):
+    pytest.importorskip("einops")
+    run_python(f"""
+import {first}, paddle_cy as pc, einops, numpy as np
+
+def mix(x):
+    tiles = einops.rearrange([x, -x], "n a (b p) -> b a (p n)", p=2)
+    means = einops.repeat(einops.reduce(tiles, "b a c -> b c", "mean"), "b c -> (r b) c", r=2)
+    return einops.einsum(*einops.unpack(*einops.pack([means, means], "* c"), "* c"), "a c, b c -> a b")
+
+array = np.arange(16.0).reshape(4, 4)
+leaf = pc.to_tensor(array, stop_gradient=False)
+assert type(mix(pc.array(array))) is pc.Tensor and not mix(leaf).stop_gradient
+assert mix(leaf).tolist() == pc.fuse(mix)(array).tolist() == mix(array).tolist()
+assert type(einops.asnumpy(leaf)) is np.ndarray
+assert type(einops._backends.__loader__) is type(einops.__loader__)
+""")
+
+
+def test_pytorchs_loader_collates_tensors_as_it_does_arrays():
+    def batches(images, labels):
+        samples = [{"image": image[::-1].copy(), "label": n} for image, n in zip(images, labels, strict=True)]
+        return list(torch.utils.data.DataLoader(samples, batch_size=2))
+
+    arrays = sample((3, 2, 2), np.float32), np.arange(3)
+    torch.testing.assert_close(batches(*map(pc.array, arrays)), batches(*arrays), rtol=0, atol=0)
+    assert torch.utils.data.default_collate([pc.ones(2, "bfloat16")[::-1]]).dtype == torch.bfloat16
+
+
 XARRAY_CALLS = {
     "select": lambda a: a.sel(x=[30, 10]).isel(y=slice(None, None, -2)),
     "transpose": lambda a: a.transpose("y", "x"),
@@ -92,6 +122,12 @@ FLOAT_ONLY_XARRAY_CALLS = {
     "cumsum": lambda a: a.cumsum("y"),
     "skip missing": lambda a: a.where(a > 20).mean("x"),
     "shift": lambda a: a.shift(y=1).fillna(-1),
+    "idxmax": lambda a: a.isel(y=0).idxmax().astype(a.dtype),
+    "median": lambda a: a.median("x", skipna=False),
+    "quantile": lambda a: a.quantile([0.25], "y", skipna=False).astype(a.dtype),
+    "cross": lambda a: xr.cross(a, a * a, dim="x"),
+    "differentiate": lambda a: a.differentiate("x"),
+    "pad": lambda a: a.pad(y=1, mode="edge"),
     "group": lambda a: a.groupby(a.x > 10).sum(),
 }
 

@@ -36,6 +36,7 @@ def assert_matches(actual, expected, dtype):
             assert_matches(*pair, dtype)
     elif isinstance(expected, np.ndarray | np.generic) and expected.dtype in DTYPES:
         assert type(actual) is pc.Tensor
+        assert np.isscalar(actual) == (np.isscalar(expected) and not actual._traced)
         rounded = dtype.itemsize == 2 and expected.dtype == np.float32
         assert (actual.shape, actual.dtype) == (expected.shape, dtype if rounded else expected.dtype)
         expected = np.asarray(expected).astype(actual.dtype).astype(complex)

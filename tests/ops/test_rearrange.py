@@ -88,7 +88,8 @@ def test_pad_takes_widths_by_axis():
         (lambda t: pc.pad(t, -1), ValueError, "-1"),
         (lambda t: pc.pad(t, 1.0), TypeError, "1.0"),
         (lambda t: pc.pad(t, (1, 2, 3)), ValueError, r"\(3,\)"),
-        (lambda t: pc.pad(t, 1, "edge"), NotImplementedError, "edge"),
+        (lambda t: pc.pad(t, 1, "fringe"), ValueError, "fringe"),
+        (lambda t: pc.pad(t, 1, "edge", constant_values=1), ValueError, "constant_values"),
         (lambda t: pc.pad(t, 1, constant_values=300), OverflowError, "300"),
     ],
 )
@@ -100,3 +101,19 @@ def test_bad_arguments_are_named(call, error, message):
 def test_repeating_by_counts_keeps_the_place(place):
     result = pc.repeat(pc.arange(3, place=place), [2, 0, 1])
     assert (result.place, result.tolist()) == (place, [0, 0, 2])
+
+
+@pytest.mark.parametrize("mode", ["edge", "reflect", "symmetric", "wrap"])
+@pytest.mark.parametrize("xp", [np, pc])
+def test_a_border_that_repeats_elements_has_a_gradient(mode, xp):
+    positions, widths = np.arange(6).reshape(2, 3), ((1, 0), (2, 7))
+    leaf = pc.to_tensor(positions, "float32", stop_gradient=False)
+    padded, expected = xp.pad(leaf, widths, mode), np.pad(positions, widths, mode)
+    padded.sum().backward()
+    assert padded.tolist() == xp.pad(leaf.detach(), widths, mode).tolist() == expected.tolist()
+    assert leaf.grad.ravel().tolist() == np.bincount(expected.ravel()).tolist()
+    assert xp.pad(leaf.T, 1, mode).flags.fnc
+
+
+def test_pad_takes_numpys_other_modes():
+    assert pc.pad([2.0, 4], 2, "linear_ramp", end_values=(0, 8)).tolist() == [0, 1, 2, 4, 6, 8]
