@@ -22,7 +22,8 @@ static double hardswish(double x) { return gated(x, fmin(fmax(x + 3, 0), 6) / 6)
 static const struct {
     double (*truth)(double), ulps;
 } functions[PC_FUNCTION_COUNT] = {
-    {exp, 2}, {tanh, 2}, {normal_cdf, 2}, {sigmoid, 3}, {log_one_plus_exp, 3}, {relu, 0}, {gelu, 4}, {silu, 4}, {hardswish, 3},
+    {exp, 2}, {tanh, 2}, {normal_cdf, 2}, {sigmoid, 3}, {log_one_plus_exp, 3},
+    {relu, 0}, {gelu, 4}, {silu, 4}, {hardswish, 3},
 };
 
 static double ulps_between(float got, double truth)
@@ -41,7 +42,6 @@ CHECK(functions_are_within_their_ulps, EACH_ISA)
     guarded in = guarded_new(LONGEST * sizeof(float)), out = guarded_new(LONGEST * sizeof(float));
     float *x = (float *)in.bytes, *y = (float *)out.bytes, portable[LONGEST];
     uint32_t bits = (uint32_t)random_bits(), step = rounds >> 24 ? 1 : 0x9e3779b1;
-    double worst[PC_FUNCTION_COUNT] = {0};
     for (int round = -1; round < rounds; round++) {
         for (int k = 0; k < LONGEST; k++, bits += step)
             memcpy(x + k, &bits, sizeof bits);
@@ -57,9 +57,9 @@ CHECK(functions_are_within_their_ulps, EACH_ISA)
                 double truth = functions[code].truth(x[k]);
                 int is_gated = code == PC_FUNCTION_gelu || code == PC_FUNCTION_silu;
                 double slack = is_gated && x[k] < -1 && x[k] > -1000 && truth / x[k] < 0x1p-126 ? -x[k] : 1;
-                worst[code] = fmax(worst[code], ulps_between(y[k], truth) / slack);
-                REQUIRE(worst[code] <= functions[code].ulps, "function %d of %a is %g ulp off", code, x[k], worst[code]);
-                REQUIRE(x[k] != x[k] || !memcmp(y + k, portable + k, sizeof(float)), "function %d of %a varies", code, x[k]);
+                double error = ulps_between(y[k], truth) / slack;
+                REQUIRE(error <= functions[code].ulps, "function %d of %a is %g ulp off", code, x[k], error);
+                REQUIRE(x[k] != x[k] || !memcmp(y + k, portable + k, 4), "function %d of %a varies", code, x[k]);
             }
         }
     }
@@ -191,7 +191,8 @@ static void check_norm(int large)
 {
     int64_t outer = RANDOM_OF(1, 1, 2, 5), inner = 1 + random_below(RANDOM_OF(3, 20, large ? 1000 : 70));
     int64_t groups = 1 + random_below((large ? 30000 : 400) / inner), count = outer * inner;
-    double settings[] = {0.125, random_below(2)}, scale = ldexp(1, (int)RANDOM_OF(0, 0, 100)), level = RANDOM_OF(0, 1 << 20);
+    double settings[] = {0.125, random_below(2)};
+    double scale = ldexp(1, (int)RANDOM_OF(0, 0, 100)), level = RANDOM_OF(0, 1 << 20);
     array values, result, grad, back, weight, bias, *all[] = {&values, &result, &grad, &back, &weight, &bias};
     for (int k = 0; k < 6; k++)
         whole_numbers(all[k], k < 4 ? 3 : 1, k < 4 ? SHAPE(outer, groups, inner) : &inner, 0);

@@ -18,7 +18,7 @@ enum {
     SHORTEST = 256,           /* positions of a block that repay reading the weights */
     LONGEST = 1024,           /* and that repay summing a vector's lanes, with six filters' still in L1 */
     FEWEST_FILTERS = 24,      /* that repay copying a block again */
-    MOST_PARTS = 16,          /* of a weight's gradient, each from some blocks; no thread count, so neither is the result */
+    MOST_PARTS = 16,          /* of a weight's gradient, each from some blocks; the same for any thread count */
     PARTS_BYTES = 4 << 20,
     PRODUCTS_PER_BYTE = 2, /* multiplications that take as long as a byte of a copy's traffic */
 };
@@ -123,7 +123,8 @@ static span span_of(const job *work, const int64_t *corner, int axis, int64_t pl
     const axis_plan *along = work->axes + axis;
     int64_t step = along->sweep.step, side = work->images->shape[axis + 1];
     int64_t start = corner[axis] * step + plane * along->sweep.gap - along->sweep.before;
-    int64_t first = start < 0 ? pc_divide_up(-start, step) : 0, end = start < side ? pc_divide_up(side - start, step) : 0;
+    int64_t first = start < 0 ? pc_divide_up(-start, step) : 0;
+    int64_t end = start < side ? pc_divide_up(side - start, step) : 0;
     return (span){first, pc_min(end, along->extent) - first, start + first * step};
 }
 
@@ -143,10 +144,11 @@ static void fill_planes(const job *work, const int64_t *corner, int64_t group, f
         span down = span_of(work, corner, ROWS, plane / columns->planes);
         span across = span_of(work, corner, COLUMNS, plane % columns->planes);
         pc_rows to = {NULL, 1, width}, from = {NULL, columns->sweep.step, rows->sweep.step * work->images->shape[3]};
-        for (int64_t image = 0; down.count > 0 && across.count > 0 && image < pc_block_extent(&work->grid, corner, IMAGES); image++) {
+        int64_t images = down.count > 0 && across.count > 0 ? pc_block_extent(&work->grid, corner, IMAGES) : 0;
+        for (int64_t image = 0; image < images; image++) {
             for (int64_t channel = 0; channel < work->channels; channel++) {
-                to.data = planes + (channel * each + plane) * work->pitch + (image * rows->extent + down.first) * width +
-                          across.first;
+                to.data = planes + (channel * each + plane) * work->pitch +
+                          (image * rows->extent + down.first) * width + across.first;
                 from.data = element(work->images, corner[IMAGES] + image, group * work->channels + channel, down.source,
                                     across.source);
                 kernels->copy_rows(to, from, down.count, across.count);
@@ -202,7 +204,8 @@ static void run_tasks(const void *context, int64_t first, int64_t end)
 {
     const job *work = context;
     int64_t planes = work->channels * work->axes[ROWS].planes * work->axes[COLUMNS].planes;
-    int64_t floats = (planes + PC_MOST_FILTERS) * work->pitch, bytes = floats * sizeof(float) + work->taps * sizeof(int64_t);
+    int64_t floats = (planes + PC_MOST_FILTERS) * work->pitch;
+    int64_t bytes = floats * sizeof(float) + work->taps * sizeof(int64_t);
     pc_workspace *workspace = bytes <= PC_STAGE_ROOM ? pc_get_workspace() : NULL;
     char *memory = workspace ? pc_borrow(workspace, bytes) : malloc((size_t)bytes + 63);
     if (!memory) {
@@ -220,7 +223,8 @@ static int run(job *work)
 {
     atomic_int failed = 0;
     double products = (double)pc_product(4, work->sums->shape) * work->taps;
-    double traffic = products / PRODUCTS_PER_BYTE + 4.0 * (pc_product(4, work->images->shape) + pc_product(4, work->sums->shape));
+    double elements = (double)pc_product(4, work->images->shape) + pc_product(4, work->sums->shape);
+    double traffic = products / PRODUCTS_PER_BYTE + sizeof(float) * elements;
     int64_t chunks = pc_chunks_for(traffic < 0x1p30 ? (int64_t)traffic : 1 << 30), tasks = work->groups * work->parts;
     int64_t wanted = chunks > 1 ? 2 * pc_get_num_threads() : 1;
     work->slices = pc_max(1, pc_min(pc_divide_up(wanted, tasks), work->filters / FEWEST_FILTERS));

@@ -66,19 +66,6 @@ SPECIALISED void correlate_filters(int filters, float *sums, const float *weight
     }
 }
 
-SPECIALISED float sum_of_lanes(floats lanes)
-{
-    typedef float four __attribute__((vector_size(16)));
-    union {
-        floats whole;
-        four parts[FLOATS / 4];
-    } split = {lanes};
-    four sum = split.parts[0];
-    UNROLLED for (int k = 1; k < FLOATS / 4; k++)
-        sum += split.parts[k];
-    return (sum[0] + sum[2]) + (sum[1] + sum[3]);
-}
-
 SPECIALISED void correlate_filters_back(int filters, float *weights, const float *sums, const float *planes,
                                         const int64_t *offsets, int64_t taps, int64_t length)
 {
@@ -100,7 +87,7 @@ SPECIALISED void correlate_filters_back(int filters, float *weights, const float
         UNROLLED for (int f = 0; f < filters; f++)
             UNROLLED for (int v = 0; v < ACROSS; v++)
                 if (tap + v < taps)
-                    weights[f * taps + tap + v] += sum_of_lanes(totals[f][v]);
+                    weights[f * taps + tap + v] += add_lanes(totals[f][v]);
     }
 }
 

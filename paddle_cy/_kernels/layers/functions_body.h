@@ -1,5 +1,5 @@
-/* Functions of float32, with the same bits on every instruction set. `exp`, `tanh` and the error function, as the normal
- * distribution's, are within 2 ulp of the truth everywhere. tools/fit_functions.py prints the coefficients. */
+/* Functions of float32, with the same bits on every instruction set. `exp`, `tanh` and the error function, as the
+ * normal distribution's, are within 2 ulp of the truth everywhere. tools/fit_functions.py prints the coefficients. */
 
 static const float EXP[] = {1.0f, 1.0f, 0.49999994f, 0.16666521f, 0.04166828f, 0.0083686905f, 0.0013819513f};
 static const float TANH[] = {-0.33333284f, 0.13331485f, -0.05374299f, 0.02064901f, -0.005715355f};
@@ -110,7 +110,8 @@ SPECIALISED floats log_one_plus_exp(floats x)
     floats small = bounded_exp((floats)((words)x | SIGN));
     ints halved = small > 0.5f;
     floats rest = either(halved, (small - 1) * 0.5f, small);
-    floats logarithm = fused(fused(POLYNOMIAL(LOG, rest), rest, repeat(1)), rest, either(halved, repeat(0.693147181f), repeat(0)));
+    floats start = either(halved, repeat(0.693147181f), repeat(0));
+    floats logarithm = fused(fused(POLYNOMIAL(LOG, rest), rest, repeat(1)), rest, start);
     return either(x > 0, x, repeat(0)) + logarithm;
 }
 
@@ -143,7 +144,7 @@ SPECIALISED floats hardswish(floats x)
 /* Several vectors at a time, since one is a single long chain of dependent instructions. `out` may be `in`. */
 enum { AT_ONCE = 4, STRETCH = AT_ONCE * FLOATS };
 
-/* On x86, GCC interleaves the chains only if asked, which is a sixth faster. Before version 12, asking resets the rest. */
+/* On x86, GCC interleaves the chains only if asked, which is a sixth faster. Before 12, asking resets its flags. */
 #if defined(__x86_64__) && !defined(__clang__) && __GNUC__ >= 12 && !defined(FUSING_IS_SLOW)
 #define INTERLEAVED __attribute__((optimize("schedule-insns", "sched-pressure")))
 #else

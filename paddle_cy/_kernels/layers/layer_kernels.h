@@ -38,7 +38,7 @@ typedef struct pc_layer_kernels {
     void (*function[PC_FUNCTION_COUNT])(float *out, const float *in, int64_t count);
 
     void (*copy_rows)(pc_rows to, pc_rows from, int64_t rows, int64_t columns);
-    /* In these two, `sums` is [filters, length], `weights` is [filters, taps], and tap k reads from planes + offsets[k].
+    /* In these two, `sums` is [filters, length], `weights` is [filters, taps], and tap k reads planes + offsets[k].
      * The length is a multiple of PC_RUN. The first sets the sums, and the second adds to the weights. */
     void (*correlate)(float *sums, const float *weights, const float *bias, int filters, const float *planes,
                       const int64_t *offsets, int64_t taps, int64_t length);

@@ -8,8 +8,8 @@
 pc_loop pc_find_function(const char *name, int dtype);
 
 /* The result is the first operand. All are aligned, in C order and not empty, except where it says otherwise, and the
- * caller has checked their shapes. A kernel returns 1, or 0 if it ran out of memory, or PC_DECLINED if it met values that
- * it cannot take. No result depends on the thread count. */
+ * caller has checked their shapes. A kernel returns 1, or 0 if it ran out of memory, or PC_DECLINED if it met values
+ * that it cannot take. No result depends on the thread count. */
 enum { PC_DECLINED = -1 };
 typedef int pc_layer_kernel(const pc_layout *operands, const double *settings);
 
@@ -31,7 +31,7 @@ pc_layer_kernel pc_max_pool;         /* result; images. Every window holds a par
 pc_layer_kernel pc_max_pool_back;    /* the images' gradient; images, the result's gradient */
 
 /* Values are [outer, group, inner], and each group gets mean 0 and variance 1. The one setting is epsilon. */
-pc_layer_kernel pc_standardize;      /* result; values, and then a weight and a bias [inner] if the second setting is 1 */
+pc_layer_kernel pc_standardize;      /* result; values, then a weight and a bias [inner] if the second setting is 1 */
 pc_layer_kernel pc_standardize_back; /* the values' gradient; values, the result's gradient */
 
 /* Logits are [row, class], and labels are int64. The one setting is the label of the rows that count for nothing. */

@@ -24,7 +24,7 @@ static double exponentiate(float *powers, const float *in, int64_t count, float 
     rest = vector_exp(rest - top);
     if (powers)
         memcpy(powers + whole, &rest, (size_t)(count - whole) * sizeof(float));
-    double total = sum_of_lanes(rest);
+    double total = add_lanes(rest);
     for (int64_t at = 0; at < whole;) {
         floats sums = repeat(0);
         for (int k = 0; k < LEAF && at < whole; k++, at += FLOATS) {
@@ -33,7 +33,7 @@ static double exponentiate(float *powers, const float *in, int64_t count, float 
                 store(powers + at, (words)power);
             sums += power;
         }
-        total += sum_of_lanes(sums);
+        total += add_lanes(sums);
     }
     return total;
 }

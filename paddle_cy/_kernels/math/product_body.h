@@ -45,19 +45,6 @@ SPECIALISED floats load_weights(int format, const char *address)
                                    : widen_float8(format, address);
 }
 
-SPECIALISED float add_lanes(floats value)
-{
-    typedef float quad __attribute__((vector_size(16)));
-    union {
-        floats whole;
-        quad parts[FLOATS / 4];
-    } lanes = {value};
-    quad sum = lanes.parts[0];
-    for (int k = 1; k < FLOATS / 4; k++)
-        sum += lanes.parts[k];
-    return (sum[0] + sum[2]) + (sum[1] + sum[3]);
-}
-
 /* Each line is a column of the weight, and gives one dot product for each row. */
 SPECIALISED void multiply_columns(int format, int count, const pc_product_tile *tile, const float *rows, float *sums)
 {

@@ -39,3 +39,16 @@ SPECIALISED floats repeat(float value)
 {
     return value - (floats){0};
 }
+
+SPECIALISED float add_lanes(floats value)
+{
+    typedef float quad __attribute__((vector_size(16)));
+    union {
+        floats whole;
+        quad parts[FLOATS / 4];
+    } lanes = {value};
+    quad sum = lanes.parts[0];
+    for (int k = 1; k < FLOATS / 4; k++)
+        sum += lanes.parts[k];
+    return (sum[0] + sum[2]) + (sum[1] + sum[3]);
+}
