@@ -9,6 +9,7 @@ from bench.case import MIB, Array, Case, Input, Suite, Target
 WIDTH = 1024
 SETUP = "from bench.suites.layers import *; F = xp.nn.functional if hasattr(xp, 'nn') else None"
 
+
 # NumPy has no erf. This is formula 7.1.26 of Abramowitz and Stegun.
 def erf(x: Array) -> Array:
     t = 1 / (1 + 0.3275911 * abs(x))
