@@ -7,13 +7,23 @@ so CPython's search for a free slot is rehearsed here, with a limit on its steps
 
 from __future__ import annotations
 
+import math
 from typing import Any
+
+import numpy as np
 
 # Powers of two make 35 at most.
 _KEYS_PER_HASH = 64
-# Over all the sizes that a table has as it grows. Random integers take under 1, and regular ones up to 4.
-_STEPS_PER_KEY = 8
 _SPARE_STEPS = 2**18  # all the powers of two that a float holds take half of these
+
+
+def _route(size: int) -> tuple[memoryview, memoryview]:
+    """The round of the slots that all searches follow once their hash is used up, and each slot's turn."""
+    route, turns = np.zeros(size + 1, np.int64), np.empty(size, np.int64)
+    route[1] = 1
+    route[2:] = (1 + np.full(size - 1, 5).cumprod().cumsum()) % size  # 5 * slot + 1, again and again
+    turns[route[:-1]] = np.arange(size)
+    return route.data, turns.data
 
 
 class KeyChecker:
@@ -25,17 +35,21 @@ class KeyChecker:
     def _table(self, hashes: list[int], size: int, run: int) -> list[int]:
         """The hashes in the order of their slots. At each step a search tries `run` more slots in a row."""
         slots: list[int | None] = [None] * size
-        mask = size - 1
+        mask, (route, turns) = size - 1, _route(size)
+        passed = bytearray(size + 1)  # the turns that are known to be full, which are counted but not tried
         for value in hashes:
             slot, rest = value & mask, value
             while slots[slot] is not None:
                 if run and slot + run <= mask and None in slots[slot : slot + run + 1]:
                     slot = slots.index(None, slot)
                     break
-                rest >>= 5
-                slot = (5 * slot + 1 + rest) & mask
-                if not rest:  # the hash is used up, within 13 steps, and all searches now take one route
-                    self._allowance -= 1
+                if rest := rest >> 5:  # at most 12 times
+                    slot = (5 * slot + 1 + rest) & mask
+                else:
+                    passed[turn := turns[slot]] = True
+                    onward = passed.find(False, turn)
+                    slot = route[onward]
+                    self._allowance -= onward - turn
             if self._allowance < 0:
                 raise ValueError("its pickle has keys that collide far more often than by chance")
             slots[slot] = value
@@ -72,5 +86,6 @@ class KeyChecker:
             if len(alike) == _KEYS_PER_HASH:
                 raise ValueError(f"its pickle has more than {_KEYS_PER_HASH} keys with the same hash")
             by_hash[name] = (*alike, key)
-        self._allowance += _STEPS_PER_KEY * len(keys)
+        # Up to a million multiples of a power of two, the worst of the honest keys, take a third of this.
+        self._allowance += len(keys) * math.isqrt(len(keys)) // 2
         (self._rehearse_set if kind is set else self._rehearse_dict)(hashes)

@@ -50,6 +50,13 @@ def test_honest_keys_load_in_their_order(name):
     assert list(loaded["dict"]) == list(state["dict"])
 
 
+@pytest.mark.parametrize("stride", [2**14, 2**24, 2.0**-22])
+def test_many_evenly_spaced_keys_come_back(tmp_path, stride):
+    state = {index * stride: None for index in range(40_000)}
+    pc.save(state, tmp_path / "a.pdparams")
+    assert list(pc.load(tmp_path / "a.pdparams")) == list(state)
+
+
 @pytest.mark.parametrize("kind", [int, float, np.int64])
 def test_keys_that_crowd_a_dict_are_refused(kind):
     keys = list(map(kind, crowding_keys(8192)))
@@ -63,9 +70,10 @@ def test_a_key_cannot_be_looked_up_again_and_again():
         load(b"\x80\x04}" + b"K\x01Ns" * 100 + b".")
 
 
+@pytest.mark.parametrize("bits", [18, 40])
 @pytest.mark.parametrize("count", [4, 5, 306, 307, 2000, 80_000])
-def test_the_rehearsal_of_a_set_is_what_this_python_does(count):
-    keys = list(dict.fromkeys(np.random.default_rng(0).integers(2**40, size=count).tolist()))
+def test_the_rehearsal_of_a_set_is_what_this_python_does(count, bits):
+    keys = np.random.default_rng(0).choice(2**bits, count, replace=False).tolist()
     assert _keys.KeyChecker()._rehearse_set(keys) == list(set(keys))
 
 
