@@ -150,5 +150,8 @@ def test_linear_rounds_once_and_takes_a_narrower_weight():
     for dtype in ("bfloat16", *(name for name in NARROW if "float8" in name)):
         result = F.linear(x, pc.ones((257, 40), dtype), bias)
         assert (result.dtype, result[1, 39].item()) == (pc.bfloat16, 258)
+    assert F.linear(x.astype("float64") / 3, pc.ones((257, 40), "bfloat16"))[0, 0].item() == pytest.approx(
+        257 / 3, rel=1e-12
+    )
     with pytest.raises(ValueError, match="float16"):
         F.linear(x, pc.ones((257, 40), "float16"))

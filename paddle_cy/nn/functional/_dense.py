@@ -43,7 +43,7 @@ def _as_rows(x: Tensor) -> Tensor:
 
 
 def _is_narrower(dtype: DType, other: DType) -> bool:
-    return is_narrow(other) and other.itemsize < dtype.itemsize <= 4
+    return is_narrow(other) and other.itemsize < dtype.itemsize
 
 
 def _linear(x: Tensor, weight: Tensor, bias: Any = 0) -> Tensor:
