@@ -14,6 +14,7 @@ import argparse
 import json
 import math
 import re
+import shutil
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -30,6 +31,9 @@ SCALE = "_scale_inv"
 LARGEST = pc.finfo(pc.float8_e4m3fn).max
 BATCH_BYTES = 1 << 24
 STRIP_ELEMENTS = 1 << 20
+COMPANIONS = re.compile(
+    r"(tokenizer|vocab|merges|chat_template|\w+_tokens|\w+_config)\w*\.(json|txt|model|jinja)"
+)
 
 
 def grid(shape: tuple[int, ...], block: tuple[int, int]) -> tuple[int, int]:
@@ -50,9 +54,15 @@ class Checkpoint:
         self.batch: dict[str, pc.Tensor] = {}
         if not self.names:
             raise ValueError(f"{path} holds no tensors")
+        other_scales = {
+            name.rpartition(".")[0]: name for name in self.names if "scale" in name.split(".")[-1]
+        }
         for name, entry in self.stored.items():
             if isinstance(entry.dtype, str):
                 raise ValueError(f"{name!r} has dtype {entry.dtype}, which is not supported")
+            other = other_scales.get(name.rpartition(".")[0], name)
+            if entry.dtype.name.startswith("float8") and other != name and name + SCALE not in self.stored:
+                raise ValueError(f"{name!r} seems to be scaled by {other!r}; only {SCALE} scales are applied")
             if (scales := self.stored.get(name + SCALE)) and not (
                 all(pc.isdtype(each.dtype, "real floating") for each in (entry, scales))
                 and len(entry.shape) == 2
@@ -120,6 +130,8 @@ def convert(options: argparse.Namespace, progress: Progress) -> None:
     if target.resolve() == folder.resolve():
         raise ValueError("the target must be another folder than the source's")
     config = json.loads((folder / "config.json").read_bytes()) if (folder / "config.json").exists() else {}
+    if not isinstance(config, dict):
+        raise ValueError(f"{folder / 'config.json'} is not a model's configuration")
     scheme = config.pop("quantization_config", None) or {"quant_method": "fp8"}
     if scheme.get("quant_method") != "fp8":
         raise ValueError(f"{source} is quantised by {scheme.get('quant_method')}, which is not supported")
@@ -154,13 +166,16 @@ def convert(options: argparse.Namespace, progress: Progress) -> None:
                 "modules_to_not_convert": sorted(kept),
             }
         (target / "config.json").write_text(json.dumps(config, indent=2) + "\n")
+        for path in folder.iterdir():
+            if COMPANIONS.fullmatch(path.name):
+                shutil.copyfile(path, target / path.name)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     add = parser.add_argument
     add("source", type=Path, help="a checkpoint file, an index, or a model's folder")
-    add("target", type=Path, help="the folder for the shards, their index, and config.json if there is one")
+    add("target", type=Path, help="the folder for the shards, their index, and any config and tokenizer")
     add("--to", choices=["bfloat16", "float8"], default="bfloat16", help="default: %(default)s")
     add("--block-size", type=int, default=128, help="the side of a block with one scale (default: 128)")
     add("--keep", default="embed|lm_head|wte|wpe", help="matrices to keep in bfloat16 (default: %(default)s)")

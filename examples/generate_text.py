@@ -1,4 +1,4 @@
-"""Answers a prompt with SmolLM2-135M-Instruct, or another Llama-style chat model, in bfloat16.
+"""Answers a prompt with SmolLM2-135M-Instruct, or another Llama model with its chat format, in bfloat16.
 
     hf download HuggingFaceTB/SmolLM2-135M-Instruct --local-dir smol --exclude "onnx/*"
     python examples/generate_text.py smol "Why is the sky blue?"

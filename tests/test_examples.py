@@ -83,6 +83,7 @@ def test_converting_to_float8_scales_each_block_and_back_applies_the_scales(tmp_
     weight[8:16, :8] = 0
     pc.save({"fc.weight": weight, "fc.bias": weight[0], "embed.weight": weight}, tmp_path / "model.npz")
     (tmp_path / "config.json").write_text('{"dtype": "float32"}')
+    (tmp_path / "tokenizer.json").write_text("words")
     narrow, back = tmp_path / "narrow", tmp_path / "back"
     run_example("convert_checkpoint.py", tmp_path, narrow, "--to", "float8", "--block-size", 8)
     run_example("convert_checkpoint.py", narrow, back)
@@ -102,8 +103,16 @@ def test_converting_to_float8_scales_each_block_and_back_applies_the_scales(tmp_
     scheme = json.loads((narrow / "config.json").read_text())["quantization_config"]
     assert (scheme["weight_block_size"], scheme["modules_to_not_convert"]) == ([8, 8], ["embed", "lm_head"])
     assert json.loads((back / "config.json").read_text()) == {"dtype": "bfloat16"}
+    assert (back / "tokenizer.json").read_text() == "words"
     (narrow / "config.json").unlink()
     assert "--block-size" in run_example("convert_checkpoint.py", narrow, back, check=False).stderr
+
+
+def test_float8_weights_are_not_parted_from_scales_of_another_layout(tmp_path, run_example):
+    state = {"fc.weight": pc.ones((2, 2), "float8_e4m3fn"), "fc.weight_scale": pc.full(1, 0.01)}
+    pc.save(state, source := tmp_path / "a.safetensors")
+    result = run_example("convert_checkpoint.py", source, tmp_path / "out", check=False)
+    assert "scaled by 'fc.weight_scale'" in result.stderr
 
 
 def test_a_conversion_that_is_refused_writes_nothing(tmp_path, run_example):
