@@ -82,6 +82,8 @@ def _format_of(source: Source) -> Any:
 @contextlib.contextmanager
 def _reading(origin: str | os.PathLike[str] | IO[bytes], mapped: bool) -> Iterator[Source]:
     """Whatever is wrong with the contents becomes a ValueError that names the file."""
+    if isinstance(origin, bytes) and 0 in origin:
+        raise ValueError("these bytes are not a path; to load a file's contents, wrap them in an io.BytesIO")
     if isinstance(origin, str | bytes | os.PathLike):
         file, path = None, os.path.expanduser(os.fsdecode(origin))
     elif isinstance(origin, io.TextIOBase) or not hasattr(origin, "read"):
@@ -93,7 +95,12 @@ def _reading(origin: str | os.PathLike[str] | IO[bytes], mapped: bool) -> Iterat
         if file is not None:
             if not hasattr(file, "seek") or (hasattr(file, "seekable") and not file.seekable()):
                 raise ValueError("it is not seekable; read it into an io.BytesIO first")
-            yield Source(path, file, mapped, is_callers=True)
+            if hasattr(file, "readable") and not file.readable():
+                raise ValueError("it is not open for reading")
+            start, source = file.tell(), Source(path, file, mapped, is_callers=True)
+            if start and not source.size:
+                raise ValueError("its position is at its end; call seek(0) first")
+            yield source
             return
         if os.path.isdir(path):
             path = _folder.find_weights(path)

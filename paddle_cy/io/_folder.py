@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-# The first pattern that any name matches decides. A trainer also leaves optimizer.pt and the like.
+# The first pattern that any name matches decides.
 _PREFERENCE = (
     r"model\.safetensors\.index\.json",
     r"model\.safetensors",
@@ -14,8 +14,9 @@ _PREFERENCE = (
     r".*\.index\.json",
     r".*\.safetensors",
     r".*\.pdparams",
-    r".*\.(pt|pth|bin|ckpt|npz|npy)",
+    r".*\.(pt|pth|pth\.tar|bin|ckpt|npz|npy)",
 )
+_TRAINER_STATE = re.compile(r"(training_args|optimizer|scheduler|scaler|rng_state(_\d+)?)\.(bin|pt|pth)")
 SHARD_NUMBER = re.compile(r"-\d+-of-(\d+)\.")
 
 
@@ -26,6 +27,7 @@ def _listed(names: list[str]) -> str:
 def find_weights(folder: str) -> str:
     names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
     files = [name for name in names if not os.path.isdir(os.path.join(folder, name))]
+    files = [name for name in files if not _TRAINER_STATE.fullmatch(name)]
     for pattern in _PREFERENCE:
         if not (found := [name for name in files if re.fullmatch(pattern, name, re.IGNORECASE)]):
             continue

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import math
+import posixpath
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -45,6 +46,16 @@ _STORAGE_DTYPES = {
 _OTHER_DTYPES = ("float4_e2m1fn_x2", "complex32", "bits8", "bits16", "bits1x8", "bits2x4", "bits4x2")
 _DTYPES = {f"torch.{name}": name for name in (*_dtype.NAMES, *_STORAGE_DTYPES.values(), *_OTHER_DTYPES)}
 _SCHEMES = ("torch.per_tensor_affine", "torch.per_channel_affine", "torch.per_channel_affine_float_qparams")
+_SEPARATORS = {
+    f"{module}.{kind}Path": separator
+    for module in ("pathlib", "pathlib._local")  # Python 3.13 has the second
+    for kind, separator in (("Posix", "/"), ("Windows", "\\"))
+}
+_DEFAULT_FACTORIES = [f"builtins.{name}" for name in ("list", "dict", "int", "long", "float")]
+
+
+class _Namespace(dict[str, Any]):
+    """A script's arguments, which training checkpoints often keep beside the weights."""
 
 
 def _itemsize(dtype: str) -> int:
@@ -87,7 +98,7 @@ class _TorchUnpickler(Unpickler):
         super().__init__(source)
         self.blocks: dict[str, _Block] = {}
         self._functions |= {
-            **dict.fromkeys([*_STORAGE_DTYPES, *_DTYPES, *_SCHEMES, "torch.Tensor"]),
+            **dict.fromkeys([*_STORAGE_DTYPES, *_DTYPES, *_SCHEMES, *_DEFAULT_FACTORIES, "torch.Tensor"]),
             "torch._utils._rebuild_tensor": self._tensor,
             "torch._utils._rebuild_tensor_v2": self._tensor,
             "torch._utils._rebuild_tensor_v3": self._tensor_with_dtype,
@@ -99,6 +110,11 @@ class _TorchUnpickler(Unpickler):
             "torch.Size": lambda lengths: expect(lengths, tuple),
             "torch.device": self._device,
             "collections.Counter": lambda counts: expect(counts, dict),
+            "collections.defaultdict": lambda factory=None: {},
+            "argparse.Namespace": lambda: _Namespace(),
+            "types.SimpleNamespace": lambda: _Namespace(),
+            "torch.torch_version.TorchVersion": lambda text: expect(text, str),
+            **{name: functools.partial(self._path, separator) for name, separator in _SEPARATORS.items()},
         }
 
     # What the allowed names stand for
@@ -162,11 +178,17 @@ class _TorchUnpickler(Unpickler):
         self.spend(len(expect(kind, str)))
         return str(kind) if index is None else f"{kind}:{checked_shape([index])[0]}"
 
+    def _path(self, separator: str, *parts: Any) -> str:
+        self.spend(sum(1 + len(expect(part, str)) for part in parts))
+        return posixpath.join(*(part.replace(separator, "/") for part in parts or "."))
+
     # The machine
 
     def _build(self, target: Any, state: Any) -> None:
+        if isinstance(target, _Namespace):
+            self._fill(target, [part for pair in self._spent(expect(state, dict)).items() for part in pair])
         # A state dict has its modules' versions as an attribute.
-        if not (isinstance(target, dict) and isinstance(state, dict)):
+        elif not (isinstance(target, dict) and isinstance(state, dict)):
             super()._build(target, state)
 
     def _persistent(self, identity: Any) -> _Storage:

@@ -263,7 +263,7 @@ class Unpickler:
             result = self._memo[str(argument)]
         elif name in ("GLOBAL", "STACK_GLOBAL"):
             result = self._find(*(self._take(2) if argument is None else argument))
-        elif name == "REDUCE":
+        elif name in ("REDUCE", "NEWOBJ"):
             result = self._call(*self._take(2))
         elif name == "BINPERSID":
             result = self._persistent(self._stack.pop())

@@ -146,6 +146,8 @@ def test_files_that_cannot_serve_are_explained():
         ["pytorch_model.bin", "adapter.safetensors", "optimizer.pt", "training_args.bin"],
         ["net.pdparams", "net.pdopt", "._net.pdparams"],
         ["net-00001-of-00001.PTH", "README.md"],
+        ["adapter_model.bin", "training_args.bin", "optimizer.pt", "scheduler.pt", "rng_state_0.pth"],
+        ["model_best.pth.tar", "log.txt"],
     ],
 )
 def test_a_folder_gives_its_weights(tmp_path, names):
@@ -159,6 +161,7 @@ def test_a_folder_gives_its_weights(tmp_path, names):
     [
         ([], "holds nothing"),
         (["config.json", "model.onnx"], "holds 'config.json', 'model.onnx'"),
+        (["optimizer.pt"], "no index or weights file; it holds 'optimizer.pt'"),
         (["a.pt", "b.pth"], "several.*'a.pt', 'b.pth'"),
         (["model-00001-of-00002.safetensors"], "not their index: 'model-00001"),
     ],
@@ -168,3 +171,15 @@ def test_a_folder_without_one_checkpoint_is_described(tmp_path, names, cause):
         (tmp_path / name).touch()
     with pytest.raises(ValueError, match=f"{tmp_path.name}.*{cause}"):
         pc.load(tmp_path)
+
+
+def test_the_usual_mistakes_with_open_files_are_named(tmp_path):
+    pc.save(pc.ones(1000), path := tmp_path / "a.npy")
+    with pytest.raises(ValueError, match=r"^.{,100}io\.BytesIO$"):
+        pc.load(path.read_bytes())
+    with path.open("ab") as file, pytest.raises(ValueError, match=r"a\.npy.*not open for reading"):
+        pc.load(file)
+    with path.open("rb") as file:
+        file.read()
+        with pytest.raises(ValueError, match=r"a\.npy.*seek\(0\)"):
+            pc.load(file)

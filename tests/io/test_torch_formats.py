@@ -4,7 +4,9 @@ import argparse
 import collections
 import io
 import os
+import pathlib
 import pickle
+import types
 import zipfile
 
 import numpy as np
@@ -86,6 +88,18 @@ def test_pytorchs_own_values_become_plain(saved):
     assert pc.load(saved(torch.tensor([1, 2], dtype=torch.uint8).untyped_storage())).tolist() == [1, 2]
 
 
+@pytest.mark.parametrize("protocol", [2, 5])
+def test_a_scripts_arguments_and_records_become_plain(saved, protocol):
+    version = private("torch_version").TorchVersion("2.1.0")
+    arguments = argparse.Namespace(rate=0.1, out=pathlib.Path("/runs/a"), here=pathlib.Path())
+    state = {"args": arguments, "more": types.SimpleNamespace(bias=torch.ones(2)), "torch": version}
+    state["log"] = [collections.defaultdict(kind, loss=[2]) for kind in (list, int, dict, None)]
+    loaded = pc.load(path := saved(state, pickle_protocol=protocol))
+    assert (type(loaded["args"]), loaded["args"]) == (dict, {"rate": 0.1, "out": "/runs/a", "here": "."})
+    assert (loaded["torch"], loaded["log"]) == ("2.1.0", [{"loss": [2]}] * 4)
+    assert pc.load(path, keys=["more.bias"])["more.bias"].tolist() == [1, 1]
+
+
 @pytest.mark.parametrize("name", STORED)
 def test_stored_files_load_without_pytorch(name, run_python):
     weight = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -113,7 +127,9 @@ def test_no_code_from_a_file_runs(saved, tmp_path):
         (Reduced(private("_tensor")._rebuild_from_type_v2, (eval, torch.Tensor, (marker,), {})), "eval"),
         (Reduced(torch.storage._load_from_bytes, (b"",)), "_load_from_bytes"),
         (torch.nn.Linear(1, 1), "Linear.*state_dict"),
-        (argparse.Namespace(), "Namespace"),
+        (argparse.FileType(), "FileType"),
+        (collections.defaultdict(os.getcwd), "getcwd"),
+        (Reduced(list, ((),)), "calls builtins.list"),
         (torch.eye(2).to_sparse(), "sparse"),
     ]:
         with pytest.raises(ValueError, match=rf"a\.bin.*{cause}"):
