@@ -7,7 +7,7 @@ FLAGS := -O3 -std=gnu11 -fno-strict-aliasing -ffp-contract=off -fno-math-errno -
 
 ifneq (,$(findstring x86_64,$(shell $(CC) -dumpmachine)))
 AVX2 := -mavx2 -mf16c -mfma -mbmi -mbmi2
-AVX512 ?= -mavx512f -mavx512bw -mavx512vl -mavx512dq
+AVX512 ?= -mavx512f -mavx512bw -mavx512vl -mavx512dq $(shell $(CC) -mevex512 -E -xc /dev/null >/dev/null 2>&1 && echo -mevex512)
 $(OUT)/%_avx2.o: FLAGS += $(AVX2)
 $(OUT)/%_avx512.o: FLAGS += $(AVX2) $(AVX512)
 endif
@@ -18,6 +18,9 @@ OBJECTS := $(patsubst %.c,$(OUT)/%.o,$(SOURCES))
 
 $(OUT)/check: $(OBJECTS)
 	$(CC) -pthread $(EXTRA) $^ -lm -o $@
+
+# Only the kernels, which unlike the checks compile for Windows too.
+kernels: $(patsubst %.c,$(OUT)/%.o,$(notdir $(wildcard $(KERNELS)/*.c $(KERNELS)/*/*.c)))
 
 $(OUT)/%.o: %.c
 	@mkdir -p $(OUT)

@@ -56,6 +56,39 @@ CHECK(pool_runs_each_chunk_once_for_competing_callers, ONCE)
 }
 
 typedef struct {
+    int marks[1000];
+    atomic_int visitors;
+    int stamp;
+} crowd;
+
+static void join_crowd(void *context, int64_t chunk)
+{
+    static _Thread_local int last_stamp;
+    crowd *c = context;
+    c->marks[chunk]++;
+    c->visitors += last_stamp != c->stamp;
+    last_stamp = c->stamp;
+    if (chunk % 50 == 7) /* uneven shares, and a turn for the workers on a small machine */
+        usleep(100);
+}
+
+CHECK(pool_of_64_runs_each_chunk_once, ONCE)
+{
+    int most_visitors = 0;
+    pc_set_num_threads(64);
+    for (int round = 1; round <= rounds / 10 || (most_visitors <= 16 && round < 20000); round++) {
+        int count = (int)random_below(1000), allowed = (int)RANDOM_OF(3, 10, 63, 64, 1000);
+        crowd c = {.stamp = round};
+        pc_parallel_among(allowed, count, join_crowd, &c);
+        for (int k = 0; k < 1000; k++)
+            REQUIRE(c.marks[k] == (k < count), "chunk %d of %d ran %d times", k, count, c.marks[k]);
+        REQUIRE(c.visitors <= 64, "%d threads took part", c.visitors);
+        most_visitors = c.visitors > most_visitors ? c.visitors : most_visitors;
+    }
+    REQUIRE(most_visitors > 16, "at most %d threads ever took part", most_visitors);
+}
+
+typedef struct {
     pthread_t caller;
     atomic_int helped, saw_signals;
 } visit;
@@ -101,7 +134,7 @@ CHECK(pool_survives_threads_that_cannot_start, ONCE)
     pthread_attr_init(&impossible);
     pthread_attr_setstacksize(&impossible, (size_t)1 << 60);
     pthread_setattr_default_np(&impossible);
-    pc_set_num_threads(40);
+    pc_set_num_threads(100);
     for (int round = 0; round < 20; round++)
         run_and_count(100);
     pthread_setattr_default_np(&usual);

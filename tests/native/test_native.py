@@ -1,10 +1,13 @@
 """Build the C checker and run each of its checks; see check.h for how to add one."""
 
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
+
+pytestmark = [pytest.mark.posix, pytest.mark.skipif(not shutil.which("make"), reason="it needs make")]
 
 HERE = Path(__file__).parent
 CHECKS = [

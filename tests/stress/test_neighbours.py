@@ -1,6 +1,5 @@
 """What a process that uses paddle_cy takes from its neighbours: random numbers, memory and cores."""
 
-import os
 import sys
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import pytest
 
 from tests.conftest import SANITIZED
 
-forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
+forks = pytest.mark.posix
 measures_memory = pytest.mark.skipif(SANITIZED or sys.platform != "linux", reason="reads Linux's own count")
 MIB = 2**20
 
@@ -126,6 +125,23 @@ pc.set_num_threads(3)
 in_child(pc.get_num_threads)
 """
     assert run_python(code, OMP_NUM_THREADS="", PADDLE_CY_NUM_THREADS="").stdout.split() == ["1", "3"]
+
+
+@pytest.mark.linux
+@pytest.mark.parametrize(
+    "work", ["x.copy()", "x + x", "x[np.arange(len(x))[::-1]]", "pc.concat([x[1:], x[:1]])"]
+)
+def test_a_call_starts_only_the_workers_that_it_can_pay(run_python, work):
+    code = f"""
+import os, numpy as np, paddle_cy as pc
+x = pc.from_numpy(np.random.default_rng(0).random((3072, 1024), "float32"))
+before = len(os.listdir("/proc/self/task"))
+result = {work}
+print(len(os.listdir("/proc/self/task")) - before)
+pc.set_num_threads(1)
+assert np.array_equal(result, {work})
+"""
+    assert 16 <= int(run_python(code, PADDLE_CY_NUM_THREADS="128").stdout) <= 40  # of 127
 
 
 def test_the_benchmark_ignores_a_pools_limit(run_python):

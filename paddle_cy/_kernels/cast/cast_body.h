@@ -4,6 +4,7 @@
 #include "cast.h"
 #include "half.h"
 
+#undef UNALIGNED /* MinGW has one */
 #define UNALIGNED(type, name) typedef type name __attribute__((aligned(1)))
 UNALIGNED(uint8_t, BOOL_item);
 UNALIGNED(int8_t, INT8_item);

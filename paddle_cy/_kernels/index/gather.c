@@ -55,14 +55,6 @@ static int64_t chunks_of(int64_t total, int64_t size)
     return total <= size ? 1 : (total + size - 1) / size;
 }
 
-static void for_each(int64_t chunks, pc_chunk_fn body, job *j, int shared)
-{
-    if (shared)
-        pc_parallel_for(chunks, body, j);
-    for (int64_t chunk = 0; !shared && chunk < chunks; chunk++)
-        body(j, chunk);
-}
-
 static int64_t at_least(int64_t lowest, int64_t value)
 {
     return value > lowest ? value : lowest;
@@ -349,25 +341,28 @@ static void plan_shortcuts(job *j, const pc_layout *written)
         j->distance = pc_distance_of(written, j->way == GATHER ? bytes : pc_min(2 * bytes, table_bytes));
 }
 
-/* Cuts the points up if threads would pay, and returns whether they would. */
-static int plan_chunks(job *j, int64_t row_chunks)
+/* Cuts the points up if threads would pay, and returns how many would. */
+static int64_t plan_chunks(job *j, int64_t row_chunks)
 {
     int64_t cell_cost = j->width + (j->order == BY_SLABS ? 1 : CELL_COST);
     int64_t point_cost = j->chunk_rows * cell_cost, cells = j->points * j->rows;
     j->owners = 1;
     j->chunk_points = j->points;
-    if ((j->order == BY_SLABS && point_cost >= SLAB_BYTES) ||
-        pc_chunks_for(2 * pc_min(cells, INT32_MAX) * cell_cost) == 1)
-        return 0;
+    if (j->order == BY_SLABS && point_cost >= SLAB_BYTES)
+        return 1;
+    int64_t threads = pc_chunks_for(2 * pc_min(cells, INT32_MAX) * cell_cost);
+    if (threads == 1)
+        return 1;
+    threads = pc_min(threads, pc_get_num_threads());
     if (j->way == GATHER) {
         int shares_offsets = j->rows > 1 && j->order != BY_SLABS;
         /* Where there are rows enough, the chunk that has fetched some is the one to use them up. */
-        if (row_chunks < 4 * pc_get_num_threads())
+        if (row_chunks < 4 * threads)
             j->chunk_points = at_least(shares_offsets ? PC_INDEX_BLOCK : 1, CHUNK_COST / point_cost);
-    } else if (row_chunks < pc_get_num_threads() && point_cost >= OWNED_COST) {
-        j->owners = (int)pc_min(pc_get_num_threads(), MAX_OWNERS);
+    } else if (row_chunks < threads && point_cost >= OWNED_COST) {
+        j->owners = (int)pc_min(threads, MAX_OWNERS);
     }
-    return 1;
+    return threads;
 }
 
 static int run(job *j, const pc_layout *table, const pc_layout *dense, const pc_layout *indices, int count,
@@ -388,15 +383,15 @@ static int run(job *j, const pc_layout *table, const pc_layout *dense, const pc_
 
     /* A single block is checked as it is located, before its first write. */
     if (j->way != GATHER && j->points > PC_INDEX_BLOCK) {
-        int shared = pc_chunks_for(16 * pc_min(j->points, INT32_MAX) * count) > 1;
-        for_each(chunks_of(j->points, CHECKED_POINTS), check_chunk, j, shared);
+        int64_t threads = pc_chunks_for(16 * pc_min(j->points, INT32_MAX) * count);
+        pc_parallel_among(threads, chunks_of(j->points, CHECKED_POINTS), check_chunk, j);
         if (atomic_load(&j->failed))
             return 0;
     }
     int64_t row_chunks = chunks_of(j->rows, j->chunk_rows);
-    int shared = plan_chunks(j, row_chunks);
+    int64_t threads = plan_chunks(j, row_chunks);
     j->point_chunks = chunks_of(j->points, j->chunk_points);
-    for_each(row_chunks * j->point_chunks * j->owners, run_chunk, j, shared);
+    pc_parallel_among(threads, row_chunks * j->point_chunks * j->owners, run_chunk, j);
     return !atomic_load(&j->failed);
 }
 

@@ -6,6 +6,7 @@
 #include "index_kernels.h"
 
 #define INLINE static inline __attribute__((always_inline))
+#undef UNALIGNED /* MinGW has one */
 #define UNALIGNED(type) __typeof__(type) __attribute__((aligned(1)))
 #define BY_WIDTH(width, function, ...)                                                                       \
     ((width) == 1   ? function(__VA_ARGS__, 1)                                                               \

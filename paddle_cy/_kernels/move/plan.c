@@ -12,6 +12,7 @@ enum {
     WIDE_RUN = 128,         /* bytes from which a contiguous run is a row, and no longer one element */
     PLAIN_TILE = 32 << 10,  /* bytes of a tile that is passed over once */
     WAKE_FROM = 2 << 20,    /* traffic of about 30 us, from which waking a worker pays */
+    WORKER_PAY = WAKE_FROM / 2, /* so this much is what each thread has to get */
     MAX_CHUNK = 512 << 10,  /* the most traffic that a slow worker can hold up */
     CORE_CACHE = 3 << 20,   /* bytes of a result from which prefetching pays */
     LAST_CACHE = 20 << 20,  /* from which streaming does; measured with 32 MiB of L3 */
@@ -38,11 +39,16 @@ enum {
 
 int64_t pc_chunks_for(int64_t traffic)
 {
-    if (traffic < PC_SHARED_FROM || pc_get_num_threads() == 1 || (traffic < WAKE_FROM && !pc_pool_is_warm()))
+    int threads = traffic < PC_SHARED_FROM ? 1 : pc_get_num_threads();
+    if (threads == 1)
         return 1;
-    /* Brief work is cut once per thread: a stolen chunk would have to come from the other core's cache. */
-    int64_t even = (traffic < WAKE_FROM ? 1 : 4) * pc_get_num_threads();
-    return pc_max(pc_min(traffic / (PC_SHARED_FROM / 2), even), traffic < WAKE_FROM ? 0 : traffic / MAX_CHUNK);
+    int64_t paid = traffic / WORKER_PAY;
+    if (paid >= threads)
+        return pc_max(4 * threads, traffic / MAX_CHUNK);
+    /* Brief work is cut once per thread that it pays for, and the others sleep on. In a burst a few more are
+     * awake. A stolen chunk would have to come from another core's cache. */
+    int64_t awake = pc_pool_is_warm() ? pc_min(traffic, WAKE_FROM) / (PC_SHARED_FROM / 2) : 1;
+    return pc_min(pc_max(paid, awake), threads);
 }
 
 pc_distance pc_distance_of(const pc_layout *dst, int64_t bytes)

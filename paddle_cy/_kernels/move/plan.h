@@ -86,7 +86,8 @@ static inline int64_t pc_buffer_band(int64_t width)
     return width == 1 ? PC_LANE : 8;
 }
 
-/* How many chunks work of this much traffic is worth cutting into; 1 means that threads would not pay. */
+/* How many chunks work of this much traffic is worth cutting into; 1 means that threads would not pay.
+ * It is never more than the threads that the work pays for, unless it pays for all. */
 int64_t pc_chunks_for(int64_t traffic);
 
 #endif

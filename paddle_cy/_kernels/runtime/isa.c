@@ -1,32 +1,55 @@
 /* Finds out which instruction sets this CPU has, and remembers the one in use. */
 #include "isa.h"
 
+#include "system.h"
+
+atomic_int pc_isa_in_use;
+static int supported[PC_ISA_COUNT] = {[PC_ISA_PORTABLE] = 1};
+static int streams_slowly;
+
 #if defined(__x86_64__)
 #include <cpuid.h>
 
-/* Clang's __builtin_cpu_supports does not know F16C before version 19. */
-static int has_f16c(void)
+static int has_all(unsigned bits, unsigned wanted)
 {
-    unsigned eax, ebx, ecx, edx;
-    return __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
+    return (bits & wanted) == wanted;
+}
+
+/* Asks the CPU itself, since __builtin_cpu_supports needs a runtime that not every toolchain links. */
+static void ask_cpu(void)
+{
+    enum { YMM_STATE = 0x06, ZMM_STATE = 0xe6 };
+    unsigned model, vendor, basic, extended, saved, unused[3];
+    if (!__get_cpuid(0, &unused[0], &vendor, &unused[1], &unused[2]) ||
+        !__get_cpuid(1, &model, &unused[0], &basic, &unused[1]) ||
+        !__get_cpuid_count(7, 0, &unused[0], &extended, &unused[1], &unused[2]) || !(basic & bit_OSXSAVE))
+        return;
+    /* Wide registers are of use only if the system saves them. */
+    __asm__ volatile("xgetbv" : "=a"(saved), "=d"(unused[0]) : "c"(0));
+    supported[PC_ISA_AVX2] = has_all(saved, YMM_STATE) && has_all(basic, bit_AVX | bit_FMA | bit_F16C) &&
+                             has_all(extended, bit_AVX2 | bit_BMI | bit_BMI2);
+    supported[PC_ISA_AVX512] = supported[PC_ISA_AVX2] &&
+                               has_all(extended, bit_AVX512F | bit_AVX512BW | bit_AVX512VL | bit_AVX512DQ) &&
+                               (has_all(saved, ZMM_STATE) || pc_enables_avx512_on_demand());
+#if defined(PC_EMULATE_AVX512) /* tests/native/run_emulated.sh */
+    supported[PC_ISA_AVX512] = supported[PC_ISA_AVX2];
+#endif
+    /* Skylake, Cascade Lake and Cooper Lake servers share a model number. On the first, a core copies 3.7 GB/s
+     * past the cache and 4.2 GB/s through it. */
+    streams_slowly = vendor == signature_INTEL_ebx && (model & 0xfff0ff0) == 0x50650;
 }
 #endif
 
-atomic_int pc_isa_in_use;
-static int streams_slowly;
-
-/* Skylake, Cascade Lake and Cooper Lake servers share a model number. On the first, a core copies 3.7 GB/s past
- * the cache and 4.2 GB/s through it. The question is asked once, since a hypervisor traps it. */
+/* The questions are asked once, since a hypervisor traps them. */
 __attribute__((constructor)) static void identify(void)
 {
 #if defined(__x86_64__)
-    unsigned eax, ebx, ecx, edx;
-    streams_slowly = __get_cpuid(0, &eax, &ebx, &ecx, &edx) && ebx == signature_INTEL_ebx &&
-                     __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (eax & 0xfff0ff0) == 0x50650;
-    __builtin_cpu_init();
+    ask_cpu();
+#elif defined(__aarch64__)
+    supported[PC_ISA_NEON] = 1;
 #endif
     for (int isa = 0; isa < PC_ISA_COUNT; isa++)
-        if (pc_isa_supported(isa))
+        if (supported[isa])
             pc_set_isa(isa);
 }
 
@@ -43,26 +66,5 @@ const char *pc_isa_name(int isa)
 
 int pc_isa_supported(int isa)
 {
-    switch (isa) {
-    case PC_ISA_PORTABLE:
-        return 1;
-#if defined(__x86_64__)
-    case PC_ISA_AVX2:
-        return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-               __builtin_cpu_supports("bmi2") && has_f16c();
-    case PC_ISA_AVX512:
-#if defined(PC_EMULATE_AVX512) /* tests/native/run_emulated.sh */
-        return pc_isa_supported(PC_ISA_AVX2);
-#else
-        return pc_isa_supported(PC_ISA_AVX2) && __builtin_cpu_supports("avx512f") &&
-               __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
-               __builtin_cpu_supports("avx512dq");
-#endif
-#elif defined(__aarch64__)
-    case PC_ISA_NEON:
-        return 1;
-#endif
-    default:
-        return 0;
-    }
+    return supported[isa];
 }

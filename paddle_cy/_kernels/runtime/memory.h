@@ -1,4 +1,4 @@
-/* Aligned host blocks, with a bounded cache of freed ones. Callers hold the GIL, which is the only lock. */
+/* Aligned host blocks, with a bounded cache of freed ones. Callers hold the GIL, or else pc_lock. */
 #ifndef PC_MEMORY_H
 #define PC_MEMORY_H
 

@@ -1,6 +1,6 @@
 /* The thread pool: one job at a time, cut into one share of chunks per thread.
  *
- * A thread drains its own share and then the others', so repeated calls find their data in the same
+ * A thread drains its own share and then the next ones, so repeated calls find their data in the same
  * core's cache, and a worker that never turns up costs nothing. A worker reads the job only after it
  * has claimed a chunk, and the job cannot end before that chunk does; so a late worker is harmless. */
 #include "pool.h"
@@ -22,6 +22,9 @@ enum {
     MAX_WASTE_NS = 30000,     /* spent on workers that never came, or took our core; a debt too, whatever the credit */
     MAX_DOUBLINGS = 6,
     MAX_SOLO_NS = 200000000,
+    /* A worker gives up after this many empty shares in a row, or the looking would grow with the square of the
+     * threads. The caller looks at all of them. */
+    WORKER_PATIENCE = 8,
 };
 
 /* A counter that one thread can wait on. Its lowest bit says that the waiter sleeps; the first
@@ -89,7 +92,7 @@ static void wake_children(int self, int threads)
 static int64_t drain(int self, int threads, int64_t limit)
 {
     int64_t done = 0;
-    for (int k = 0; k < threads && done < limit; k++) {
+    for (int k = 0, fruitful = 0; k < threads && done < limit && (!self || k - fruitful <= WORKER_PATIENCE); k++) {
         share *from = &pool.shares[(self + k) % threads];
         int64_t left = atomic_load(&from->unclaimed);
         while (left > 0 && done < limit) {
@@ -97,6 +100,7 @@ static int64_t drain(int self, int threads, int64_t limit)
                 from->body(from->context, from->end - left);
                 done++;
                 left--;
+                fruitful = k;
             }
         }
     }
@@ -191,17 +195,23 @@ static int run_shared(int64_t count, pc_chunk_fn body, void *context, int thread
     return 1;
 }
 
-void pc_parallel_for(int64_t count, pc_chunk_fn body, void *context)
+void pc_parallel_among(int64_t most_threads, int64_t count, pc_chunk_fn body, void *context)
 {
-    int threads = count > 1 ? pc_get_num_threads() : 1;
+    most_threads = pc_min(most_threads, count);
+    int threads = most_threads > 1 ? (int)pc_min(most_threads, pc_get_num_threads()) : 1;
     if (threads > 1 && !atomic_exchange(&pool.taken, 1)) {
-        int done = run_shared(count, body, context, count < threads ? (int)count : threads);
+        int done = run_shared(count, body, context, threads);
         atomic_store_explicit(&pool.taken, 0, memory_order_release);
         if (done)
             return;
     }
     for (int64_t chunk = 0; chunk < count; chunk++)
         body(context, chunk);
+}
+
+void pc_parallel_for(int64_t count, pc_chunk_fn body, void *context)
+{
+    pc_parallel_among(count, count, body, context);
 }
 
 typedef struct {

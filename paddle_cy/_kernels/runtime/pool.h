@@ -12,6 +12,9 @@ typedef void (*pc_chunk_fn)(void *context, int64_t chunk);
  * also from inside `body`: whoever finds the pool taken does the work alone. */
 void pc_parallel_for(int64_t count, pc_chunk_fn body, void *context);
 
+/* The same for chunks that are too small to be worth a thread each. */
+void pc_parallel_among(int64_t most_threads, int64_t count, pc_chunk_fn body, void *context);
+
 /* The same for `count` items in about `chunks` even ranges. */
 typedef void (*pc_range_fn)(const void *context, int64_t first, int64_t end);
 void pc_share_out(int64_t count, int64_t chunks, pc_range_fn body, const void *context);

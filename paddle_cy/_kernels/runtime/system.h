@@ -24,6 +24,10 @@ int pc_start_thread(void (*body)(int number), int number);
 void pc_sleep_on(atomic_uint *word, unsigned seen);
 void pc_wake(atomic_uint *word);
 
+/* One lock, for sections so brief that they neither wait for anything else nor see a fork. */
+void pc_lock(void);
+void pc_unlock(void);
+
 /* A pointer of which each thread has its own. `release` gets those that are set, as their threads end. */
 typedef uint64_t pc_slot;
 int pc_make_slot(pc_slot *slot, void (*release)(void *value));

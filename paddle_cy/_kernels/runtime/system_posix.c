@@ -79,6 +79,18 @@ int pc_start_thread(void (*body)(int), int number)
     return started;
 }
 
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+void pc_lock(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+void pc_unlock(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
 int pc_make_slot(pc_slot *slot, void (*release)(void *))
 {
     pthread_key_t key;

@@ -69,6 +69,18 @@ void pc_wake(atomic_uint *word)
     WakeByAddressSingle((void *)word);
 }
 
+static SRWLOCK lock = SRWLOCK_INIT;
+
+void pc_lock(void)
+{
+    AcquireSRWLockExclusive(&lock);
+}
+
+void pc_unlock(void)
+{
+    ReleaseSRWLockExclusive(&lock);
+}
+
 /* Fibre-local storage, since the thread-local kind calls nothing when a thread ends. */
 int pc_make_slot(pc_slot *slot, void (*release)(void *))
 {

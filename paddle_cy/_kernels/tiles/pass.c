@@ -14,12 +14,12 @@ void *pc_take(pc_job *job, int64_t bytes)
 {
     if (job->workspace->used + bytes <= PC_PLANNING_ROOM)
         return pc_borrow(job->workspace, bytes);
-    void **block = aligned_alloc(PC_LINE, (size_t)(pc_divide_up(bytes, PC_LINE) + 1) * PC_LINE);
+    void **block = malloc((size_t)(pc_divide_up(bytes, PC_LINE) + 1) * PC_LINE); /* Windows has no aligned_alloc */
     if (!block)
         return NULL;
     *block = job->overflow;
     job->overflow = block;
-    return (char *)block + PC_LINE;
+    return (char *)block + PC_LINE - (uintptr_t)block % PC_LINE;
 }
 
 pc_outcome pc_run_pass(const pc_pass *pass)
