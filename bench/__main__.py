@@ -14,7 +14,7 @@ from rich.markup import escape
 from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
 import paddle_cy as pc
-from bench import first_call, footprint, gpu, growth, machine, runner, sweep
+from bench import first_call, footprint, gpu, growth, machine, runner, sweep, threads
 from bench.case import COMPILED, MIB, PEERS, Case, Suite, Target
 from bench.libraries import NUMPY, PADDLE_CY, installed_peers
 from bench.report import print_run, size_text
@@ -24,6 +24,7 @@ from bench.suites import SUITES, jobs, programs
 # No case above twice NumPy's time under the same load.
 BUSY_TARGETS = [Target("worst case", 0.5)]
 DEFAULT_SUITES = ("jobs", "small_jobs", "numpy_calls", "small", "copy")
+COSTS = ("footprint", "growth", "threads")
 
 
 class Part(NamedTuple):
@@ -55,7 +56,7 @@ def _parser() -> argparse.ArgumentParser:
         "suites",
         nargs="*",
         metavar="SUITE",
-        help=f"{', '.join(SUITES)}, footprint, all of these, or growth "
+        help=f"{', '.join(SUITES)}, footprint, all of these, growth or threads "
         f"(default: {', '.join(DEFAULT_SUITES)}, footprint)",
     )
     add(
@@ -145,6 +146,8 @@ def _run(options: argparse.Namespace, plan: Plan) -> Run:
             costs += programs.growth()
         if "growth" in options.suites:
             costs += growth.costs()
+        if "threads" in options.suites:
+            costs += threads.costs()
         with machine.spinners() if options.busy else nullcontext():
             for section, cases, suite in plan:
                 joined = [peer for peer in peers if peer.name in suite.peers]
@@ -190,7 +193,7 @@ def _check_options(parser: argparse.ArgumentParser, options: argparse.Namespace)
             pc.cuda.synchronize(0)
         except pc.PlaceUnavailableError as error:
             parser.error(str(error))
-    suites, peers = (gpu.SUITES, gpu.PEERS) if on_gpu else ([*SUITES, "footprint", "growth"], PEERS)
+    suites, peers = (gpu.SUITES, gpu.PEERS) if on_gpu else ([*SUITES, *COSTS], PEERS)
     for given, known in ((options.suites, suites), (options.libs or [], peers)):
         for name in given:
             if name not in known:
@@ -221,7 +224,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             parser.error(f"cannot read a saved run from {options.load}: {error!r}")
     else:
         plan = _plan(options)
-        if not plan and (options.chart or not {"footprint", "growth"} & set(options.suites)):
+        if not plan and (options.chart or not {*COSTS} & set(options.suites)):
             parser.error("no case matches; --list shows them all")
         if options.list:
             for size, case in (sized for part in plan for sized in part.cases):

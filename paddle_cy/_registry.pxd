@@ -1,3 +1,4 @@
+from paddle_cy._array._sharing cimport load
 from paddle_cy._array._strided cimport Strided, has_grad_state
 
 
@@ -32,4 +33,4 @@ cpdef bint any_traced(tuple operands) noexcept
 
 cdef inline bint is_traced(Strided tensor) noexcept:
     """The one branch that users who never ask for a gradient pay."""
-    return has_grad_state(tensor) or (live_modes != 0 and has_mode())
+    return has_grad_state(tensor) or (load(&live_modes) != 0 and has_mode())

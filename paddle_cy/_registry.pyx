@@ -3,15 +3,10 @@
 from cpython.contextvars cimport get_value
 from cpython.object cimport PyObject_Call
 
+from paddle_cy._array._sharing cimport add, load
+
 from collections import namedtuple
 from contextvars import ContextVar
-
-
-cdef extern from *:
-    """
-    #define pc_count(counter, step) __atomic_add_fetch(counter, step, __ATOMIC_RELAXED)
-    """
-    void pc_count(Py_ssize_t *counter, Py_ssize_t step)
 
 Spec = namedtuple("Spec", ["shape", "dtype"])
 
@@ -33,7 +28,7 @@ cdef Py_ssize_t modes_everywhere = 0
 
 
 cdef bint has_mode() noexcept:
-    return modes_everywhere or get_value(POLICY) is not None or get_value(OBSERVERS) is not NOBODY
+    return load(&modes_everywhere) or get_value(POLICY) is not None or get_value(OBSERVERS) is not NOBODY
 
 
 cpdef bint any_traced(tuple operands) noexcept:
@@ -43,7 +38,7 @@ cpdef bint any_traced(tuple operands) noexcept:
     for operand in operands:
         if isinstance(operand, Strided) and has_grad_state(<Strided>operand):
             return True
-    return live_modes != 0 and has_mode()
+    return load(&live_modes) != 0 and has_mode()
 
 
 cdef class Op:
@@ -105,13 +100,13 @@ cdef class Mode:
     cdef bint everywhere
 
     def __cinit__(self, everywhere=True):
-        pc_count(&live_modes, 1)
+        add(&live_modes, 1)
         self.everywhere = everywhere
-        pc_count(&modes_everywhere, self.everywhere)
+        add(&modes_everywhere, self.everywhere)
 
     def __dealloc__(self):
-        pc_count(&live_modes, -1)
-        pc_count(&modes_everywhere, -<int>self.everywhere)
+        add(&live_modes, -1)
+        add(&modes_everywhere, -<int>self.everywhere)
 
 
 def set_hook(function):

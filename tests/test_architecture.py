@@ -61,7 +61,7 @@ def uses():
     """For each module, the others that it uses. A .pxd counts with its .pyx."""
     found = {module: set() for module in MODULES}
     for source in SOURCES:
-        text = source.read_text()
+        text = source.read_text("utf-8")
         assert not re.search(r"^\s*from \.", text, re.M), f"{source} has a relative import"
         found[name_of(source)] |= modules_used(text) - {name_of(source)}
     return found
@@ -105,8 +105,14 @@ def test_few_files_lie_directly_in_a_folder(folder, most):
 def test_the_kernels_know_nothing_of_python():
     kernels = [path for path in (PACKAGE / "_kernels").rglob("*") if path.suffix in (".c", ".h")]
     assert kernels
-    assert [path for path in kernels if "<Python.h>" in path.read_text()] == []
+    assert [path for path in kernels if "<Python.h>" in path.read_text("utf-8")] == []
 
 
 def test_each_extension_has_a_stub():
     assert [path for path in SOURCES if path.suffix == ".pyx" and not path.with_suffix(".pyi").exists()] == []
+
+
+def test_shared_counters_change_atomically():
+    """Without a GIL, `+=` loses counts. `note_write` and `_sharing.add` do not."""
+    pattern = r"storage\.(version|saves|exports) [-+]="
+    assert [source for source in SOURCES if re.search(pattern, source.read_text("utf-8"))] == []

@@ -17,7 +17,19 @@ import pytest
 from rich.console import Console
 
 import paddle_cy as pc
-from bench import first_call, footprint, growth, jobs, libraries, machine, runner, suites, sweep, traffic
+from bench import (
+    first_call,
+    footprint,
+    growth,
+    jobs,
+    libraries,
+    machine,
+    runner,
+    suites,
+    sweep,
+    threads as scaling,
+    traffic,
+)
 from bench.__main__ import main
 from bench.case import (
     BARE,
@@ -201,6 +213,13 @@ def test_the_lines_that_a_layout_touches_are_those_of_its_elements():
 def test_a_plain_copy_is_sized_by_the_lines_read_and_written():
     case = Case("family", {"x": Input((1024, 32), "float32")}, "x[:, 0].copy()", part="x[:, 0]")
     assert traffic.plain_bytes(case, runner.make_data(case), np.empty(1024, "f4")) == 1024 * (64 + 4) // 2
+
+
+def test_threads_that_take_turns_are_seen_to_be_no_faster(monkeypatch):
+    assert scaling._seconds("x[0]", lambda: pc.ones(2), 3, 10) > 0
+    monkeypatch.setattr(scaling, "_seconds", lambda statement, get_array, count, calls: 1e-6 * count * calls)
+    costs = list(scaling.costs())
+    assert [cost.measured for cost in costs] == pytest.approx([max(2, pc.get_num_threads())] * 8)
 
 
 def test_growth_sees_memory_that_grows_tenfold(monkeypatch):

@@ -2,6 +2,7 @@ from cpython.contextvars cimport get_value
 
 from paddle_cy._array cimport _strided
 from paddle_cy._array._layout cimport Layout
+from paddle_cy._array._sharing cimport load
 from paddle_cy._array._strided cimport Strided
 
 
@@ -30,7 +31,7 @@ cdef int check_assignment(Deferral deferral, Strided x, object key, object value
 
 cdef inline Deferral current_deferral():
     """That of the fused call that this code runs in, or None."""
-    if _strided.watcher is None:
+    if not _strided.is_watched():
         return None
     cdef Deferral deferral = <Deferral>get_value(CURRENT)
-    return deferral if deferral is not None and deferral.is_open else None
+    return deferral if deferral is not None and load(&deferral.is_open) else None

@@ -9,7 +9,7 @@ from paddle_cy._array._layout cimport (
     Scratch, broadcast_strides, copy_layout, lies_under, may_overlap, normalize_axis, pack_strides,
     read_shape, same_shape, shape_of, start_layout,
 )
-from paddle_cy._array._storage cimport Storage
+from paddle_cy._array._storage cimport Storage, note_write
 from paddle_cy._array._strided cimport check_writable, hold, hold_bytes, is_ready, is_scalar, make, settle
 
 import warnings
@@ -105,7 +105,7 @@ cpdef assign(Strided target, Strided source):
     if not same_shape(spread, &source.layout):
         spread.data, spread.dtype = source.layout.data, source.layout.dtype
         source = make(source.storage, spread)
-    target.storage.version += 1
+    note_write(target.storage)
     transfer(target, source)
 
 
@@ -199,6 +199,6 @@ def join(tuple pieces not None, axis, Strided out, dtype, casting, /):
             assign(out, whole)
             return out
         pieces = tuple([clear_of(hold_bytes(out), hold_bytes(piece)) for piece in pieces])
-        out.storage.version += 1
+        note_write(out.storage)
     backend_for(place).concat(out, pieces, along)
     return out

@@ -1,7 +1,10 @@
 cimport cython
 from libc.stdint cimport int64_t, uintptr_t
 
+from paddle_cy._array._sharing cimport add, load, load_address
 
+
+# The counters, `borrowed`, `escaped` and a pending `data` change under other threads: see _sharing.pxd.
 @cython.no_gc
 cdef class Storage:
     cdef char *data
@@ -12,7 +15,7 @@ cdef class Storage:
     cdef public object fence  # None, or a callable that waits for asynchronous copies
     cdef public int64_t version  # goes up with every write of ours
     cdef public int exports  # live exports through which others can write
-    cdef public int saves  # times it is saved for a backward pass; new exports are read-only meanwhile
+    cdef readonly int saves  # times it is saved for a backward pass; new exports are read-only meanwhile
     cdef readonly bint on_host
     cdef readonly bint readonly
     cdef readonly bint borrowed  # others could write to it before it came to us
@@ -42,12 +45,18 @@ cdef inline bint is_unborn(const char *address) noexcept:
 
 
 cdef inline char *address_in(Storage storage, char *address) noexcept:
-    return storage.data + (<uintptr_t>address - <uintptr_t>unborn()) if is_unborn(address) else address
+    if is_unborn(address):
+        return load_address(&storage.data) + (<uintptr_t>address - <uintptr_t>unborn())
+    return address
+
+
+cdef inline void note_write(Storage storage) noexcept:
+    add(&storage.version, 1)
 
 
 cdef inline bint is_exposed(Storage storage) noexcept:
     """Whether it can be written to unseen."""
-    return storage.borrowed or storage.exports or storage.escaped
+    return load(&storage.borrowed) or load(&storage.exports) or load(&storage.escaped)
 
 
 cdef object CPU

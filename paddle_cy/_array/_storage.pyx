@@ -3,6 +3,8 @@
 cimport cython
 from cpython.number cimport PyNumber_AsSsize_t
 
+from paddle_cy._array._sharing cimport FREE_THREADED
+
 import os
 
 from paddle_cy._place import CPU as _CPU
@@ -25,18 +27,39 @@ cdef extern from "runtime/memory.h":
     void pc_restart_cache()
 
 
+cdef extern from "runtime/system.h":
+    """
+    static _Thread_local int release_depth;
+    """
+    int release_depth
+    void pc_lock()
+    void pc_unlock()
+
+
 cdef enum:
     MAX_RELEASE_DEPTH = 16
 
 CPU = _CPU
 cdef list postponed_owners = []
-cdef int release_depth = 0
+
+
+cdef inline void lock_cache() noexcept:
+    if FREE_THREADED:
+        pc_lock()
+
+
+cdef inline void unlock_cache() noexcept:
+    if FREE_THREADED:
+        pc_unlock()
 
 
 @cython.freelist(64)
 @cython.no_gc
 cdef class Storage:
     """A buffer that never moves, with the state that all its views share."""
+
+    def note_write(self):
+        note_write(self)
 
 
 @cython.no_gc
@@ -45,7 +68,9 @@ cdef class CpuStorage(Storage):
 
     def __dealloc__(self):
         if self.data != NULL:
+            lock_cache()
             pc_release(self.data, self.nbytes)
+            unlock_cache()
 
 
 @cython.no_gc
@@ -61,13 +86,15 @@ cdef class BorrowedStorage(Storage):
         release_depth += 1
         self.owner = None
         while postponed_owners:
-            postponed_owners.pop()
+            del postponed_owners[:]
         release_depth -= 1
 
 
 cdef CpuStorage allocate_cpu(int64_t nbytes, bint zeroed):
     cdef CpuStorage storage = CpuStorage.__new__(CpuStorage)
+    lock_cache()
     storage.data = <char *>pc_allocate(nbytes, zeroed)
+    unlock_cache()
     if storage.data == NULL:
         raise MemoryError(f"cannot allocate {nbytes:,} bytes for a tensor")
     storage.nbytes = nbytes
@@ -88,12 +115,17 @@ cdef BorrowedStorage borrow(object owner, object place, bint readonly):
 
 def memory_stats():
     """Counters of the host allocator: live, peak and cached bytes, the limit, allocations, cache hits."""
-    return pc_get_memory_stats()
+    lock_cache()
+    cdef pc_memory_stats stats = pc_get_memory_stats()
+    unlock_cache()
+    return stats
 
 
 def empty_cache():
     """Gives every cached host block back to the system."""
+    lock_cache()
     pc_empty_cache()
+    unlock_cache()
 
 
 def set_cache_limit(nbytes):
@@ -101,7 +133,9 @@ def set_cache_limit(nbytes):
     cdef int64_t limit = PyNumber_AsSsize_t(nbytes, OverflowError)
     if limit < 0:
         raise ValueError(f"the cache limit cannot be negative, got {limit}")
+    lock_cache()
     pc_set_cache_limit(limit)
+    unlock_cache()
 
 
 if hasattr(os, "register_at_fork"):

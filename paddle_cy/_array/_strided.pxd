@@ -1,7 +1,9 @@
+cimport cython
 from cpython.object cimport Py_TYPE, PyTypeObject
 from libc.stdint cimport int64_t
 
 from paddle_cy._array._layout cimport Layout, shape_of
+from paddle_cy._array._sharing cimport FREE_THREADED, load, load_address
 from paddle_cy._array._storage cimport CPU, Storage, address_in, allocate_cpu, is_unborn
 
 
@@ -23,7 +25,7 @@ cdef class Strided:
     cdef int64_t inline_dims[2 * INLINE_RANK]  # shape, then strides; higher ranks go on the heap
 
 
-# What `fuse` has to be told of, from any thread. It is there while a call of it is.
+# What `fuse` has to be told of, from any thread.
 cdef class Watcher:
     cdef int evaluate(self, Storage pending) except -1
     cdef int before_write(self, Strided target) except -1
@@ -31,6 +33,7 @@ cdef class Watcher:
 
 
 cdef Watcher watcher
+cdef int fused_calls  # under way, on all threads
 cdef PyTypeObject *result_type
 
 cdef int set_result_type(type cls) except -1
@@ -39,12 +42,19 @@ cdef Strided make(Storage storage, const Layout *layout)
 cdef Strided make_view(Strided parent, const Layout *layout)
 
 
+cdef inline bint is_watched() noexcept:
+    return load(&fused_calls) != 0
+
+
 cdef inline Strided hold(Strided x):
     """The storage and layout that x has now, for an op to work on from start to end.
 
     `Layer.to` can give a parameter new ones at any time: from another thread, or from an argument's code.
     """
-    return x if Py_TYPE(x) == result_type else make_view(x, &x.layout)
+    if Py_TYPE(x) == result_type:
+        return x
+    with cython.critical_section(x):
+        return make_view(x, &x.layout)
 
 
 cdef inline bint is_scalar(Strided x) noexcept:
@@ -57,7 +67,7 @@ cdef inline Strided as_array(Strided fresh):
 
 
 cdef inline bint is_pending(Strided x) noexcept:
-    return is_unborn(x.storage.data)
+    return is_unborn(load_address(&x.storage.data))
 
 
 cdef inline bint has_bytes(Strided x) noexcept:
@@ -66,17 +76,19 @@ cdef inline bint has_bytes(Strided x) noexcept:
 
 cdef inline bint is_ready(Strided x) noexcept:
     """Whether the functions below have nothing to do. Small calls ask first, to spare their references."""
-    return watcher is None and Py_TYPE(x) == result_type and has_bytes(x)
+    return not is_watched() and Py_TYPE(x) == result_type and has_bytes(x)
 
 
 cdef inline Strided hold_bytes(Strided x):
     """Holds x, with a true address."""
     x = hold(x)
     if is_unborn(x.layout.data):
-        if is_pending(x) and watcher is not None:
+        if is_pending(x):
             watcher.evaluate(x.storage)
         if is_pending(x):
             raise RuntimeError("this tensor has no values: the fused call that made it failed")
+        if FREE_THREADED:  # other threads may be reading the layout
+            x = make_view(x, &x.layout)
         x.layout.data = address_in(x.storage, x.layout.data)
     return x
 
@@ -94,7 +106,7 @@ cdef inline Strided settle(Strided x):
 cdef inline Strided settle_for_write(Strided x):
     """The same, once nothing is waiting to read the old values."""
     x = settle(x)
-    if watcher is not None:
+    if is_watched():
         watcher.before_write(x)
     return x
 

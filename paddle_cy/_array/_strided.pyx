@@ -1,13 +1,16 @@
 """Strided: a storage seen through a layout. It is Tensor's base, and all that the lower floors know of it."""
 
+cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport Py_TPFLAGS_HEAPTYPE, Py_TYPE, PyObject, PyTypeObject, destructor
 from cpython.ref cimport Py_XDECREF
 from libc.stdint cimport uintptr_t
 
 from paddle_cy._array._dtype cimport FLOAT32, dtype_of, itemsize_of
+from paddle_cy._array._sharing cimport retire, store
 from paddle_cy._array._layout cimport as_tuple, is_contiguous, nbytes_of, size_of
-from paddle_cy._array._storage cimport borrow
+from paddle_cy._array._sharing cimport retire, store
+from paddle_cy._array._storage cimport borrow, unborn
 
 
 cdef extern from "Python.h":
@@ -106,15 +109,15 @@ cdef class Strided:
     def data_ptr(self):
         """The address of the first element, in the memory of its place."""
         cdef Strided held = hold_bytes(self)
-        held.storage.escaped = True
-        if watcher is not None:
+        store(&held.storage.escaped, True)
+        if is_watched():
             watcher.before_export(held, None)
         return <uintptr_t>held.layout.data
 
     @property
     def _offset(self):
         """The bytes from the start of the storage to the first element. It settles nothing."""
-        return <uintptr_t>address_in(self.storage, self.layout.data) - <uintptr_t>self.storage.data
+        return self.layout.data - (unborn() if is_unborn(self.layout.data) else self.storage.data)
 
     @property
     def _storage(self):
@@ -152,13 +155,17 @@ cdef class Strided:
     def _traced(self):
         return has_grad_state(self)
 
+    @cython.critical_section
     def _set_grad_state(self, state not None, bint traced):
         """`traced` counts only on a root."""
+        retire(self.grad_state)
         self.grad_state, self.traced = state, traced
         track(self)
 
+    @cython.critical_section
     def _leave_root(self):
         """Makes a view its own root, as a leaf must be."""
+        retire(self.root)
         self.root = None
 
     def _rebind(self, Strided other not None):
@@ -166,11 +173,14 @@ cdef class Strided:
         if other.shape != self.shape:
             raise ValueError(f"cannot rebind a tensor of shape {self.shape} to one of {other.shape}")
         cdef int axis
-        for axis in range(self.layout.ndim):
-            self.layout.strides[axis] = other.layout.strides[axis]
-        self.layout.data, self.layout.dtype = other.layout.data, other.layout.dtype
-        self.readonly = self.readonly or other.readonly
-        self.storage = other.storage
+        other = hold(other)
+        with cython.critical_section(self):
+            retire(self.storage)
+            for axis in range(self.layout.ndim):
+                self.layout.strides[axis] = other.layout.strides[axis]
+            self.layout.data, self.layout.dtype = other.layout.data, other.layout.dtype
+            self.readonly = self.readonly or other.readonly
+            self.storage = other.storage
 
 
 cdef inline void track(Strided tensor) noexcept:
@@ -210,7 +220,8 @@ cdef int set_result_type(type cls) except -1:
     if default_dealloc == NULL:
         result_type = <PyTypeObject *>cls
         default_dealloc = result_type.tp_dealloc
-        result_type.tp_dealloc = recycle
+        if not FREE_THREADED:  # the spares would need a lock
+            result_type.tp_dealloc = recycle
     return 0
 
 

@@ -15,7 +15,8 @@ from paddle_cy._array._layout cimport (
     is_contiguous, lies_under, may_overlap, pack_strides, same_shape, size_of, start_layout, widen_shape,
 )
 from paddle_cy._array._movement cimport copy_as
-from paddle_cy._array._storage cimport CPU
+from paddle_cy._array._storage cimport CPU, note_write
+from paddle_cy._array._sharing cimport FREE_THREADED
 from paddle_cy._array._strided cimport (
     Strided, has_bytes, hold, is_on_cpu, is_ready, make_on_cpu, result_type, settle, settle_for_write,
 )
@@ -120,7 +121,7 @@ cdef Strided run(Call *call, tuple operands, Strided out):
     if out is None:
         out = target = make_on_cpu(&call.result.layout, call.nbytes)
     else:
-        target.storage.version += 1
+        note_write(target.storage)
     call.layouts[call.loop.inputs] = &target.layout
     _cpu.run_map(&call.loop, call.layouts)
     return out
@@ -161,7 +162,7 @@ cdef Strided run_packed(Binding binding, tuple operands, Strided out, Deferral d
         copy_layout(&result, model).dtype = binding.result
         out = make_on_cpu(&result.layout, pack_strides(&result.layout))
     else:
-        out.storage.version += 1
+        note_write(out.storage)
     data[last], steps[last] = out.layout.data, dt.itemsize_of(out.layout.dtype)
     loop.run(data, count, steps, loop.data)
     return out
@@ -239,9 +240,11 @@ cdef class ElementwiseKernel(Kernel):
             key = 32 * key + kind
         if not has_tensor:
             return None
-        if key != self.last_key:
+        if FREE_THREADED or key != self.last_key:
             if key not in self.bindings:
                 self.bindings.setdefault(key, self.make_binding(operands))
+            if FREE_THREADED:
+                return self.bindings[key]
             self.last_binding, self.last_key = self.bindings[key], key
         return self.last_binding
 
@@ -251,14 +254,18 @@ cdef class ElementwiseKernel(Kernel):
         cdef int bits, width = dt.itemsize_of(binding.result), count = 1 << 8 * width
         before, after = operands[:binding.tabulated], operands[binding.tabulated + 1:]
         numbers = repr(before + after)  # which tells the zeros apart
-        if numbers == binding.table_numbers:
-            return binding.table
+        with cython.critical_section(binding):
+            if numbers == binding.table_numbers:
+                return binding.table
         append_axis(start_layout(&scratch, NULL, binding.result), count, width)
         cdef Strided patterns = make_on_cpu(&scratch.layout, count * width)
         for bits in range(count):
             move_element(patterns.layout.data + bits * width, &bits, width)  # little-endian
         cdef Strided table = settle(self.fallback(*before, patterns, *after))
-        binding.table, binding.table_numbers = table, numbers
+        with cython.critical_section(binding):
+            replaced = binding.table, binding.table_numbers  # freeing one could end the section early
+            binding.table, binding.table_numbers = table, numbers
+        del replaced
         return table
 
     cdef Strided compute(self, tuple operands, Strided out):

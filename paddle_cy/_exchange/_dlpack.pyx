@@ -20,7 +20,7 @@ from paddle_cy._array._layout cimport (
 )
 from paddle_cy._array._movement cimport allocate, copy_as
 from paddle_cy._array._storage cimport borrow
-from paddle_cy._array._strided cimport as_array, has_grad_state, make
+from paddle_cy._array._strided cimport as_array, has_grad_state, hold_bytes, make
 from paddle_cy._exchange._export cimport Export, begin_export
 
 from paddle_cy._array._strided import alias
@@ -179,6 +179,7 @@ cdef void describe(Description *description, const Layout *layout, int64_t *dims
 
 
 cdef object wrap(Strided tensor, tuple device, bint versioned, bint copied):
+    tensor = hold_bytes(tensor)
     cdef Export export = begin_export(tensor)
     if not export.writable and not versioned:
         raise BufferError("the legacy DLPack capsule cannot mark a tensor read-only; "

@@ -14,6 +14,7 @@ from paddle_cy._array._dtype cimport DTYPE_COUNT, dtype_of, is_add_on, itemsize_
 from paddle_cy._array._element cimport read_element
 from paddle_cy._array._layout cimport Scratch, copy_layout, is_contiguous, nbytes_of, pack_strides
 from paddle_cy._array._movement cimport assign, copy_as, on_host
+from paddle_cy._array._sharing cimport add, load, store
 from paddle_cy._array._storage cimport borrow, is_unborn
 from paddle_cy._array._strided cimport has_grad_state, hold_bytes, make, settle, settle_for_write
 
@@ -43,7 +44,7 @@ cdef class Export:
 
     def __dealloc__(self):
         if self.writable:
-            self.storage.exports -= 1
+            add(&self.storage.exports, -1)
 
     def __getbuffer__(self, Py_buffer *buffer, int flags):
         # NumPy sets an array's write flag again only if its base grants a writable buffer; an empty one does.
@@ -51,15 +52,16 @@ cdef class Export:
 
 
 cpdef Export begin_export(Strided tensor):
-    """Every export starts here. It is read-only where a write from outside could corrupt a gradient."""
+    """Every export starts here. It is read-only where a write from outside could corrupt a gradient.
+
+    A caller that reads the tensor's address passes what `hold_bytes` gave it.
+    """
     cdef Export export = Export.__new__(Export)
     cdef Strided held = settle(tensor)
-    if tensor.storage is held.storage:
-        tensor.layout.data = held.layout.data
-    export.storage = tensor.storage
-    export.writable = not (tensor.readonly or tensor.storage.saves or has_grad_state(tensor))
-    tensor.storage.exports += export.writable
-    if export.writable and _strided.watcher is not None:
+    export.storage = held.storage
+    export.writable = not (held.readonly or load(&held.storage.saves) or has_grad_state(tensor))
+    add(&held.storage.exports, export.writable)
+    if export.writable and _strided.is_watched():
         _strided.watcher.before_export(held, export)
     return export
 
@@ -95,6 +97,7 @@ cpdef object to_numpy(Strided tensor, object copy):
         if copy is not None and not copy:
             raise ValueError(not_on_host(tensor))
         tensor = copy_as(tensor, tensor.layout.dtype, CPU)
+    tensor = hold_bytes(tensor)
     cdef Export export = begin_export(tensor)
     return array_over(tensor, export, export.writable)
 
@@ -103,8 +106,9 @@ cdef inline bint asks(int flags, int request) noexcept:
     return flags & request == request
 
 
-cdef int fill_buffer(Strided tensor, Py_buffer *buffer, int flags) except -1:
+cdef int fill_buffer(Strided exporter, Py_buffer *buffer, int flags) except -1:
     """Refusals that an ndarray would make too are ValueErrors, as they are there."""
+    cdef Strided tensor = hold_bytes(exporter)
     cdef Layout *layout = &tensor.layout
     if not tensor.storage.on_host:
         raise BufferError(not_on_host(tensor))
@@ -135,7 +139,7 @@ cdef int fill_buffer(Strided tensor, Py_buffer *buffer, int flags) except -1:
 
     cdef bint shaped = asks(flags, protocol.PyBUF_ND) and layout.ndim
     buffer.buf = layout.data
-    buffer.obj = tensor
+    buffer.obj = exporter
     buffer.len = nbytes_of(layout)
     buffer.itemsize = itemsize_of(layout.dtype)
     buffer.readonly = not export.writable
@@ -163,11 +167,13 @@ cpdef dict describe(Strided tensor):
     """What NumPy's array interface and CUDA's have in common."""
     if is_add_on(tensor.layout.dtype):
         raise AttributeError(f"the array interface has no name for {tensor.dtype}; use .numpy() or DLPack")
+    tensor = hold_bytes(tensor)
     cdef Export export = begin_export(tensor)
     # This protocol never tells us when its consumer is done.
-    tensor.storage.borrowed |= export.writable
-    if export.writable and _strided.watcher is not None:
-        _strided.watcher.before_export(hold_bytes(tensor), None)
+    if export.writable:
+        store(&tensor.storage.borrowed, True)
+    if export.writable and _strided.is_watched():
+        _strided.watcher.before_export(tensor, None)
     typestr = tensor.dtype.str
     return {
         "version": 3,

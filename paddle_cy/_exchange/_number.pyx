@@ -1,9 +1,11 @@
 """A 0-d tensor as a Python number: its value, its hash, and its class in the tower of `numbers`."""
 
+cimport cython
 from cpython.object cimport Py_TYPE
 
 from paddle_cy._array._dtype cimport rows
 from paddle_cy._array._movement cimport copy_as
+from paddle_cy._array._sharing cimport retire
 from paddle_cy._array._storage cimport borrow
 from paddle_cy._array._strided cimport has_grad_state, is_scalar, result_type
 from paddle_cy._exchange._export cimport read_scalar
@@ -30,8 +32,11 @@ cdef int freeze(Strided tensor) except -1:
     # An op on another thread may still be reading the old memory.
     storage = borrow((copy.storage, tensor.storage), copy.storage.place, True)
     storage.borrowed = False
-    tensor.layout.data, tensor.readonly, tensor.hashed = copy.layout.data, True, True
-    tensor.storage, tensor.root = storage, None
+    with cython.critical_section(tensor):
+        if not tensor.hashed:  # by another thread meanwhile
+            retire(tensor.root)
+            tensor.storage, tensor.root = storage, None
+            tensor.layout.data, tensor.readonly, tensor.hashed = copy.layout.data, True, True
     return 0
 
 

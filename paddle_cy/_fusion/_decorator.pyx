@@ -7,6 +7,7 @@ from paddle_cy._array._deferral cimport current_deferral, runs_numpy_code
 from paddle_cy._array._storage cimport Storage
 from paddle_cy._array._strided cimport Strided
 from paddle_cy._fusion._boundary cimport Boundary
+from paddle_cy._fusion._lock cimport take_turn
 from paddle_cy._fusion._session cimport Session, open_session
 from paddle_cy._fusion._watch cimport end_watch, take_back
 
@@ -18,10 +19,19 @@ from types import FunctionType, MethodType
 cdef str TWIN = "._by_value"
 
 
+cdef inline int lend(list lent) except -1:
+    cdef Storage storage
+    _turn = take_turn()
+    for storage in lent:
+        storage.lent += 1
+    return 0
+
+
 cdef int leave(Session session, list lent) except -1:
     """Every step is taken, whichever fails."""
     cdef Storage storage
     failure = None
+    _turn = take_turn()
     try:
         if session is not None:
             session.close()
@@ -41,9 +51,7 @@ cdef int leave(Session session, list lent) except -1:
 
 cdef object run(object function, tuple arguments, dict keywords, list lent, Session session):
     """It closes the session, which is None for a call within another."""
-    cdef Storage storage
-    for storage in lent:
-        storage.lent += 1
+    lend(lent)
     try:
         return PyObject_Call(function, arguments, keywords)
     finally:

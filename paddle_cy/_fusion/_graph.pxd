@@ -1,5 +1,6 @@
 cimport cython
 from cpython.object cimport PyObject
+from cpython.ref cimport _Py_REFCNT
 from libc.stdint cimport int64_t, uint64_t
 
 from paddle_cy._array._layout cimport Layout
@@ -26,7 +27,9 @@ cdef class Graph:
 @cython.final
 @cython.no_gc
 cdef class Node:
-    cdef PyObject *owner  # the Pending that it will fill; null once it has, or that has gone
+    # The Pending that it will fill; null once it has, or that has gone. Take no reference through it: without
+    # a GIL it may be dying on a thread that is waiting for its turn.
+    cdef PyObject *owner
     cdef Graph graph
     cdef object key  # greater than that of any node that it reads
     cdef str name
@@ -80,7 +83,7 @@ cdef inline Py_ssize_t count_readers(Node node) noexcept:
 
 cdef inline bint is_held(Node node) noexcept:
     """Whether anything but other nodes refers to its result."""
-    return node.owner.ob_refcnt > count_readers(node)
+    return _Py_REFCNT(node.owner) > count_readers(node)
 
 
 cdef inline Layout true_layout(Strided x) noexcept:

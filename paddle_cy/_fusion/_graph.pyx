@@ -1,14 +1,17 @@
 """Pending expressions: storages that have a node in place of their bytes, and who reads whom.
 
-No Python code runs while the graph is half changed, so every thread finds it whole.
+No Python code runs while the graph is half changed, so every thread finds it whole. Without a GIL, every way
+in takes a turn of `_lock`.
 """
 
 cimport cython
 
 from paddle_cy._array._layout cimport may_overlap
+from paddle_cy._array._sharing cimport store_address
 from paddle_cy._array._storage cimport CPU, is_unborn, unborn
 from paddle_cy._array._strided cimport make
 from paddle_cy._cpu._backend cimport FOLD
+from paddle_cy._fusion._lock cimport take_turn
 
 cdef enum:
     MAX_COST = 1 << 20
@@ -67,13 +70,16 @@ cdef class Node:
         return 0
 
     def __dealloc__(self):
-        self.detach()
+        if self.inputs is not None:
+            _turn = take_turn()
+            self.detach()
 
 
 @cython.final
 @cython.no_gc
 cdef class Pending(CpuStorage):
     def __dealloc__(self):
+        _turn = take_turn()
         if is_unborn(self.data):
             self.data = NULL
         if self.node is not None:
@@ -139,8 +145,9 @@ cdef int fill(Node node, CpuStorage memory) except -1:
     """Hands over what has been computed, unless another thread was quicker or nobody wants it any more."""
     if node.owner == NULL:
         return 0
-    cdef Pending storage = <Pending>node.owner
-    storage.data, memory.data, storage.node = memory.data, NULL, None
+    store_address(&(<Pending>node.owner).data, memory.data)
+    memory.data = NULL
+    (<Pending>node.owner).node = None
     return node.detach()
 
 

@@ -16,6 +16,7 @@ from paddle_cy._fusion._access cimport (
     begin_access, count_points, covers, find_indices, follow, repeated_axes, split_axis,
 )
 from paddle_cy._fusion._graph cimport JOIN, MAX_AXES, Pending, count_readers, fill, is_held, true_layout
+from paddle_cy._fusion._lock cimport pause, resume
 
 import os
 import time
@@ -34,7 +35,8 @@ cdef enum:
     LONG_FOLD = 1 << 16  # elements of a row that is too long to stay in the cache between two visits
 
 cdef set running = set()  # passes and plain copies, on any thread
-os.register_at_fork(after_in_child=running.clear)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=running.clear)
 
 
 @cython.final
@@ -387,10 +389,12 @@ cdef class Pass:
         cdef _cpu.Pass work = _cpu.Pass(space.ndim, self.count, &space.shape[0], self.steps, space.reduced)
         cdef Visit visit
         running.add(self)
+        cdef int depth = pause()
         try:
             if _cpu.run_pass(&work, min(count_points(space, 0), 1 << 30) * self.count) == _cpu.TOO_LARGE:
                 return False
         finally:
+            resume(depth)
             running.discard(self)
         for visit in self.order:
             if visit.survives or visit.is_assigned:
@@ -414,7 +418,9 @@ cdef int run_plain_copy(const Layout *target, Strided source) except -1:
     cdef PlainCopy work = PlainCopy.__new__(PlainCopy)
     work.source = source
     running.add(work)
+    cdef int depth = pause()
     _cpu.run_copy(target, &read)
+    resume(depth)
     running.discard(work)
     return 0
 
@@ -439,5 +445,9 @@ cdef int wait_for_passes(Storage storage, const Layout *written) except -1:
     """
     for work in tuple(running) if running else ():
         while work in running and loads_from(work, storage, written):
-            time.sleep(1e-4)
+            depth = pause()
+            try:
+                time.sleep(1e-4)
+            finally:
+                resume(depth)
     return 0

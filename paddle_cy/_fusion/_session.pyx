@@ -13,7 +13,8 @@ from paddle_cy._array._layout cimport (
     size_of, start_layout,
 )
 from paddle_cy._array._movement cimport copy_as
-from paddle_cy._array._storage cimport CPU, unborn
+from paddle_cy._array._sharing cimport store
+from paddle_cy._array._storage cimport CPU, note_write, unborn
 from paddle_cy._array._strided cimport hold, hold_bytes, is_on_cpu, is_pending, make, make_on_cpu
 from paddle_cy._cpu cimport _backend as _cpu
 from paddle_cy._exchange._export cimport host_view
@@ -21,6 +22,7 @@ from paddle_cy._fusion cimport _schedule
 from paddle_cy._fusion._graph cimport (
     JOIN, MAX_AXES, Pending, abandon, is_held, new_node, node_at, node_of, replace, restate, result_of,
 )
+from paddle_cy._fusion._lock cimport take_turn
 from paddle_cy._fusion._watch cimport begin_watch, can_wait, note_reader, release
 
 from contextvars import Context
@@ -58,6 +60,7 @@ cdef Session open_session(bint for_numpy):
         given = mode.decode(errors="replace")
         raise ValueError(f"PADDLE_CY_FUSE must be 'log', 'off' or empty, got {given!r}")
     cdef Session session = Session.__new__(Session)
+    _turn = take_turn()
     session.fewest, _schedule.logs = INT64_MAX if mode == b"off" else fewest, mode == b"log"
     session.token, session.is_open, session.for_numpy = PyContextVar_Set(CURRENT, session), True, for_numpy
     begin_watch()
@@ -78,6 +81,7 @@ cdef class Session(Deferral):
         if not self.for_numpy:
             return False
         state = get_value(ERROR_STATE)
+        _turn = take_turn()
         if state is not last_state[0]:
             last_state = (state, not {"raise", "call", "log"}.isdisjoint(np.geterr().values()))
         return last_state[1]
@@ -160,6 +164,7 @@ cdef class Session(Deferral):
         self.check_cast(source, dtype)
         if not self.takes(&source.layout, (source,)):
             return None
+        _turn = take_turn()
         copy_layout(&result, &source.layout).dtype = dtype
         cdef int64_t nbytes = pack_strides(&result.layout)
         operands = self.gather((source,), nbytes) if is_pending(source) or can_wait(source) else None
@@ -180,6 +185,7 @@ cdef class Session(Deferral):
                 break
         else:
             return None
+        _turn = take_turn()
         cdef int64_t nbytes = pack_strides(joined)
         if not self.takes(joined, pieces) or (operands := self.gather(pieces, nbytes)) is None:
             return None
@@ -197,6 +203,7 @@ cdef class Session(Deferral):
         cdef Scratch seen, number
         cdef Strided x
         cdef int k
+        _turn = take_turn()
         if out is not None:
             if not any([isinstance(y, Strided) and is_pending(<Strided>y) for y in (out, *operands)]):
                 return None
@@ -229,6 +236,7 @@ cdef class Session(Deferral):
             if kept.shape[axis] != x.layout.shape[axis]:
                 reduced |= <uint64_t>1 << axis
                 space.shape[axis], space.strides[axis] = x.layout.shape[axis], 0
+        _turn = take_turn()
         if not reduced or not (is_pending(x) or can_wait(x)):
             return None
         cdef list tensors = self.gather((x, centres), nbytes_of(&x.layout))
@@ -246,6 +254,7 @@ cdef class Session(Deferral):
         self.check_cast(source, target.layout.dtype)
         if not (is_pending(target) or is_pending(source)) or not self.takes(&target.layout, (target, source)):
             return False
+        _turn = take_turn()
         return self.write(target, source, False)
 
     cdef bint write(self, Strided target, Strided source, bint is_temporary) except -1:
@@ -262,7 +271,7 @@ cdef class Session(Deferral):
                 node = self.begin("assign", _cpu.CAST, &target.layout, target.storage.nbytes)
                 node.cost = 0
                 self.read(node, operands[0], spread)
-                target.storage.version += 1
+                note_write(target.storage)
                 replace(<Pending>target.storage, node)
                 if not operands.pop() or node.depth >= MAX_DEPTH or not self.is_open:
                     _schedule.store([node], "an operand could not wait")
@@ -279,7 +288,7 @@ cdef class Session(Deferral):
         broadcast_strides(spread, &source.layout)
         spread.data, spread.dtype = source.layout.data, source.layout.dtype
         cdef Strided values = make(source.storage, spread)
-        target.storage.version += 1
+        note_write(target.storage)
         if not _schedule.assign(target, values):
             _schedule.store([node_of(source)] if is_pending(source) else [], "it overlaps its destination")
             if not is_temporary:
@@ -299,7 +308,7 @@ cdef class Session(Deferral):
     cdef int close(self) except -1:
         """If that fails, what is left never gets values, since later ones could be wrong."""
         cdef Node node
-        self.is_open = False
+        store(&self.is_open, False)
         try:
             if self.graph is not None:
                 self.drain("the function returned")

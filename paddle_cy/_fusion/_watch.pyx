@@ -6,17 +6,19 @@ assumption. Several storages can stand for the same argument's bytes, so those a
 
 cimport cython
 from cpython.object cimport PyObject
+from cpython.ref cimport _Py_REFCNT
 
 from paddle_cy._array cimport _dtype, _strided
 from paddle_cy._array._deferral cimport runs_numpy_code
 from paddle_cy._array._layout cimport Layout, may_overlap
+from paddle_cy._array._sharing cimport add
 from paddle_cy._array._storage cimport is_exposed
 from paddle_cy._array._strided cimport Watcher, make
 from paddle_cy._fusion._graph cimport Pending, held_readers, true_layout
+from paddle_cy._fusion._lock cimport take_turn
 from paddle_cy._fusion._pass cimport wait_for_passes
 from paddle_cy._fusion._schedule cimport store
 
-cdef int calls = 0  # of fused functions, on all threads
 cdef set borrowed = set()  # arguments' storages that nodes read, and that may share their bytes
 cdef list exports = []  # of arguments, during their calls: pairs of an export, or None, and its tensor
 cdef Py_ssize_t open_exports = 0  # when they were last counted
@@ -26,13 +28,16 @@ cdef Py_ssize_t open_exports = 0  # when they were last counted
 @cython.internal
 cdef class Guard(Watcher):
     cdef int evaluate(self, Storage pending) except -1:
+        _turn = take_turn()
         node = (<Pending>pending).node
         return 0 if node is None else store([node], "its values were needed")
 
     cdef int before_write(self, Strided target) except -1:
+        _turn = take_turn()
         return release(target, None, "an input was about to be written")
 
     cdef int before_export(self, Strided tensor, object export) except -1:
+        _turn = take_turn()
         if tensor.storage.lent:
             if len(exports) >= 2 * open_exports:  # or a loop over rows would take quadratic time
                 drop_exports()
@@ -45,27 +50,22 @@ def refuse_swapped(dtype):
         raise TypeError(f"no tensor has the byte-swapped dtype {dtype.str}; cast np.asarray(x) instead")
 
 
-cdef Guard GUARD = Guard()
+_strided.watcher = Guard()
 _dtype.check_swapped = refuse_swapped
 
 
 cdef int begin_watch() except -1:
-    global calls
-    calls += 1
-    _strided.watcher = GUARD
+    add(&_strided.fused_calls, 1)
     return 0
 
 
 cdef int end_watch() except -1:
-    global calls
-    calls -= 1
-    if not calls:
-        _strided.watcher = None
+    add(&_strided.fused_calls, -1)
     return drop_exports()
 
 
 cdef inline bint is_open(tuple entry) noexcept:
-    return (<Strided>entry[1]).storage.lent and (entry[0] is None or (<PyObject *>entry[0]).ob_refcnt > 1)
+    return (<Strided>entry[1]).storage.lent and (entry[0] is None or _Py_REFCNT(<PyObject *>entry[0]) > 1)
 
 
 cdef int drop_exports() except -1:

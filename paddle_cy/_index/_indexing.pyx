@@ -4,6 +4,7 @@ cimport cython
 cimport numpy as cnp
 from cpython.number cimport PyNumber_AsSsize_t
 from cpython.object cimport PyObject
+from cpython.ref cimport _Py_REFCNT
 from cpython.slice cimport PySlice_Unpack
 from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t
 
@@ -13,7 +14,8 @@ from paddle_cy._array._layout cimport (
     MAX_RANK, Layout, Scratch, append_axis, locate, multiply_overflows, start_layout,
 )
 from paddle_cy._array._movement cimport assign, copy_as
-from paddle_cy._array._storage cimport Storage, address_in, is_unborn
+from paddle_cy._array._sharing cimport FREE_THREADED
+from paddle_cy._array._storage cimport Storage, address_in, is_unborn, note_write
 from paddle_cy._array._strided cimport (
     as_array, check_writable, hold, hold_bytes, is_ready, make, make_view, settle_for_write,
 )
@@ -227,13 +229,20 @@ cdef class ElementStorage(Storage):
 cdef ElementStorage last_element = None
 
 
+cdef inline ElementStorage new_element():
+    cdef ElementStorage storage = ElementStorage.__new__(ElementStorage)
+    storage.data, storage.nbytes = <char *>storage.element, sizeof(storage.element)
+    storage.place, storage.on_host = CPU, True
+    return storage
+
+
 cdef inline Storage element_storage():
     """Most elements are dropped before the next is read, so the last one's storage is usually free."""
     global last_element
-    if last_element is None or (<PyObject *>last_element).ob_refcnt > 1 or last_element.borrowed:
-        last_element = ElementStorage.__new__(ElementStorage)
-        last_element.data, last_element.nbytes = <char *>last_element.element, sizeof(last_element.element)
-        last_element.place, last_element.on_host = CPU, True
+    if FREE_THREADED:
+        return new_element()
+    if last_element is None or _Py_REFCNT(<PyObject *>last_element) > 1 or last_element.borrowed:
+        last_element = new_element()
     return last_element
 
 
@@ -271,7 +280,7 @@ cdef int write_scalar(Strided x, const Layout *element, object value) except -1:
         if not is_ready(x):
             settle_for_write(make(x.storage, element))
         write_element(address_in(x.storage, element.data), element.dtype, value)
-        x.storage.version += 1
+        note_write(x.storage)
         return 0
     cdef Strided source = value_for(x, value)
     if source.layout.ndim:

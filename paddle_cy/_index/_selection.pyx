@@ -9,6 +9,7 @@ from paddle_cy._array._layout cimport (
     shape_of, size_of, start_layout, widen_shape,
 )
 from paddle_cy._array._movement cimport allocate, copy_as, on_host
+from paddle_cy._array._storage cimport note_write
 from paddle_cy._array._strided cimport hold_bytes, make
 from paddle_cy._array._views cimport expand_dims, squeeze
 from paddle_cy._exchange._convert cimport from_number
@@ -181,7 +182,7 @@ cdef int scatter(Strided x, const Layout *view, AdvancedKey key, Strided value, 
         table, source, spread_indices(&plan, indices), key.position, add
     ):
         refuse_indices(&plan, key, indices)
-    x.storage.version += 1
+    note_write(x.storage)
     return 0
 
 
@@ -261,7 +262,7 @@ cdef bint scatter_leading(Strided x, tuple items, Strided value) except -1:
         backend_for(x.storage.place).expand(x, source, <MaskScan>indices, 0)
     elif not backend_for(x.storage.place).scatter(x, source, items, 0, False):
         return False
-    x.storage.version += 1
+    note_write(x.storage)
     return True
 
 

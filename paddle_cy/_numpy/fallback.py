@@ -271,7 +271,7 @@ def run_on_views(
         results = [function(*[arrays.pop(each) for each in call if type(each) is int], **arrays)]
     finally:
         for tensor in targets:
-            tensor._storage.version += 1
+            tensor._storage.note_write()
     passage.write_back()
     passage.unshared = unshared_arrays(results)
     result = rebuilt(results[0], passage.to_tensor)

@@ -69,7 +69,7 @@ def overlap(Strided a not None, Strided b not None):
 def bytes_of(Strided tensor not None):
     """A contiguous host tensor's memory for the driver: it waits for nothing and keeps nothing alive."""
     tensor = hold_bytes(tensor)
-    if _strided.watcher is not None:
+    if _strided.is_watched():
         _strided.watcher.before_write(tensor)
     return PyMemoryView_FromMemory(tensor.layout.data, nbytes_of(&tensor.layout), PyBUF_WRITE)
 

@@ -97,7 +97,7 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /, out: ArrayLike | None = None) -> Ten
     if on_device or any_traced((target, x1, x2)) or not all(suits_blas(x, wide) for x in (target, x1, x2)):
         return deliver(apply_for_write(_MATMUL, (x1, x2), target), out)
     quietly(np.matmul, host_view(x1, False), host_view(x2, False), host_view(target))
-    target._storage.version += 1
+    target._storage.note_write()
     return cast("Tensor", out)
 
 

@@ -147,7 +147,7 @@ class Elementwise(Op):
         arrays = [each if type(each) in NUMBERS else host_view(each, False) for each in operands]
         if out is not None:
             quietly(self.kernel, *arrays, out=host_view(out))
-            out._storage.version += 1
+            out._storage.note_write()
             return out
         shape = common_shape(*operands)
         if len(shape) > 1 and not all(type(each) in NUMBERS or each.is_contiguous() for each in operands):
@@ -172,8 +172,9 @@ class Elementwise(Op):
         compute(self.name, expression, result, self.round_numbers(operands, signature), signature.compute)
         if out is None:
             return result
-        out._storage.version += direct
-        if not direct:
+        if direct:
+            out._storage.note_write()
+        else:
             _movement.assign(out, result)
         return out
 

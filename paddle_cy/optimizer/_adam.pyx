@@ -4,6 +4,7 @@ from libc.stdint cimport int64_t
 
 from paddle_cy._array._dtype cimport FLOAT32
 from paddle_cy._array._layout cimport is_contiguous, size_of
+from paddle_cy._array._storage cimport note_write
 from paddle_cy._array._strided cimport Strided, settle_for_write
 from paddle_cy._registry cimport is_traced
 
@@ -28,5 +29,5 @@ def try_update(
     if size:
         run_layer_kernel("adam", (values, grad, first, second), (beta1, beta2, epsilon, rate))
     for each in (values, first, second):
-        each.storage.version += 1
+        note_write(each.storage)
     return True

@@ -6,6 +6,7 @@ from cpython.contextvars cimport get_value
 from paddle_cy._array._dtype cimport code_of, dtype_of, is_complex, is_integer, is_real_float
 from paddle_cy._array._layout cimport Layout, Scratch, read_shape, shape_of, start_layout
 from paddle_cy._array._movement cimport copy_as
+from paddle_cy._array._sharing cimport add, load
 from paddle_cy._array._storage cimport Storage, allocate_cpu
 from paddle_cy._array._strided cimport Strided, has_grad_state, make
 from paddle_cy._registry cimport Op
@@ -145,18 +146,18 @@ cdef class Saved:
 
     def __cinit__(self, Strided x not None, bint copies=False):
         # Writes from outside bump no version, so memory that others can write to is copied. So are indices.
-        copies = copies or x.storage.borrowed or x.storage.exports or is_integer(x.layout.dtype)
+        copies = copies or load(&x.storage.borrowed) or load(&x.storage.exports) or is_integer(x.layout.dtype)
         self.tensor = copy_as(x, x.layout.dtype, x.storage.place) if copies else alias(x)
-        self.storage, self.version = self.tensor.storage, self.tensor.storage.version
-        self.storage.saves += 1
+        self.storage, self.version = self.tensor.storage, load(&self.tensor.storage.version)
+        add(&self.storage.saves, 1)
 
     def __dealloc__(self):
         if self.storage is not None:
-            self.storage.saves -= 1
+            add(&self.storage.saves, -1)
 
     cpdef Strided restore(self, State state, str user):
         """The values, with their history while a backward pass is itself being recorded."""
-        if self.storage.version != self.version:
+        if load(&self.storage.version) != self.version:
             raise RuntimeError(
                 f"a tensor of shape {self.tensor.shape} that {user} saved for its gradient was changed in "
                 "place afterwards; write to a copy of it instead"
@@ -180,7 +181,12 @@ cdef class OpNode(Node):
     cdef bint lasting  # a view such as `w.T` may be made once and used in every step, as its base can
 
     cpdef list values(self, State own):
-        cdef list values = self.kept.copy(), states = [*self.sources, own]
+        cdef list values, states = [*self.sources, own]
+        with cython.critical_section(self):  # a pass on another thread may be releasing it
+            values = self.kept
+        if values is None:
+            raise RuntimeError(f"the graph through {self.name} was freed by another backward pass")
+        values = values.copy()
         for k in range(len(values)):
             if type(values[k]) is Saved:
                 values[k] = (<Saved>values[k]).restore(states[k], self.name)
@@ -192,6 +198,7 @@ cdef class OpNode(Node):
         result = operands.pop()
         return self.op.derivative.vjp(grad, wanted, operands, result, self.attrs)
 
+    @cython.critical_section
     def release(self):
         if not self.lasting:
             self.released, self.kept = True, None

@@ -1,0 +1,1 @@
+"""`test_races.py`, and what it takes to run it under ThreadSanitizer."""
