@@ -6,6 +6,7 @@ import contextlib
 import errno
 import os
 import stat
+import sys
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -25,6 +26,18 @@ def _replaceable(path: str) -> os.stat_result | None:
     return status
 
 
+def _replace(temporary: str, target: str) -> None:
+    try:
+        os.replace(temporary, target)
+    except PermissionError as error:
+        if os.name == "nt":
+            error.strerror = (
+                "Windows cannot replace a file that is open or mapped, so it is unchanged. "
+                "Drop any tensors that were loaded from it with mmap=True, or save under another name"
+            )
+        raise
+
+
 def _sync_folder(folder: str) -> None:
     # The new file is in place by now, and some file systems cannot sync a folder.
     with contextlib.suppress(OSError):
@@ -40,7 +53,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` when the block ends without an error.
 
     Links are followed, missing folders are made, and an existing file's permissions are kept. Whoever has the
-    old file open or mapped goes on seeing it.
+    old file open or mapped goes on seeing it; Windows raises PermissionError instead.
     """
     target = os.path.realpath(path)
     folder, old = os.path.dirname(target), _replaceable(target)
@@ -49,7 +62,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     mode = 0o666 if old is None else 0o600
     try:
         with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            if old is not None:
+            if old is not None and sys.platform != "win32":
                 for owner, group in (-1, old.st_gid), (old.st_uid, -1):
                     with contextlib.suppress(OSError):
                         os.fchown(file.fileno(), owner, group)
@@ -58,7 +71,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        os.replace(temporary, target)
+        _replace(temporary, target)
     except BaseException as error:
         with contextlib.suppress(OSError):
             os.unlink(temporary)

@@ -78,13 +78,16 @@ def _explain_truncation(source: Source, text: bytes) -> None:
 def _path_to_judge(source: Source, text: bytes) -> Iterator[str]:
     """The library takes a path, and looks only at the header and the size."""
     # By descriptor, so that it sees this very file even if a save has replaced it meanwhile.
-    if source.descriptor is not None and os.path.exists(opened := f"/dev/fd/{source.descriptor}"):
+    opened = f"/dev/fd/{source.descriptor}"
+    if os.name == "nt":  # where no open file can be replaced
+        opened = "" if source.is_callers else source.path
+    if source.descriptor is not None and os.path.exists(opened):
         yield opened
         return
-    with tempfile.NamedTemporaryFile() as hollow:
-        hollow.write(len(text).to_bytes(8, "little") + text)
-        hollow.truncate(source.size)
-        hollow.flush()
+    with tempfile.TemporaryDirectory() as folder:
+        with open(os.path.join(folder, "hollow"), "wb") as hollow:
+            hollow.write(len(text).to_bytes(8, "little") + text)
+            hollow.truncate(source.size)
         yield hollow.name
 
 

@@ -122,6 +122,8 @@ class Source:
     @functools.cached_property
     def _mapping(self) -> mmap.mmap:
         assert self.descriptor is not None
+        if sys.platform == "win32":
+            return mmap.mmap(self.descriptor, self.size, access=mmap.ACCESS_COPY)
         return mmap.mmap(self.descriptor, self.size, flags=mmap.MAP_PRIVATE | _NO_RESERVE)
 
     def require(self, end: int) -> None:

@@ -185,6 +185,7 @@ def test_a_failed_save_leaves_the_old_file_and_no_other(path):
 
 
 @pytest.mark.parametrize("killed", [False, True])
+@pytest.mark.posix
 def test_a_full_disk_or_a_kill_in_mid_write_leaves_the_old_file(tmp_path, run_python, killed):
     path = tmp_path / "a.safetensors"
     pc.save(np.arange(2), path)
@@ -203,6 +204,7 @@ pc.save(pc.ones(100_000), {str(path)!r})
         assert f"File too large: '{path}'" in result.stderr and os.listdir(tmp_path) == [path.name]
 
 
+@pytest.mark.posix
 def test_saving_follows_links_and_keeps_permissions(tmp_path):
     target, link, plain = tmp_path / "blob.npy", tmp_path / "link.npy", tmp_path / "plain"
     pc.save(np.arange(2), target)
@@ -216,7 +218,7 @@ def test_saving_follows_links_and_keeps_permissions(tmp_path):
 
 
 def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("USERPROFILE" if os.name == "nt" else "HOME", str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path)
     pc.save(np.arange(2), "~/x.npy")
     assert os.listdir() == ["home"] and pc.load("~/x.npy").tolist() == pc.load("~").tolist() == [0, 1]
@@ -229,6 +231,7 @@ def test_a_large_file_of_json_is_refused_unread(tmp_path):
         pc.load(path)
 
 
+@pytest.mark.posix
 def test_only_regular_files_are_read_or_replaced(tmp_path):
     os.mkfifo(tmp_path / "pipe.npy")
     (tmp_path / "folder.npy").mkdir()
@@ -255,13 +258,18 @@ def test_only_regular_files_are_read_or_replaced(tmp_path):
         ({"__tensor__": np.ones(1)}, "a.npz", None, ValueError, "reserved"),
         ({"UnpackBigParamInfor@@": 1}, "a.pdopt", None, ValueError, "reserved"),
         ({"a": [print]}, "a.pdopt", None, TypeError, "'a.0'"),
-        ({"a": torch.eye(2).to_sparse()}, "a.npz", None, TypeError, "a.npz.*'a'.*layout"),
         ({frozenset(): 1}, "a.pdopt", None, TypeError, "key"),
     ],
 )
 def test_what_cannot_be_stored_is_refused(tmp_path, obj, name, metadata, error, message):
     with pytest.raises(error, match=message):
         pc.save(obj, tmp_path / name, metadata)
+    assert not os.listdir(tmp_path)
+
+
+def test_a_sparse_tensor_of_pytorchs_is_refused(tmp_path):
+    with pytest.raises(TypeError, match=r"a.npz.*'a'.*layout"):
+        pc.save({"a": torch.eye(2).to_sparse()}, tmp_path / "a.npz")
     assert not os.listdir(tmp_path)
 
 
