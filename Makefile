@@ -5,13 +5,26 @@ SYSTEM_PYTHON ?= python3
 
 installed = $(if $(VENV),$(VENV)/.installed-$(1))
 
+.PHONY: test-peers test-platforms test-platforms-quick
 .PHONY: bench test test-cuda test-full test-versions install-cuda sanitize sanitize-quick fuzz check build clean
 
 bench: $(call installed,bench) build
 	$(PYTHON) -m bench $(ARGS)
 
 test: $(call installed,test) build
-	$(PYTHON) -m pytest $(ARGS)
+	$(PYTHON) -m pytest $(if $(PASSED),--passed=$(PASSED)) $(ARGS)
+
+# The same, with the tests that compare with PyTorch, SciPy, pandas, Dask and the like: gigabytes to download.
+test-peers: $(call installed,peers) build
+	$(PYTHON) -m pytest $(if $(PASSED),--passed=$(PASSED)) $(ARGS)
+
+# Windows under wine, free-threaded Python, macOS, musl and other CPUs; see docs/platforms.md. Longest first.
+STAGES ?= windows free-threaded races native macos kernels packaging
+test-platforms:
+	printf '%s\n' $(STAGES) | xargs -n 1 -P 2 tools/test_platforms.sh
+
+test-platforms-quick:
+	tools/test_platforms.sh kernels
 
 # Uses a GPU if there is one, and otherwise a stand-in driver. PyCUDA goes under build/cuda.
 test-cuda: $(call installed,test) build
@@ -22,7 +35,7 @@ install-cuda: $(call installed,build) build
 	$(PYTHON) tools/install_cuda.py $(ARGS)
 	$(PYTHON) -m pip install --quiet --no-build-isolation --editable ".[cuda]"
 
-test-full: test
+test-full: test-peers
 	$(PYTHON) -m pytest -m "slow and not cuda"
 	$(PYTHON) -m tests.cuda pytest -m "slow and cuda"
 	tests/native/run_emulated.sh
@@ -37,7 +50,7 @@ sanitize-quick:
 	tests/native/run_sanitized.sh quick
 
 # Every kernel under all three, then the Python tests on a copy in build/sanitize. Needs Clang.
-sanitize: $(call installed,test)
+sanitize: $(call installed,peers)
 	tests/native/run_sanitized.sh
 	tools/sanitized.sh $(PYTHON) -m pytest --capture=sys --ignore tests/native $(ARGS)
 
@@ -61,7 +74,7 @@ build: $(call installed,build)
 
 clean:
 	rm -rf build dist *.egg-info
-	find paddle_cy -name '*.so' -delete
+	find paddle_cy \( -name '*.so' -o -name '*.pyd' \) -delete
 
 ifneq ($(VENV),)
 $(VENV)/bin/python:
@@ -71,8 +84,9 @@ $(VENV)/.installed-build: pyproject.toml | $(VENV)/bin/python
 	$(PYTHON) -m pip install --quiet "setuptools>=77.0.1" "Cython>=3.1" "numpy>=2.1.3,<3"
 	touch $@
 
-# [dev] includes [test], and two pips must not run at once under `make -j`.
-$(VENV)/.installed-dev: | $(VENV)/.installed-test
+# Each extra includes the one before, and two pips must not run at once under `make -j`.
+$(VENV)/.installed-peers: | $(VENV)/.installed-test
+$(VENV)/.installed-dev: | $(VENV)/.installed-peers
 
 $(VENV)/.installed-%: $(VENV)/.installed-build | build
 	$(PYTHON) -m pip install --quiet --no-build-isolation --editable ".[$*]"

@@ -1,8 +1,11 @@
 """Builds the Cython extensions and the C kernels. Everything else is in pyproject.toml."""
 
+import contextlib
 import os
 import re
+import shlex
 import subprocess
+import sys
 import sysconfig
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -13,9 +16,9 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build import build
 from setuptools.command.build_ext import build_ext
+from setuptools.errors import PlatformError
 
 KERNELS = Path("paddle_cy/_kernels")
-IS_X86 = "x86_64" in sysconfig.get_platform()
 JOBS = min(os.cpu_count() or 1, 8)
 
 # No contraction and no fast-math, so that every instruction set gives the same bits.
@@ -39,10 +42,50 @@ DIRECTIVES = {
     "binding": False,
     "boundscheck": False,
     "cdivision": True,
+    "freethreading_compatible": True,
     "wraparound": False,
     "embedsignature": True,
     "embedsignature.format": "clinic",
 }
+
+# What the compiler has to accept, and what to say if it does not.
+REQUIREMENTS = {
+    "typedef int vector __attribute__((vector_size(16)));": (
+        "paddle_cy needs GCC or Clang to build, but `{compiler}` is missing or is neither: install one "
+        "(build-essential on Debian, `xcode-select --install` on macOS), or name it in CC."
+    ),
+    '_Static_assert(sizeof(void *) == 8 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "");': (
+        "paddle_cy needs a 64-bit, little-endian Python and CPU, but `{compiler}` builds for another kind."
+    ),
+    "#include <Python.h>": (
+        "paddle_cy needs the headers of Python and the C library to build, but `{compiler}` cannot use them: "
+        "install them (python3-dev on Debian)."
+    ),
+}
+ZIG_CPUS = {"win-amd64": "x86_64", "win-arm64": "aarch64", "win32": "x86"}
+
+
+def windows_compiler(default):
+    """MSVC has no vector extensions, so this is the Clang in the `ziglang` wheel, or MinGW's in CC."""
+    from distutils.ccompiler import new_compiler  # setuptools provides it
+
+    if "CC" in os.environ:
+        command = [word.strip('"') for word in shlex.split(os.environ["CC"], posix=False)]
+    else:
+        target = f"{ZIG_CPUS[sysconfig.get_platform()]}-windows-gnu"
+        command = [sys.executable, "-m", "ziglang", "cc", "-target", target]
+    # Python's own header defines the second only for MSVC, and the third for no compiler.
+    macros = [
+        "-DNDEBUG",
+        "-DMS_WIN64",
+        *["-DPy_GIL_DISABLED=1"] * bool(sysconfig.get_config_var("Py_GIL_DISABLED")),
+    ]
+    compiler, linker = new_compiler(compiler="unix"), [*command, "-shared", "-s"]
+    compiler.set_executables(compiler_so=command + macros, linker_so=linker, linker_so_cxx=linker)
+    compiler.set_include_dirs(default.include_dirs)
+    compiler.set_library_dirs(default.library_dirs)
+    compiler.set_libraries(["api-ms-win-core-synch-l1-2-0"])
+    return compiler
 
 
 def owners_of(kernel: Path) -> set[str]:
@@ -79,6 +122,12 @@ class BuildExtensions(build_ext):
         super().run()
 
     def build_extensions(self) -> None:
+        if self.compiler.compiler_type == "msvc":
+            self.compiler = windows_compiler(self.compiler)
+        for source, complaint in REQUIREMENTS.items():
+            if not self.accepts(source):
+                raise PlatformError(complaint.format(compiler=self.compiler.compiler_so[0]))
+        self.choose_flags()
         translated = cythonize(
             self.extensions,
             build_dir="build/cython",
@@ -88,7 +137,6 @@ class BuildExtensions(build_ext):
         )
         sources = {extension.name: extension.sources for extension in translated}
         kernels = sorted(KERNELS.rglob("*.c"))
-        self.jump_flags = next(([flag] for flag in JUMP_FLAGS if IS_X86 and self.accepts(flag)), [])
         with ThreadPoolExecutor(JOBS) as pool:
             objects = dict(zip(kernels, pool.map(self.compile_kernel, kernels), strict=True))
             for extension in self.extensions:
@@ -98,19 +146,34 @@ class BuildExtensions(build_ext):
                 extension.depends = [*extension.extra_objects, *map(str, headers)]
             list(pool.map(self.build_extension, self.extensions))
 
-    def accepts(self, flag: str) -> bool:
-        with tempfile.TemporaryDirectory() as folder:
-            command = [*self.compiler.compiler_so, flag, "-c", "-xc", os.devnull, "-o", f"{folder}/empty.o"]
+    def accepts(self, source: str, *flags: str) -> bool:
+        command = [*self.compiler.compiler_so, *(f"-I{path}" for path in self.compiler.include_dirs), *flags]
+        with tempfile.TemporaryDirectory() as folder, contextlib.suppress(OSError):
+            Path(folder, "probe.c").write_text(source + "\n")
+            command += ["-c", f"{folder}/probe.c", "-o", f"{folder}/probe.o"]
             return subprocess.run(command, capture_output=True, check=False).returncode == 0
+        return False
+
+    def choose_flags(self) -> None:
+        """By the compiler's target, which need not be this machine. A universal2 build has two at once."""
+        self.isa_flags, self.jump_flags = {}, []
+        if self.accepts("#ifdef __x86_64__\n#error\n#endif"):
+            return
+        prefix = [] if self.accepts("#ifndef __x86_64__\n#error\n#endif") else ["-Xarch_x86_64"]
+        for isa, flags in X86_FLAGS.items():
+            self.isa_flags[isa] = [word for flag in flags for word in (*prefix, flag)]
+        if self.accepts("", *prefix, "-mevex512"):  # where Clang has it, Zig leaves it off
+            self.isa_flags["avx512"] += [*prefix, "-mevex512"]
+        self.jump_flags = next(
+            ([*prefix, flag] for flag in JUMP_FLAGS if self.accepts("", *prefix, flag)), []
+        )
 
     def compile_kernel(self, source: Path) -> str:
         (target,) = self.compiler.object_filenames([str(source)], output_dir=self.build_temp)
         changed = max(path.stat().st_mtime for path in [source, *headers_of(source)])
         if self.force or not os.path.exists(target) or os.path.getmtime(target) < changed:
-            flags = COMMON_FLAGS + KERNEL_FLAGS + self.jump_flags
-            if IS_X86:
-                flags += X86_FLAGS.get(source.stem.rpartition("_")[2], [])
-            flags += FINAL_FLAGS
+            isa_flags = self.isa_flags.get(source.stem.rpartition("_")[2], [])
+            flags = COMMON_FLAGS + KERNEL_FLAGS + self.jump_flags + isa_flags + FINAL_FLAGS
             self.compiler.compile(
                 [str(source)], self.build_temp, include_dirs=[str(KERNELS)], extra_postargs=flags
             )

@@ -50,6 +50,39 @@ def place(request):
     return _place.as_place(request.param)
 
 
+class Passed:
+    """Leaves out the tests that a file lists, and adds to it those that pass."""
+
+    def __init__(self, path):
+        self.path, self.names = path, set(path.read_text("utf-8").splitlines() if path.exists() else ())
+
+    def pytest_collection_modifyitems(self, config, items):
+        config.hook.pytest_deselected(items=[item for item in items if item.nodeid in self.names])
+        items[:] = [item for item in items if item.nodeid not in self.names]
+
+    def pytest_runtest_logreport(self, report):
+        if report.when == "call" and report.passed:
+            self.names.add(report.nodeid)
+
+    def pytest_sessionfinish(self):
+        self.path.write_text("\n".join(sorted(self.names)), "utf-8")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--passed", type=Path, metavar="FILE", help=Passed.__doc__)
+
+
+def pytest_configure(config):
+    if path := config.getoption("passed"):
+        config.pluginmanager.register(Passed(path))
+
+
+def pytest_runtest_setup(item):
+    for system, is_here in ("posix", os.name == "posix"), ("linux", sys.platform == "linux"):
+        if item.get_closest_marker(system) and not is_here:
+            pytest.skip(f"it needs {system}")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Pinned tensors run the CPU's kernels, so repeating its random searches there is left to `test-full`."""

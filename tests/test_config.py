@@ -18,7 +18,9 @@ def test_importing_loads_no_heavy_package(run_python):
 
 
 def test_an_unbuilt_source_folder_says_how_to_build(run_python, tmp_path):
-    shutil.copytree(Path(pc.__file__).parent, tmp_path / "paddle_cy", ignore=shutil.ignore_patterns("*.so"))
+    shutil.copytree(
+        Path(pc.__file__).parent, tmp_path / "paddle_cy", ignore=shutil.ignore_patterns("*.so", "*.pyd")
+    )
     # The finder of an editable install would supply the missing extensions from the real folder.
     code = "import sys; sys.meta_path = [f for f in sys.meta_path if 'editable' not in repr(f)]"
     assert (
@@ -41,6 +43,7 @@ def test_a_bad_setting_is_named(run_python, name, value):
     assert f"{name}={value}" in run_python("import paddle_cy", check=False, **{name: value}).stderr
 
 
+@pytest.mark.linux
 def test_the_default_thread_count_follows_affinity(run_python):
     code = """
 import os
@@ -58,6 +61,7 @@ def test_a_bad_thread_count_changes_nothing(count, error, threads):
     assert pc.get_num_threads() == threads
 
 
+@pytest.mark.posix
 def test_a_forked_child_can_use_the_pool(run_python):
     code = """
 import os, paddle_cy as pc

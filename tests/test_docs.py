@@ -16,7 +16,7 @@ PACKAGE = Path(pc.__file__).parent
 
 
 def with_examples(paths):
-    return [path for path in sorted(paths) if ">>> " in path.read_text()]
+    return [path for path in sorted(paths) if ">>> " in path.read_text("utf-8")]
 
 
 def run(text, name):
@@ -35,12 +35,14 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", with_examples([ROOT / "README.md", *ROOT.glob("docs/*.md")]), ids=str)
 def test_a_page(page):
-    assert run("\n".join(re.findall(r"^```pycon\n(.*?)^```", page.read_text(), re.M | re.S)), page.name)
+    assert run(
+        "\n".join(re.findall(r"^```pycon\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)), page.name
+    )
 
 
 @pytest.mark.parametrize("source", with_examples([*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.pyx")]), ids=str)
 def test_docstrings(source):
     """They are read from the source, since `__module__` tells a public name's path and not its file."""
-    texts = map(ast.literal_eval, re.findall(r'r?""".*?"""', source.read_text(), re.S))
+    texts = map(ast.literal_eval, re.findall(r'r?""".*?"""', source.read_text("utf-8"), re.S))
     attempted = sum(run(inspect.cleandoc(text), source.name) for text in texts if ">>> " in text)
-    assert attempted == source.read_text().count(">>> ")
+    assert attempted == source.read_text("utf-8").count(">>> ")

@@ -119,7 +119,7 @@ def overwrite_and_transpose(tensor):
 
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")
-@pytest.mark.parametrize("start", ["fork", "spawn"])
+@pytest.mark.parametrize("start", [pytest.param("fork", marks=pytest.mark.posix), "spawn"])
 def test_a_worker_runs_threaded_ops_on_a_copy_of_its_own(start):
     values = sample((2048, 1024), BFLOAT16)
     tensor = pc.to_tensor(values.T).T.copy()  # large enough to start the parent's threads

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import mmap
+import os
 import warnings
 
 import hypothesis.extra.numpy as hnp
@@ -103,7 +104,11 @@ def guarded(array, at_end):
     inner = -(-array.nbytes // page) * page
     memory = np.frombuffer(mmap.mmap(-1, inner + 2 * page), np.uint8)
     for offset in (0, page + inner):
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + offset), page, 0) == 0
+        address, size = ctypes.c_void_p(memory.ctypes.data + offset), ctypes.c_size_t(page)
+        if os.name == "nt":
+            assert ctypes.windll.kernel32.VirtualProtect(address, size, 1, ctypes.byref(ctypes.c_ulong()))
+        else:
+            assert ctypes.CDLL(None).mprotect(address, size, 0) == 0
     start = page + inner - array.nbytes if at_end else page
     result = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
     result[...] = array

@@ -153,6 +153,7 @@ def test_the_deleter_runs_on_another_thread_without_the_gil():
     assert tensor._storage.exports == 0
 
 
+@pytest.mark.posix
 def test_the_deleter_runs_after_the_interpreter_has_gone(run_python):
     run_python("""
 import ctypes, paddle_cy as pc
@@ -199,7 +200,7 @@ def test_an_empty_tensor_needs_neither_data_nor_deleter():
         ({"byte_offset": 2**64 - 4}, "offset"),
         ({"data": None}, "null data"),
         ({"lanes": 4}, "4 lanes"),
-        ({"code": 10, "bits": 8}, "code 10"),
+        ({"code": 3, "bits": 8}, "code 3"),
         ({"device_type": 8}, r"device \(8, 0\)"),
     ],
 )

@@ -90,6 +90,7 @@ def test_a_copy_of_the_context_defers_nothing_once_the_call_has_ended():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.posix
 def test_a_child_finishes_the_call_that_forked_it():
     @pc.fuse
     def function(x):
@@ -107,6 +108,7 @@ def test_a_child_finishes_the_call_that_forked_it():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.posix
 def test_a_child_does_not_wait_for_the_passes_of_threads_that_it_lacks(pool):
     x, stop, function = pc.array(X), threading.Event(), pc.fuse(lambda x: np.sin(np.sin(x)))
 

@@ -23,7 +23,7 @@ def own_rules(monkeypatch):
 
 
 def test_the_docs_list_every_primitive():
-    page = (Path(__file__).parents[2] / "docs" / "primitives.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "primitives.md").read_text("utf-8")
     assert set(re.findall(r"`(\w+_p)`", page)) == set(PRIMITIVES)
     assert len(PRIMITIVES) <= 50
 

@@ -218,6 +218,7 @@ def test_a_subclass_that_lies_about_its_layout_cannot_steer_a_kernel(statement):
 
 
 @pytest.mark.skipif(SANITIZED, reason="AddressSanitizer reserves terabytes of address space")
+@pytest.mark.linux
 def test_running_out_of_address_space_raises_and_leaves_the_library_working(run_python):
     code = """
 import resource, numpy as np, paddle_cy as pc
@@ -246,6 +247,7 @@ for call in calls:
 
 @pytest.mark.skipif(SANITIZED, reason="AddressSanitizer reserves terabytes of address space")
 @pytest.mark.parametrize("call", ["x.sum(0)", "xp.add(x, x.T, out)", "out.__setitem__(..., x.T) or out"])
+@pytest.mark.linux
 def test_a_kernels_first_run_may_find_no_memory_for_its_stages(run_python, call):
     code = f"""
 import resource, numpy as np, paddle_cy as pc

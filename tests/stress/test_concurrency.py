@@ -68,6 +68,7 @@ def test_eight_threads_read_write_export_and_drop_shared_tensors():
     assert board._storage.exports == 0
 
 
+@pytest.mark.posix
 def test_a_child_forked_in_the_middle_of_threaded_work_can_work(run):
     code = """
 import os, threading, time, warnings
@@ -86,6 +87,7 @@ for _ in range(5):
     assert run(code) == ["7"] * 5
 
 
+@pytest.mark.posix
 def test_ctrl_c_stops_a_long_loop_and_loses_nothing(run):
     code = """
 import gc, os, signal, threading
@@ -106,6 +108,7 @@ work()
 
 
 @pytest.mark.parametrize("statement", ["pc.ones(()).broadcast_to((2**20, 2**20)).tolist()", "pc.array(rows)"])
+@pytest.mark.posix
 def test_ctrl_c_stops_one_endless_conversion(run_python, statement):
     code = f"""
 import signal, paddle_cy as pc

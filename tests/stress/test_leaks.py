@@ -94,6 +94,9 @@ def names(tmp_path):
     gc.unfreeze()
 
 
+clear_caches = sys._clear_internal_caches if sys.version_info >= (3, 13) else sys._clear_type_cache
+
+
 def growth(body, names, calls):
     """What grew or shrank by more than caches explain. Each count is in units that one call would leak."""
     code, tensors = compile(body, "<body>", "exec"), [x for x in names.values() if isinstance(x, pc.Tensor)]
@@ -103,7 +106,7 @@ def growth(body, names, calls):
     def counts_after(calls):
         for _ in range(calls):
             exec(code, names)
-        sys._clear_type_cache()
+        clear_caches()
         gc.collect()
         return {
             "tensor memory": pc.memory_stats()["allocated_bytes"],
