@@ -207,6 +207,8 @@ class Optimizer:
         for parameter in self._parameters:
             parameter.clear_gradient(set_to_zero)
 
+    clear_gradients = clear_grad
+
     def state_dict(self) -> dict[str, Any]:
         """A copy of each parameter's state, as in `linear_0.w_0_moment1_0`, and of the rate or schedule.
 

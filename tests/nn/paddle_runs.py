@@ -96,7 +96,7 @@ class Run:
         for epoch in range(start, start + STEPS):
             (self.model(self.x) - 1).square().mean().backward()
             self.optimizer.step()
-            self.optimizer.clear_grad()
+            self.optimizer.clear_gradients()
             if self.schedule:
                 advance(self.schedule, epoch)
         return np.concatenate([each.numpy().ravel() for each in self.model.parameters()]).tolist()
