@@ -159,7 +159,7 @@ def test_containers_behave_as_lists():
     assert (list(layers[1:]), layers[-1], len(layers)) == ([c, a], a, 3)
     chain = nn.Sequential(("act", b), a, b)
     assert chain["act"] is chain.act is chain[0]
-    assert chain(X).tolist() == pc.tanh(pc.tanh(X)).tolist()
+    assert chain(X).tolist() == nn.Tanh()(nn.Tanh()(X)).tolist()
     with pytest.raises(IndexError):
         chain[3]
     with pytest.raises(TypeError, match="list"):
