@@ -62,6 +62,10 @@ CHECK(functions_are_within_their_ulps, EACH_ISA)
                 REQUIRE(x[k] != x[k] || !memcmp(y + k, portable + k, 4), "function %d of %a varies", code, x[k]);
             }
         }
+        int64_t first = random_below(LONGEST);
+        pc_kernels()->layers->leaky_relu(y + first, x + first, LONGEST - first, -0.3f);
+        for (int k = first; k < LONGEST; k++)
+            REQUIRE(!ulps_between(y[k], x[k] > 0 ? x[k] : x[k] * -0.3f), "leaky_relu of %a is %a", x[k], y[k]);
     }
     guarded_free(in);
     guarded_free(out);

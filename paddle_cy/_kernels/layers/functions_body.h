@@ -168,3 +168,9 @@ enum { AT_ONCE = 4, STRETCH = AT_ONCE * FLOATS };
         }                                                                                                    \
     }
 PC_EACH_FUNCTION(DEFINE_FUNCTION)
+
+static void leaky_relu(float *out, const float *in, int64_t count, float slope)
+{
+    for (int64_t k = 0; k < count; k++)
+        out[k] = in[k] * (in[k] > 0 ? 1 : slope);
+}

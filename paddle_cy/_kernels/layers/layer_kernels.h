@@ -36,6 +36,7 @@ typedef struct {
 
 typedef struct pc_layer_kernels {
     void (*function[PC_FUNCTION_COUNT])(float *out, const float *in, int64_t count);
+    void (*leaky_relu)(float *out, const float *in, int64_t count, float slope);
 
     void (*copy_rows)(pc_rows to, pc_rows from, int64_t rows, int64_t columns);
     /* In these two, `sums` is [filters, length], `weights` is [filters, taps], and tap k reads planes + offsets[k].

@@ -26,6 +26,16 @@ static void run_function(char **operands, const intptr_t *count, const intptr_t 
     }
 }
 
+/* The slope is one number throughout. */
+static void run_leaky_relu(char **operands, const intptr_t *count, const intptr_t *steps, void *unused)
+{
+    (void)unused;
+    int64_t length = steps[0] == sizeof(float) && steps[2] == sizeof(float) ? *count : 1;
+    for (int64_t k = 0; k < *count; k += length)
+        pc_kernels()->layers->leaky_relu((float *)(operands[2] + k * steps[2]), (float *)(operands[0] + k * steps[0]),
+                                         length, *(float *)operands[1]);
+}
+
 #define NAME(name, cost) #name,
 #define COST(name, cost) cost,
 
@@ -36,6 +46,8 @@ pc_loop pc_find_function(const char *name, int dtype)
     for (intptr_t code = 0; code < PC_FUNCTION_COUNT; code++)
         if (pc_dtypes[dtype].compute == PC_FLOAT32 && !strcmp(name, names[code]))
             return (pc_loop){run_function, (void *)code, 1, {PC_FLOAT32, PC_FLOAT32}, .cost = costs[code]};
+    if (dtype == PC_FLOAT32 && !strcmp(name, "leaky_relu"))
+        return (pc_loop){run_leaky_relu, NULL, 2, {dtype, dtype, dtype}, .needs_dense = 1, .cost = 1};
     return (pc_loop){0};
 }
 

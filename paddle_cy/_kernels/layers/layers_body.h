@@ -25,7 +25,7 @@ static void adam(float *restrict values, const float *restrict grad, float *rest
 
 #define LIST_FUNCTION(name, cost) name##_of_run,
 const pc_layer_kernels TABLE = {
-    {PC_EACH_FUNCTION(LIST_FUNCTION)}, copy_rows, correlate, correlate_back, standardize, standardize_back,
+    {PC_EACH_FUNCTION(LIST_FUNCTION)}, leaky_relu, copy_rows, correlate, correlate_back, standardize, standardize_back,
     standardize_columns, exponentiate,
     .adam = adam,
 };

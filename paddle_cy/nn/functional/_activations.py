@@ -116,7 +116,7 @@ def _pointwise(
     return Composite(name, body, derivative=Rules(Rule((0,), slope)), **fields)
 
 
-_GELU_LOOP = vector_loop("gelu", lambda x: None)
+_GELU_LOOP, _LEAKY_LOOP = (vector_loop(name, lambda *_: None) for name in ("gelu", "leaky_relu"))
 
 _RELU = Composite(
     "relu",
@@ -129,8 +129,7 @@ _LEAKY_RELU = _pointwise(
     "leaky_relu",
     _leaky_relu,
     lambda t, x, negative_slope: where(x > 0, t, t * negative_slope),
-    # The body's values in fewer steps. As a body, it would have another derivative at 0.
-    kernel=lambda x, negative_slope: maximum(x, x * negative_slope) if 1e-30 < negative_slope < 1 else None,
+    kernel=lambda x, negative_slope: _LEAKY_LOOP(x, float(negative_slope)) if negative_slope else None,
 )
 _GELU = _pointwise(
     "gelu", _gelu, _gelu_slope, kernel=lambda x, approximate: None if approximate else _GELU_LOOP(x)

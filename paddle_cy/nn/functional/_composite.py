@@ -48,7 +48,12 @@ def natively(
 
 def vector_loop(name: str, otherwise: Callable[..., Any]) -> Callable[..., Any]:
     """The function of this name in `_kernels/layers/functions_body.h`, for what computes in float32."""
-    return ElementwiseKernel(name, otherwise, lambda x: ((x.dtype,), (x.dtype,), x.dtype), None, cheap=True)
+
+    def signature(x: Tensor, *settings: float) -> tuple[Any, ...]:
+        dtypes = (x.dtype,) * (1 + len(settings))
+        return dtypes, dtypes, x.dtype
+
+    return ElementwiseKernel(name, otherwise, signature, None, cheap=True)
 
 
 def _suits_kernels(x: Tensor) -> bool:
