@@ -19,6 +19,7 @@ NAMES = [
     "float8",
     "few_rows",
     "many_rows",
+    "gradients",
     "training",
     "training_cnn",
     "programs",
