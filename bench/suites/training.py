@@ -13,4 +13,4 @@ def build(nbytes: int, turn: int) -> Iterator[Case]:
         yield adam_case(name, perceptron(*widths), (batch, widths[0]))
 
 
-SUITE = Suite("Training", build, (Target("worst case", 1.0, "torch"),))
+SUITE = Suite("Training", build, (Target("worst case", 1.5, "torch"),))

@@ -35,7 +35,7 @@ class Flags:
 
     @property
     def f_contiguous(self) -> bool:
-        return _views.transpose(self._tensor, None).is_contiguous()
+        return _views.transpose(getattr(self._tensor, "_twin", self._tensor), None).is_contiguous()
 
     fortran = f_contiguous
 

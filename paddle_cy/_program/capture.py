@@ -11,7 +11,7 @@ from typing import Any
 from paddle_cy._program.persistence import is_persistent
 from paddle_cy._program.program import Block, Program, Variable, describe
 from paddle_cy._program.recorder import Recorder
-from paddle_cy._registry import Op, observers
+from paddle_cy._registry import OPS, Op, observers
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer.cells import ByIdentity, Cell
 from paddle_cy.tracer.history import own_state
@@ -68,14 +68,11 @@ class Recording(Recorder):
 
     def see_flag(self, tensor: Tensor, stops: bool) -> None:
         """Whether a parameter is frozen is for each run to see, unless the traced code freezes it."""
-        if stops and (self.cells.get(tensor) or needs_gradient(tensor)):
+        name, wanted = self.live_name(tensor), needs_gradient(tensor)
+        if stops and (wanted or self.cells.get(tensor)):
             super().see_flag(tensor, stops)
-        elif (
-            not stops and not needs_gradient(tensor) and (name := self.live_name(tensor)) in self.block._live
-        ):
-            if name in self.block._updates:
-                raise NotImplementedError("cannot capture unfreezing a tensor that the trace has written to")
-            self.cell_of(tensor).change(name)
+        elif not (stops or wanted) and name in self.block._live:  # its elements now, as the leaf that it was
+            self.cell_of(tensor).change(*self.emit(OPS["detach"], [self.read(tensor), name], {}, 1))
 
     def see_hook(self, tensor: Tensor) -> None:
         self.check_opaque("a gradient hook or retain_grads()", [tensor], True)
@@ -88,14 +85,8 @@ class Recording(Recorder):
         return False
 
 
-class _OffOutside:
-    """The gradient mode of a trace that began under `no_grad`: off, but not by the traced code's choice."""
-
-    def __bool__(self) -> bool:
-        return False
-
-
-OFF_OUTSIDE: Any = _OffOutside()
+# The gradient mode of a trace that began under `no_grad`: off, but not by the traced code's choice.
+OFF_OUTSIDE: Any = 0
 
 
 class SealedRecording(Recording):

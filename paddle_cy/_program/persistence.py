@@ -24,6 +24,5 @@ def is_state(tensor: Tensor) -> bool:
 def is_persistent(tensor: Tensor) -> bool:
     """Whether a program refers to the tensor itself, and not to a copy of the values that it has now."""
     root = root_of(tensor)
-    return (
-        type(root) is not Tensor or id(root) in _buffers or id(tensor) in _buffers or needs_gradient(tensor)
-    )
+    is_held = type(root) is not Tensor or id(root) in _buffers or id(tensor) in _buffers
+    return is_held or needs_gradient(tensor)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from paddle_cy._array import _movement, _views
@@ -92,24 +91,22 @@ class Variable(Tensor):
         if self.name not in self._block._feeds:
             Follower.see_flag(stagers[Variable](self), self, self._is_frozen)
 
+    def _packed(self, order: Sequence[int]) -> tuple[int, ...]:
+        """The strides with which its axes would lie in this order."""
+        inner = (order[order.index(axis) + 1 :] for axis in range(self.ndim))
+        return tuple(self.itemsize * math.prod(self.shape[axis] for axis in axes) for axes in inner)
+
     @property
     def _twin(self) -> Tensor:
         """A tensor of its eager twin's layout, with no memory to match."""
-        packed = (math.prod(self.shape[axis + 1 :]) * self.itemsize for axis in range(self.ndim))
-        return laid_out(self, self.shape, self._strides or tuple(packed), self)
+        return laid_out(self, self.shape, self._strides or self._packed(range(self.ndim)), self)
 
     def is_contiguous(self) -> bool:
         """Whether its eager twin would be. Data is, and so counts a result whose layout is not known."""
         return self._strides is None or self._twin.is_contiguous()
 
     def contiguous(self) -> Tensor:
-        return (
-            self.reshape(self.shape)
-            if not self._is_certain
-            else self
-            if self.is_contiguous()
-            else self.copy()
-        )
+        return self if self._is_certain and self.is_contiguous() else self.ravel().reshape(self.shape)
 
     def __repr__(self) -> str:
         return f"Variable({self._name!r}, shape={self.shape}, dtype={self.dtype})"
@@ -276,21 +273,6 @@ class Block:
     def _forget(self, name: str) -> None:
         for table in self.vars, self._constants, self._live:
             table.pop(name, None)
-
-    @contextmanager
-    def _all_or_nothing(self) -> Iterator[None]:
-        """Puts the block back as it was if the body raises."""
-        ops, feeds, rewired = self.ops.copy(), self._feeds.copy(), self._rewired.copy()
-        tables: list[dict[str, Any]] = [self.vars, self._constants, self._live, self._updates]
-        saved = [table.copy() for table in tables]
-        try:
-            yield
-        except BaseException:
-            self.ops[:], self._feeds, self._rewired = ops, feeds, rewired
-            for table, entries in zip(tables, saved, strict=True):
-                table.clear()
-                table.update(entries)
-            raise
 
 
 class Program:

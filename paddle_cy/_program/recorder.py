@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 from paddle_cy._program.program import Block
@@ -33,9 +32,7 @@ class Recorder(Follower):
         if written and type(value) is str and (name := self.live_name(tensor)):
             self.block._updates[name] = value
 
-    def derive(
-        self, op: Op, inputs: Sequence[Any], values: Sequence[Any], attrs: dict[str, Any], result: Any
-    ) -> list[Any]:
+    def derive(self, op: Op, inputs: Any, values: list[Any], attrs: dict[str, Any], result: Any) -> list[Any]:
         if not op.random and all(each is None for each in values):
             return [None] * len(listed(result))
         return self.emit(op, *self.operands(inputs, values, attrs), len(listed(result)))
@@ -43,9 +40,7 @@ class Recorder(Follower):
     def emit(self, op: Op, operands: list[Any], attrs: dict[str, Any], count: int) -> list[Any]:
         return [each._name for each in listed(self.block._append(op, operands, attrs))]
 
-    def operands(
-        self, inputs: Sequence[Any], values: Sequence[Any], attrs: dict[str, Any]
-    ) -> tuple[list[Any], dict[str, Any]]:
+    def operands(self, inputs: Any, values: list[Any], attrs: dict[str, Any]) -> tuple[list[Any], Any]:
         """Values and numbers, and the attributes. A constant mask becomes indices, which fixes the shapes."""
         pairs = list(zip(inputs, values, strict=True))
         if OPERAND in attrs.get("key", ()):
@@ -63,5 +58,5 @@ class Recorder(Follower):
                 else:
                     key.append(bool(pair[0]))
             attrs = {"key": tuple(key)}
-        attrs = without_layout(attrs)
-        return [value or (self.constant(x) if isinstance(x, Tensor) else x) for x, value in pairs], attrs
+        operands = [value or (self.constant(x) if isinstance(x, Tensor) else x) for x, value in pairs]
+        return operands, without_layout(attrs)

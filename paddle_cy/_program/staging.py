@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from paddle_cy._array import _views
-from paddle_cy._index import _indexing
+from paddle_cy._index._indexing import shape_of_item
 from paddle_cy._program.persistence import is_persistent, is_state
 from paddle_cy._program.program import Block, Variable, describe, snapshot
 from paddle_cy._program.recorder import Recorder
@@ -109,10 +109,9 @@ class Builder(Recorder):
                 f"this {describe(operand)} tensor was made of parameters or buffers, but a write, a hook or "
                 "a PyLayer has hidden how; make it again of ops, with no write in place"
             )
-        # If they have all changed, it is a record of values that are gone.
-        return (
-            self.block._lift(operand, is_persistent(operand))._name if True in changed else self.placed(value)
-        )
+        if True in changed:  # it is a record of values that are gone
+            return self.block._lift(operand, is_persistent(operand))._name
+        return self.placed(value)
 
     def claims(self, op: Op, inputs: tuple[Any, ...]) -> bool:
         tensors = [each for each in inputs if isinstance(each, Tensor)] if self.block._updates else ()
@@ -120,10 +119,10 @@ class Builder(Recorder):
 
     def stage(self, op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
         """Appends an op in the place of running it."""
-        if "key" in attrs and (op.writes or len(inputs) > 1):
-            _check_key(inputs, attrs["key"])
         if op.writes:
             return self._stage_write(op, inputs, attrs)
+        if OPERAND in attrs.get("key", ()):
+            _check_key(inputs, attrs["key"])
         values = list(map(self.value_for, inputs))
         results = [self.block.vars[name] for name in self.emit(op, *self.operands(inputs, values, attrs), 0)]
         result = results[0]
@@ -152,11 +151,8 @@ class Builder(Recorder):
                 f"an eager {describe(target)} tensor cannot hold a Variable's values. A program can write to "
                 "its own variables, and under program_guard to a whole parameter or buffer"
             )
-        value, *indices = inputs[1:]
-        if isinstance(value, Tensor) and not any(
-            type(x) is Variable and x.dtype.kind == "b" for x in indices
-        ):
-            shape = _check_key(inputs, attrs["key"])
+        value, shape = inputs[1], _check_key(inputs, attrs["key"])
+        if isinstance(value, Tensor) and not any(type(x) is Variable and x.dtype == bool for x in inputs[2:]):
             sides = zip(value.shape[::-1], (*shape[::-1], *[1] * value.ndim), strict=False)
             if any(side not in (1, wanted) for side, wanted in sides):
                 raise ValueError(f"could not broadcast a value of shape {value.shape} into shape {shape}")
@@ -187,9 +183,7 @@ def _check_key(inputs: tuple[Any, ...], key: tuple[Any, ...]) -> tuple[int, ...]
     """The shape that a key picks. Its eager tensors are tried now, as masks lose their shapes later."""
     indices = inputs[len(inputs) - key.count(OPERAND) :]
     given = iter([zeros_for(each) if type(each) is Variable else each for each in indices])
-    return _indexing.shape_of_item(
-        zeros_for(inputs[0]), tuple(next(given) if x == OPERAND else x for x in key)
-    )
+    return shape_of_item(zeros_for(inputs[0]), tuple(next(given) if x == OPERAND else x for x in key))
 
 
 def _twin(x: Tensor) -> Tensor:
@@ -223,23 +217,18 @@ def _lay_out_view(op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any], result
 
 def _lay_out(op: Op, inputs: tuple[Any, ...], result: Variable) -> None:
     """The same for a result in new memory, which is C-ordered so far."""
-    if op.order == "C" or sum(length > 1 for length in result.shape) < 2:
+    if op.order == "C" or result.ndim < 2 or sum(length > 1 for length in result.shape) < 2:
         return
     tensors = [each for each in inputs if isinstance(each, Tensor)]
     result._is_certain = op.order == "K" and all(getattr(each, "_is_certain", True) for each in tensors)
     if result._is_certain and not all(each.is_contiguous() for each in tensors):
-        strides, step = [0] * result.ndim, result.itemsize
-        for axis in _views.axes_in_memory(*(_views.broadcast_to(_twin(x), result.shape) for x in tensors))[
-            ::-1
-        ]:
-            strides[axis], step = step, step * result.shape[axis]
-        result._strides = tuple(strides)
+        order = _views.axes_in_memory(*(_views.broadcast_to(_twin(x), result.shape) for x in tensors))
+        result._strides = result._packed(order)
 
 
-def builder_of(block: Block) -> Builder:
+def builder_of(block: Block) -> Any:
     block._builder = block._builder or Builder(block)
-    builder: Builder = block._builder
-    return builder
+    return block._builder
 
 
 def building(block: Block) -> Scope:

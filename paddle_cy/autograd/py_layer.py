@@ -16,7 +16,16 @@ from paddle_cy.tracer import history, steps
 from paddle_cy.tracer.lists import listed
 from paddle_cy.tracer.observers import observers, tell
 from paddle_cy.tracer.scope import call_with
-from paddle_cy.tracer.tape import Node, Outline, Saved, State, grad_enabled, outline_of, refuse_complex
+from paddle_cy.tracer.tape import (
+    Node,
+    Outline,
+    Saved,
+    State,
+    grad_enabled,
+    outline_of,
+    refuse_complex,
+    replace_state,
+)
 
 
 class PyLayerContext:
@@ -100,7 +109,7 @@ class _PyLayerNode(Node):
             results.append(alias(output).copy() if shared else alias(output))
             storages.add(id(output._storage))
             if is_inexact(output.dtype) and not any(output is each for each in self.context._constants):
-                history.replace_state(results[-1], self.state_of(index))
+                replace_state(results[-1], self.state_of(index))
                 indices[id(output)] = index
         self._keep(inputs, indices)
         return results

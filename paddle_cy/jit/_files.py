@@ -147,7 +147,7 @@ class LoadedLayer:
         if replay is None:
             given, *known = (f"({', '.join(map(describe, x))})" for x in (tensors, *self._replays))
             raise ValueError(f"the program was saved for the inputs {' or '.join(known)}, but got {given}")
-        return replay(tensors)
+        return replay.run(tensors)
 
 
 def _refuse_constant(text: str) -> None:

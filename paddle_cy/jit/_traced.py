@@ -13,6 +13,7 @@ from paddle_cy._program.plan import Plan
 from paddle_cy._program.program import Program, Variable, describe
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike
+from paddle_cy.jit._conditions import Conditions, Members
 from paddle_cy.nn import Layer
 from paddle_cy.nn.functional._composite import Composite
 from paddle_cy.prim._rewrite import editing, rewrite
@@ -35,6 +36,8 @@ def as_inputs(inputs: ArrayLike | Sequence[ArrayLike]) -> list[Tensor]:
 class Replay:
     """A program, with the names of its inputs and outputs."""
 
+    conditions: Conditions  # of a traced one
+
     def __init__(self, program: Program, inputs: Sequence[str], outputs: Sequence[str]) -> None:
         self.program, self.inputs, self.outputs = program, inputs, outputs
         self._prepare()
@@ -45,7 +48,7 @@ class Replay:
         self._inlined: Plan | None = None
         self._written = [position for position, name in enumerate(self.inputs) if name in block._updates]
 
-    def __call__(self, inputs: list[Tensor]) -> list[Tensor]:
+    def run(self, inputs: list[Tensor]) -> list[Tensor]:
         if not self._plan.is_current():
             self._prepare()
         if self._written:
@@ -141,15 +144,12 @@ class TracedLayer:
     [Tensor([3., 3.], dtype=float64)]
     """
 
+    _members: Members | None = None
+
     def __init__(self, layer: Callable[..., Any]) -> None:
         if not callable(layer):
             raise TypeError(f"only a layer or a function can be traced, got {type(layer).__name__}")
         self._layer = layer
-        self._layers: list[Layer] = []
-        self._members: list[tuple[dict[str, Any], str, Any]] = []  # where each sublayer, tensor or None was
-        self._attributes: list[dict[str, Any]] = []  # of each layer, which grow when it gains a member
-        self._sizes: list[int] = []
-        self._state: list[Tensor] = []
         self._replays: dict[tuple[Any, ...], Replay] = {}
         self._latest: Replay | None = None
 
@@ -176,36 +176,27 @@ class TracedLayer:
 
     def _mode(self) -> tuple[Any, ...]:
         """What, beside the inputs, a program holds for. All are dropped once the members have changed."""
-        changed = list(map(len, self._attributes)) != self._sizes
-        for attributes, name, member in self._members:
-            if attributes.get(name) is not member:
-                changed = True
-        if changed:
+        members = self._members or Members([], [])
+        if not members.are_unchanged():
             self._replays.clear()
-        return *map(_TRAINING, self._layers), *map(_DTYPE, self._state)
+        return *map(_TRAINING, members.layers), *map(_DTYPE, members.state)
 
     def _key(self, inputs: list[Tensor]) -> tuple[Any, ...]:
         return self._mode(), *map(_OUTLINE, inputs)
 
     def _trace(self, inputs: list[Tensor]) -> Any:
-        returned, self._latest = _capture(self._layer, inputs)
-        self._layers, self._state = _layers_of(self._layer), _state_of(self._layer)
-        self._attributes = list(map(vars, self._layers))
-        self._sizes = list(map(len, self._attributes))
-        known = set(map(id, (*self._layers, *self._state, None)))
-        self._members = [
-            (vars(layer), name, member)
-            for layer in self._layers
-            for name, member in vars(layer).items()
-            if id(member) in known
-        ]
-        self._replays[self._key(inputs)] = self._latest
+        returned, replay = _capture(self._layer, inputs)
+        self._members = Members(_layers_of(self._layer), _state_of(self._layer))
+        replay.conditions = Conditions(self._members, inputs)
+        self._replays[self._key(inputs)] = self._latest = replay
         return returned
 
     def __call__(self, inputs: ArrayLike | Sequence[ArrayLike]) -> list[Tensor]:
+        if (replay := self._latest) is not None and replay.conditions.hold_for(inputs):
+            return replay.run(inputs)
         tensors = as_inputs(inputs)
         replay = self._replays.get(self._key(tensors))
         if replay is None:
             return listed(self._trace(tensors))
         self._latest = replay
-        return replay(tensors)
+        return replay.run(tensors)

@@ -13,7 +13,7 @@ from paddle_cy.nn._options import in_range
 from paddle_cy.ops.creation import to_tensor
 from paddle_cy.ops.members import fitted
 from paddle_cy.tracer import history
-from paddle_cy.tracer.tape import State
+from paddle_cy.tracer.tape import State, replace_state
 from paddle_cy.tracer.tracer import get_current_tracer
 
 Fill: TypeAlias = Callable[[Tensor], object]
@@ -158,4 +158,4 @@ class Parameter(Tensor):
         new.chosen, new.hooks, new.grad = old.chosen, old.hooks, grad
         old.hooks, old.grad = {None: _refuse_stale_graph}, None
         self._rebind(values)
-        history.replace_state(self, new)
+        replace_state(self, new)

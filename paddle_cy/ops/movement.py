@@ -178,14 +178,15 @@ def _read_in_order(x: Tensor, order: str | None) -> Tensor:
 @method
 def ravel(x: ArrayLike, /, order: str | None = "C") -> Tensor:
     """The elements along one contiguous axis, copied only if they have to be."""
-    return _read_in_order(as_tensor(x), order).contiguous().reshape(-1)
+    ordered = _read_in_order(as_tensor(x), order)
+    return ordered.reshape(-1) if ordered.is_contiguous() else ordered.reshape(-1, copy=True)
 
 
 @method
 @spelled
 def flatten(x: Tensor, /, order: str | None = "C") -> Tensor:
     """A copy of the elements along one axis. Given axes, as in `x.flatten(1)`, it is `paddle_cy.flatten`."""
-    return _read_in_order(x, order).copy().reshape(-1)
+    return _read_in_order(x, order).reshape(-1, copy=True)
 
 
 @method

@@ -79,6 +79,7 @@ _MATMUL: Op = Op(
     cpu=MatmulKernel(_matmul_on_host),
     cuda=_matmul_on_device,
     autocast="white",
+    order="C",
     derivative=Bilinear(_transpose_first, _transpose_second),
 )
 

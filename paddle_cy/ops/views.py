@@ -222,7 +222,7 @@ def matrix_transpose(x: ArrayLike, /) -> Tensor:
     x = as_tensor(x)
     if x.ndim < 2:
         raise ValueError(f"a matrix transpose needs two axes, got shape {x.shape}")
-    return swapaxes(x, -1, -2)
+    return x.T if x.ndim == 2 else swapaxes(x, -1, -2)
 
 
 attach("mT", property(matrix_transpose))

@@ -74,9 +74,24 @@ def editing(block: Block) -> Iterator[None]:
     # An edit makes objects that all stay alive. Each full collection would visit every one of them again.
     collects = gc.isenabled()
     gc.disable()
+    tables: list[Any] = [
+        block.vars,
+        block._constants,
+        block._live,
+        block._updates,
+        block._feeds,
+        block._rewired,
+    ]
+    ops, saved = block.ops.copy(), [table.copy() for table in tables]
     try:
-        with block._all_or_nothing(), _PLAIN, building(block):
+        with _PLAIN, building(block):
             yield
+    except BaseException:
+        block.ops[:] = ops
+        for table, entries in zip(tables, saved, strict=True):
+            table.clear()
+            table.update(entries)
+        raise
     finally:
         if collects:
             gc.enable()

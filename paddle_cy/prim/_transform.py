@@ -11,7 +11,7 @@ from paddle_cy._program.program import Block, Operator, Variable, describe
 from paddle_cy._program.staging import builder_of, lift
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike
-from paddle_cy.ops.operands import is_inexact
+from paddle_cy.ops.operands import compute_dtype, is_inexact
 from paddle_cy.prim._primitives import emit, fill
 from paddle_cy.prim._rewrite import as_block, editing, lower_to_primitives
 from paddle_cy.tracer.engine import states_behind
@@ -119,9 +119,20 @@ def _looked_up(links: VarMap, variables: Any) -> Any:
 
 
 def _accumulate(totals: dict[str, Any], name: str, term: Any) -> None:
-    """A rule gives eager zeros where nothing depends on its operand, and those are left out."""
-    if isinstance(term, Variable):
-        totals[name] = totals[name] + term if name in totals else term
+    """A rule gives eager zeros where nothing depends on its operand, and those are left out.
+
+    A sum of narrow floats stays in float32 until `_rounded`.
+    """
+    if isinstance(term, Variable) and name in totals:
+        totals[name] = totals[name].astype(compute_dtype(term.dtype), copy=False) + term
+    elif isinstance(term, Variable):
+        totals[name] = term
+
+
+def _rounded(block: Block, totals: dict[str, Any], names: Iterable[str]) -> None:
+    for name in names:
+        if name in totals:
+            totals[name] = totals[name].astype(block.vars[name].dtype, copy=False)
 
 
 class Transform:
@@ -238,8 +249,10 @@ class Transform:
             dots: dict[str, Any] = {}
             for name, seed in zip(_names(self.block, xs), seeds, strict=True):
                 _accumulate(dots, name, seed)
+            _rounded(self.block, dots, list(dots))
             for op in path:
                 _accumulate(dots, op._results[0], self._tangent(op, dots))
+                _rounded(self.block, dots, op._results)
             self.add_vars(seeds)
             self._publish(self.var2dot, dots, start)
         self._appended.update(self.block.ops[start:])
@@ -283,7 +296,9 @@ class Transform:
                     _accumulate(bars, dot.name, seed)
             for op in reversed(path):
                 if not bars.keys().isdisjoint(op._results):
+                    _rounded(self.block, bars, op._results)
                     self._pull_back(op, linear, bars)
+            _rounded(self.block, bars, list(bars))
             self._publish(self.dot2bar, bars, start)
             xs_bar = [None if dot is None else bars.get(dot.name) for dot in xs_dot]
             if not retain_fwd:

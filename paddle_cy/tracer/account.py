@@ -7,7 +7,6 @@ again when it is next read.
 from __future__ import annotations
 
 import weakref
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,33 +23,48 @@ from paddle_cy.tracer.tape import State, grad_enabled, is_stopped, needs_gradien
 # The tape has not seen the views that were cut before their root had a history, so it goes by their strides.
 
 
-def _key_in_root(view: Tensor, root: Tensor) -> tuple[list[Tensor], dict[str, Any]]:
-    """The indices and the key that pick the view's elements from its root."""
+def _as_slices(view: Tensor, root: Tensor) -> tuple[Any, ...] | None:
+    """Integers and slices that cut the view from a C-ordered root, if that is all it takes."""
+    corner = np.unravel_index((view._offset - root._offset) // root.itemsize, root.shape)
+    key: list[Any] = list(map(int, corner))
+    axes = iter(range(root.ndim))
+    for length, stride in zip(view.shape, view.strides, strict=True):
+        for axis in axes:
+            start, (step, rest) = key[axis], divmod(stride, root.strides[axis] or root.nbytes)
+            if step and not rest and 0 <= start + (length - 1) * step < root.shape[axis]:
+                key[axis] = slice(start, stop if (stop := start + length * step) >= 0 else None, step)
+                break
+        else:
+            return None
+    return (*key, ...)
+
+
+def _located(view: Tensor, root: Tensor, whole: bool = True) -> tuple[Tensor, list[Tensor], dict[str, Any]]:
+    """The root or a flat stand-in for it, and the indices and the key that pick the view's elements there."""
     if view._storage is not root._storage:
         raise RuntimeError(f"this view of shape {view.shape} is from before its base changed dtype or place")
     if view.dtype != root.dtype:
         raise NotImplementedError(f"a gradient cannot pass between {root.dtype} and its {view.dtype} view")
+    if whole and view.size and root.is_contiguous() and (key := _as_slices(view, root)):
+        return root, [], {"key": key}
     offsets = np.array(view._offset - root._offset, np.int64)
     for length, stride in zip(view.shape, view.strides, strict=True):
         offsets = offsets[..., None] + np.arange(length) * stride
+    # One index is quicker than several, but the way back through a flat stand-in takes the time of the root.
+    if not view.size or (root.is_contiguous() and root.size <= 32 * view.size):
+        flat = tape.record(OPS["reshape"], (root,), {}, tape.laid_out(root, (root.size,)), True)
+        return flat, [adopt(offsets // root.itemsize)], {"key": (OPERAND,)}
     axes = sorted((abs(step), axis) for axis, step in enumerate(root.strides) if root.shape[axis] > 1)
-    extent, indices = root.itemsize, [np.broadcast_to(0, view.shape)] * max(root.ndim, 1)
-    for step, axis in axes if view.size else ():
+    extent, indices = root.itemsize, [np.zeros_like(offsets)] * root.ndim
+    for step, axis in axes:
         if step < extent:
-            raise NotImplementedError(
-                f"a gradient cannot follow views of a tensor whose strides {root.strides} overlap or "
-                "interleave; use a copy() of it"
-            )
+            raise NotImplementedError(f"a gradient cannot follow views of overlapping strides {root.strides}")
         extent += step * (root.shape[axis] - 1)
         offsets = offsets - min(root.strides[axis], 0) * (root.shape[axis] - 1)
-    for step, axis in reversed(axes) if view.size else ():
+    for step, axis in reversed(axes):
         index, offsets = np.divmod(offsets, step)
         indices[axis] = index if root.strides[axis] > 0 else root.shape[axis] - 1 - index
-    return [adopt(np.array(each)) for each in indices], {"key": (OPERAND,) * len(indices)}
-
-
-def _with_an_axis(root: Tensor) -> Tensor:
-    return root if root.ndim else tape.record(OPS["reshape"], (root,), {}, tape.laid_out(root, (1,)), True)
+    return root, list(map(adopt, indices)), {"key": (OPERAND,) * root.ndim}
 
 
 def source_of(operand: Any) -> State | None:
@@ -58,8 +72,8 @@ def source_of(operand: Any) -> State | None:
     if not isinstance(operand, Tensor) or not needs_gradient(operand):
         return None
     if tape.is_stale(operand):
-        indices, attrs = _key_in_root(operand, root := root_of(operand))
-        tape.record(OPS["getitem"], (_with_an_axis(root), *indices), attrs, operand, True)
+        whole, indices, attrs = _located(operand, root_of(operand))
+        tape.record(OPS["getitem"], (whole, *indices), attrs, operand, True)
     state: State = operand._grad_state
     return state
 
@@ -72,10 +86,7 @@ def write(op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
     if not (floating and grad_enabled.get() and any([base := source_of(root), source_of(value)])):
         return tape.run(op, inputs, attrs)
     if base is not None and base.node is None:
-        raise ValueError(
-            f"cannot write in place to a leaf of shape {root.shape} that needs a gradient, "
-            "except under no_grad()"
-        )
+        raise ValueError(f"cannot write in place to a leaf of shape {root.shape}, except under no_grad()")
     if root is not target and is_stopped(target):
         raise RuntimeError(
             "cannot write through a view that stops gradients while they are being recorded for its "
@@ -84,7 +95,7 @@ def write(op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
     tape.refuse_complex(op.name, (root, value))
     whole, key = root, attrs
     if root is not target:
-        whole, (everywhere, key) = _with_an_axis(root), _key_in_root(target, root)
+        whole, everywhere, key = _located(target, root, attrs["key"] == (...,))
         indices = [tape.run(OPS["getitem"], (each, *indices), attrs) for each in everywhere]
     op.run(inputs, attrs)
     tape.record(OPS["scatter"], (whole, value, *indices), key, whole, False)
@@ -111,9 +122,7 @@ class Follower(Observer):
         self.cells = ByIdentity()
         self._written: dict[int, weakref.ref[Cell]] = {}  # the bases, by the id of their storage
 
-    def derive(
-        self, op: Op, inputs: Sequence[Any], values: Sequence[Any], attrs: dict[str, Any], result: Any
-    ) -> list[Any]:
+    def derive(self, op: Op, inputs: Any, values: list[Any], attrs: dict[str, Any], result: Any) -> list[Any]:
         """The value of each result. Where the account makes up an op, Outlines stand for all but indices."""
         raise NotImplementedError
 
@@ -140,9 +149,8 @@ class Follower(Observer):
     def cell_of(self, tensor: Tensor) -> Cell:
         cell: Cell | None = self.cells.get(tensor)
         if cell is None:
-            cell = Cell(tensor, None)
+            self.cells.set(tensor, cell := Cell(tensor, None))
             cell.version, cell.recorded = -1, 0
-            self.cells.set(tensor, cell)
         base, origin = cell.base, cell.origin_or(tensor)
         if base.storage is not (storage := origin._storage) or base.version != storage.version:
             value = self.source(origin)
@@ -209,9 +217,8 @@ class Follower(Observer):
                 parent = self.cell_of(inputs[0])  # the view will have to be cut again from something
                 parent.base.change(self.constant(parent.origin_or(inputs[0])))
                 values[0] = self._value_of(parent)
-            cell = self.cut(
-                op, inputs, values, attrs, result, *self.derive(op, inputs, values, attrs, result)
-            )
+            (value,) = self.derive(op, inputs, values, attrs, result)
+            cell = self.cut(op, inputs, values, attrs, result, value)
             if stops and cell.value is not None and tape.is_inexact(result):
                 self._stop_view(result, cell, "always" if is_stopped(result) else "perhaps")
             return self.note(result, cell.value, False)
@@ -295,6 +302,4 @@ _PERHAPS_A_COPY = (
     "only strides that a program does not know could tell whether a write has passed through a reshape to "
     "this variable of shape {}; reshape a copy()"
 )
-_PERHAPS_STOPPED = (
-    "cannot capture a view of shape {} that was cut under no_grad() before a write to its base; cut it again"
-)
+_PERHAPS_STOPPED = "cannot capture a view of shape {} cut under no_grad() before a later write; cut it again"

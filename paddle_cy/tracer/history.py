@@ -4,20 +4,14 @@ from __future__ import annotations
 
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer.account import source_of as source_of
-from paddle_cy.tracer.tape import (
-    State,
-    is_inexact,
-    needs_gradient as needs_gradient,
-    replace_state as replace_state,
-)
+from paddle_cy.tracer.tape import State, is_inexact, needs_gradient as needs_gradient, replace_state
 
 
 def own_state(tensor: Tensor) -> State:
     """The tensor's up-to-date state, which is made if it has none."""
     state = source_of(tensor) or tensor._grad_state
     if state is None:
-        state = State(False)
-        tensor._set_grad_state(state, False)
+        tensor._set_grad_state(state := State(False), False)
     return state
 
 
@@ -25,8 +19,7 @@ def stop(tensor: Tensor) -> None:
     """Keeps gradients from passing through this tensor, even where it is a view."""
     state = tensor._grad_state
     if state is None or state.node is not None:
-        state = State(False)
-        replace_state(tensor, state)
+        replace_state(tensor, state := State(False))
     state.wanted, state.chosen = False, True
     tensor._set_grad_state(state, False)
 

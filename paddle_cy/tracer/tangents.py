@@ -26,9 +26,7 @@ class Level(Follower):
     def seed(self, tensor: Tensor, tangent: Tensor | None) -> None:
         self.cells.set(tensor, Cell(tensor, tangent))
 
-    def derive(
-        self, op: Op, inputs: Sequence[Any], values: Sequence[Any], attrs: dict[str, Any], result: Any
-    ) -> list[Any]:
+    def derive(self, op: Op, inputs: Any, values: list[Any], attrs: dict[str, Any], result: Any) -> list[Any]:
         values, results = [None, *values[1:]] if op.detaches else values, listed(result)
         if all(each is None for each in values) or all(each.dtype.kind in "biu" for each in results):
             return [None] * len(results)

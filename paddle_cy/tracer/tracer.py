@@ -29,11 +29,7 @@ if TYPE_CHECKING:
 _requested: ContextVar[Op | None] = ContextVar("requested", default=None)
 # Whether `trace` itself is running an op, whose parts then need not come through an override again.
 _inside_trace: ContextVar[bool] = ContextVar("inside_trace", default=False)
-
-
-# A program's block, and what writes eager ops into it. `_program/capture.py` gives Tracer that class.
-Block: TypeAlias = Any
-Recorder: TypeAlias = Any
+Block: TypeAlias = Any  # a program's, which the tracer only hands to a recorder
 
 
 class Tracer:
@@ -44,11 +40,11 @@ class Tracer:
     Tensor([2., 4.], dtype=float32)
     """
 
-    _recorder: ClassVar[Recorder]
+    _recorder: ClassVar[Any]  # the class that `_program/capture.py` gives it
 
     def __init__(self, root_block: Block | None = None) -> None:
         self._root_block = None if root_block is None else self._recorder.checked(root_block, "root_block")
-        self._recordings: dict[Block | None, Recorder] = {}
+        self._recordings: dict[Block | None, Any] = {}
         self._engine = Engine()
         self._names = UniqueNameGenerator()
         self._name_scope = NameScope()
@@ -130,7 +126,7 @@ class Tracer:
 
         return collector_for(place)
 
-    def _recording(self, block: Block | None) -> Recorder:
+    def _recording(self, block: Block | None) -> Any:
         return self._recordings.get(block) or self._recordings.setdefault(block, self._recorder(block))
 
     @property
@@ -139,7 +135,7 @@ class Tracer:
         return self._root_block
 
     @property
-    def program_desc_tracer(self) -> Recorder:
+    def program_desc_tracer(self) -> Any:
         """What program tracing has recorded: it has `program`, `variable_of(tensor)` and `reset()`."""
         return self._recording(self._root_block)
 

@@ -308,7 +308,9 @@ def main(count, first=0):
     with tempfile.TemporaryDirectory() as folder:
         for done, seed in enumerate(range(first, first + count), 1):
             try:
-                refused.update((mode, why[:30]) for mode, why in check(seed, folder).items())
+                refused.update(
+                    (mode, why.split(" tensor")[-1][:40]) for mode, why in check(seed, folder).items()
+                )
             except Exception as error:
                 failures += 1
                 print(repr(error), *error.__notes__, sep="\n", flush=True)

@@ -291,3 +291,18 @@ def test_what_a_py_layer_makes_of_a_parameter_cannot_enter_a_program(trainable):
     with pytest.raises(NotImplementedError, match="PyLayer"):
         Built(lambda x: x * Reverse.apply(weight), [1.0, 1.0])
     assert Built(lambda x: x * Reverse.apply(pc.ones(2)), [1.0, 3.0]).run()[0].tolist() == [2, 6]
+
+
+def test_the_names_of_the_original_bindings():
+    built = Built(lambda x, y: pc.where(x > 1, x, y).sum(0), X, X)
+    greater, where, total = built.block.ops
+    assert (greater.input_names, greater.input("X"), greater.input("Y")) == (["X", "Y"], ["x0"], [])
+    assert [where.input(slot) for slot in where.input_names] == [greater.output("Out"), ["x0"], ["x1"]]
+    assert (where.input_names[0], total.output_names, total.attr("axis")) == ("Condition", ["Out"], (0,))
+    assert built.block.var(*total.output("Out")) is built.ys[0]
+    for look_up in built.block.var, total.input, total.output, total.attr:
+        with pytest.raises(ValueError, match="'missing'"):
+            look_up("missing")
+    listed = prim.Transform(built.block).init_vars(built.block)
+    assert (len(listed), listed[id(built.ys[0])] is built.ys[0]) == (5, True)
+    assert pc.core.Tracer is pc.imperative.Tracer

@@ -1,0 +1,16 @@
+from typing import TypeGuard, final
+
+from paddle_cy._tensor import Tensor
+from paddle_cy.nn import Layer
+
+@final
+class Members:
+    layers: list[Layer]
+    state: list[Tensor]
+    def __init__(self, layers: list[Layer], state: list[Tensor]) -> None: ...
+    def are_unchanged(self) -> bool: ...
+
+@final
+class Conditions:
+    def __init__(self, members: Members, inputs: list[Tensor]) -> None: ...
+    def hold_for(self, inputs: object) -> TypeGuard[list[Tensor]]: ...
