@@ -243,6 +243,8 @@ def roll(x, /, shift, axis=None):
     if not (is_plain(x) and type(shift) is int and (axis is None or type(axis) is int)):
         return None
     cdef Strided source = _views.reshape(x, -1) if axis is None else x
+    if is_contiguous(&source.layout, True) and not is_contiguous(&source.layout, False):
+        return None
     cdef int rolled = normalize_axis(axis or 0, rank(source))
     cut = -shift % <object>max(source.layout.shape[rolled], 1)
     result = joined((along(source, rolled, slice(cut, None)), along(source, rolled, slice(cut))), rolled)

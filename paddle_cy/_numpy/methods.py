@@ -196,6 +196,8 @@ class Flat:
         return source[np.unravel_index(self._positions(key), source.shape)]
 
     def __setitem__(self, key: Any, values: ArrayLike) -> None:
+        if type(key) is tuple and not key:
+            raise IndexError("cannot assign to `flat[()]`; write `flat[...]`")
         target, positions = self._with_axes(), self._positions(key)
         if not is_recorded(target) and not is_recorded(values):
             put(target, positions, values)

@@ -223,11 +223,11 @@ def _made_like(
 ) -> Tensor:
     x, place = _convert.as_tensor(x), either_place(place, device)
     shape = x.shape if shape is None else _layout.as_shape(shape)
-    like = {"dtype": x.dtype if dtype is None else dtype, "place": x.place if place is None else place}
+    dtype, place = x.dtype if dtype is None else dtype, x.place if place is None else place
     if order != "K" or len(shape) != x.ndim or x.is_contiguous():
-        return make(shape, order="F" if is_fortran(x, order) else "C", **like)
+        return make(shape, dtype, "F" if is_fortran(x, order) else "C", place=place)
     axes = _views.axes_in_memory(x)
-    result = make([shape[axis] for axis in axes], **like).transpose(np.argsort(axes))
+    result = make([shape[axis] for axis in axes], dtype, place=place).transpose(np.argsort(axes))
     return alias(result)
 
 

@@ -50,6 +50,8 @@ def roll(x: ArrayLike, /, shift: ShapeLike, axis: Axes | None = None) -> Tensor:
         raise ValueError(f"shift {shift} and axis {axis} have different lengths")
     if len(shifts) != len(axes):
         shifts, axes = shifts * len(axes), axes * len(shifts)
+    if source.flags.fnc:
+        return roll(source.T, shifts, [-1 - _layout.normalize_axis(each, source.ndim) for each in axes]).T
     cuts = [0] * source.ndim  # where each axis of the result starts in the source
     for amount, given in zip(shifts, axes, strict=False):
         along = _layout.normalize_axis(given, source.ndim)

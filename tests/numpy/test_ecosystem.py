@@ -1,6 +1,7 @@
 """Other libraries given tensors. Each is compared with its own answer for NumPy arrays."""
 
 import io
+import json
 
 import numpy as np
 import pytest
@@ -161,6 +162,11 @@ def test_pandas_reads_a_tensor():
     pd.testing.assert_series_equal(pd.Series(tensor[:, 0]), series)
     pd.testing.assert_series_equal(series + tensor[:, 1], series + array[:, 1])
     pd.testing.assert_series_equal(tensor[:, 1] - series, array[:, 1] - series)
+
+
+def test_json_takes_what_the_manual_says():
+    t = pc.arange(4).reshape(2, 2)
+    assert json.dumps([t, t.mean()], default=pc.Tensor.tolist) == "[[[0, 1], [2, 3]], 1.5]"
 
 
 def test_matplotlib_draws_a_tensor_as_it_draws_an_array():

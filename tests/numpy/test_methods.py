@@ -59,6 +59,9 @@ def test_flat_is_a_sequence():
     for key in (12, [0, -13]):
         with pytest.raises(IndexError, match="out of bounds"):
             tensor.flat[key] = 0
+    for key in ((), (0, 0)):
+        with pytest.raises(IndexError):
+            tensor.flat[key] = 0
     assert_same(tensor, array)
 
 
@@ -230,6 +233,8 @@ def test_a_result_is_laid_out_as_numpys(axes):
     tensor = pc.from_numpy(array)
     assert np.pad(tensor, 1).strides == np.pad(array, 1).strides
     assert np.pad(tensor, 0).strides == np.pad(array, 0).strides
+    assert np.roll(tensor, 1, 0).flags.fnc == np.roll(array, 1, 0).flags.fnc
+    assert_same(np.roll(tensor, (1, 2), (0, -1)), np.roll(array, (1, 2), (0, -1)))
     for order in "CFAK":
         for xp in (np, pc):
             assert xp.zeros_like(tensor, order=order).strides == np.zeros_like(array, order=order).strides
