@@ -26,6 +26,7 @@ from paddle_cy._registry cimport functions, is_traced
 
 import math
 from collections.abc import Sequence
+from datetime import timedelta
 from numbers import Number
 
 import numpy as np
@@ -61,7 +62,7 @@ cdef inline bint is_array_class(object value) except -1:
 
 # In the order of Py_LT to Py_GE.
 cdef tuple COMPARISONS = ("less", "less_equal", "equal", "not_equal", "greater", "greater_equal")
-cdef tuple OPERAND_TYPES = (int, float, complex, np.generic, list, tuple, range)
+cdef tuple OPERAND_TYPES = (int, float, complex, np.generic, list, tuple, range, timedelta)
 
 
 cdef bint is_array_like(object value) except -1:
@@ -87,7 +88,7 @@ cdef bint needs_numpy(object value) except -1:
         return False
     if isinstance(value, (np.ndarray, np.generic)):
         return find_code(value.dtype) < 0
-    return isinstance(value, Number)
+    return isinstance(value, (Number, timedelta))
 
 
 cdef inline bint repeats(Strided count, object other) except -1:
@@ -516,6 +517,8 @@ cdef class Tensor(Strided):
         return _export.to_bytes(_views.transpose(self, None) if is_fortran(self, order) else self)
 
     def __bytes__(self):
+        if is_scalar(self) and is_integer(self.layout.dtype):
+            return bytes(number_in(self))  # so many zeros, as for any integer
         return _export.to_bytes(self)
 
     # A 0-d tensor as a number

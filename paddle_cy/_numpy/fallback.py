@@ -77,6 +77,7 @@ _READ_TWICE: dict[str, tuple[str | int, ...]] = {
     "bincount": ("x",),
     "lexsort": ("keys",),
     "partition": ("kth",),
+    "piecewise": ("condlist",),
     "put": ("ind",),
     "repeat": ("repeats",),
     "searchsorted": ("sorter",),
@@ -136,9 +137,10 @@ def _is_floating(value: Any) -> bool:
     return isinstance(value, float | complex | np.poly1d)
 
 
-def _snapshot(value: Any) -> Any:
-    shared = isinstance(value, np.ndarray | array.array | bytearray | memoryview)
-    return np.array(value, subok=True) if shared else value
+def snapshot(value: Any) -> Any:
+    """An array of any library as one that no other thread can write to. All else is left as it is."""
+    shared = hasattr(value, "__array__") or isinstance(value, array.array | bytearray | memoryview)
+    return np.asanyarray(value).copy("K") if shared and not isinstance(value, np.generic) else value
 
 
 class _Call:
@@ -265,7 +267,7 @@ def run_on_views(
     passage = _Call(written, (method or name) not in _INDEXED_STORES, wide, narrow)
     arrays = {each: rebuilt(value, passage.to_array) for each, value in call.items()}
     for each in arrays.keys() & map(key, _READ_TWICE.get(method or name, ())):
-        arrays[each] = rebuilt(arrays[each], _snapshot)
+        arrays[each] = rebuilt(arrays[each], snapshot)
     try:
         # In a list, so that no variable of ours counts as a reference to it.
         results = [function(*[arrays.pop(each) for each in call if type(each) is int], **arrays)]

@@ -13,6 +13,7 @@ import numpy as np
 
 from paddle_cy._array._dtype import as_dtype
 from paddle_cy._numpy._protocols import QuickMethod
+from paddle_cy._numpy.fallback import rebuilt, snapshot
 from paddle_cy._tensor import Tensor, attach, method
 from paddle_cy._typing import ArrayLike, DTypeLike
 from paddle_cy.ops.creation import asarray, empty_like
@@ -218,7 +219,9 @@ class Flat:
             if not -len(self) <= key < len(self):
                 raise IndexError(f"index {key} is out of bounds for a tensor of size {len(self)}")
             return positions[key]
-        return np.arange(len(self)).flat[key.numpy() if isinstance(key, Tensor) else key]
+        # NumPy counts a mask, and then trusts a second reading of it.
+        key = rebuilt(key, lambda each: snapshot(each.numpy() if isinstance(each, Tensor) else each))
+        return np.arange(len(self)).flat[key]
 
 
 attach("flat", property(Flat, lambda x, values: Flat(x).__setitem__(slice(None), values)))

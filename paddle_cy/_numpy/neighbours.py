@@ -36,7 +36,8 @@ def _tell_einops(backends: Any) -> None:
 def _tell_torch(collating: Any) -> None:
     def collate(batch: Sequence[Any], *, collate_fn_map: Any = None) -> Any:
         """As for ndarrays, the batch is a torch.Tensor."""
-        theirs = [collating.torch.from_dlpack(each) for each in batch]
+        torch = collating.torch
+        theirs = [torch.from_dlpack(x) if isinstance(x, Tensor) else torch.as_tensor(x) for x in batch]
         return collating.collate(theirs, collate_fn_map=collate_fn_map)
 
     collating.default_collate_fn_map.setdefault(Tensor, collate)

@@ -220,6 +220,7 @@ def _made_like(
     place: PlaceLike | None = None,
     device: PlaceLike | None = None,
     order: str | None = "C",
+    subok: bool = True,
 ) -> Tensor:
     x, place = _convert.as_tensor(x), either_place(place, device)
     shape = x.shape if shape is None else _layout.as_shape(shape)
@@ -249,6 +250,7 @@ def full_like(
     place: PlaceLike | None = None,
     device: PlaceLike | None = None,
     order: str | None = "C",
+    subok: bool = True,
 ) -> Tensor:
     """A tensor filled with a value, with the shape, dtype and place of `x`. `order` is `empty_like`'s."""
     result = empty_like(x, dtype, shape=shape, place=place, device=device, order=order)

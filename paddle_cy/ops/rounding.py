@@ -12,7 +12,7 @@ from paddle_cy._cpu._elementwise import ElementwiseKernel
 from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._registry import Spec, register
 from paddle_cy._spellings import spelled
-from paddle_cy._tensor import Tensor, method
+from paddle_cy._tensor import Tensor, is_fortran, method
 from paddle_cy._typing import ArrayLike, DTypeLike
 from paddle_cy.ops.elementwise import maximum, minimum, rint
 from paddle_cy.ops.host import numpy_op
@@ -97,16 +97,23 @@ def clip(
     dtype: DTypeLike = None,
     casting: str = "same_kind",
     where: ArrayLike = True,
+    order: str | None = "K",
+    subok: bool = True,
 ) -> Tensor:
     """`x` limited to the range from `min` to `max` (or `a_min` to `a_max`). Either may be left out.
 
     It computes in `dtype`. `casting` rules the casts to that and to `out`, and `where` what is written.
+    `order` lays out a new result.
     """
     if a_min is not None or a_max is not None:
         if min is not None or max is not None:
             raise ValueError("give `min` and `max`, or `a_min` and `a_max`, not both")
         min, max = a_min, a_max
     x = as_tensor(x)
+    if order not in ("K", None):
+        fortran = is_fortran(x, order)
+        result = clip(x, min, max, out, dtype=dtype, casting=casting, where=where)
+        return result if out is not None else result.copy("F") if fortran else result.contiguous()
     if x.dtype.kind in "iu":
         # A bound that the dtype cannot reach limits nothing, and must not overflow.
         limits = np.iinfo(x.dtype)

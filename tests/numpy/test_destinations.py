@@ -41,17 +41,22 @@ def test_a_strided_destination_gets_what_a_packed_one_does(name, step, kind):
 
 def test_sizes_and_indices_are_read_once(run_python):
     run_python("""
-import threading, time
+import sys, threading, time
 import numpy as np, paddle_cy as pc
 
 x, counts, places = pc.ones(20_000), pc.zeros(20_000, "i8"), pc.zeros(20_000, "i8")
-done = threading.Event()
+mask, done = pc.zeros(20_000, bool), threading.Event()
+
+class Foreign:
+    def __array__(self, dtype=None, copy=None):
+        return counts.numpy()
 
 def scribble():
     while not done.is_set():
         for count, place in ((0, 0), (50, 1 << 28)):
-            counts.numpy()[...], places.numpy()[...] = count, place
+            counts.numpy()[...], places.numpy()[...], mask.numpy()[...] = count, place, count
 
+sys.setswitchinterval(1e-4)
 threading.Thread(target=scribble, daemon=True).start()
 for call in (
     lambda: pc.repeat(x, counts),
@@ -60,6 +65,10 @@ for call in (
     lambda: np.bincount(counts, x.astype("f2")),
     lambda: np.add.reduceat(x, places),
     lambda: np.add.at(x, places, 1),
+    lambda: np.bincount(Foreign(), x),
+    lambda: x.flat[mask],
+    lambda: x.flat[mask.numpy(),],
+    lambda: np.piecewise(x, mask[None], [abs]),
     lambda: np.flatnonzero(counts),
     lambda: np.argsort(counts),
     lambda: np.argpartition(counts, 5),

@@ -100,6 +100,7 @@ def test_pytorchs_loader_collates_tensors_as_it_does_arrays():
     arrays = sample((3, 2, 2), np.float32), np.arange(3)
     torch.testing.assert_close(batches(*map(pc.array, arrays)), batches(*arrays), rtol=0, atol=0)
     assert torch.utils.data.default_collate([pc.ones(2, "bfloat16")[::-1]]).dtype == torch.bfloat16
+    assert torch.utils.data.default_collate([pc.arange(4).max(), 2, np.int64(1)]).tolist() == [3, 2, 1]
 
 
 XARRAY_CALLS = {

@@ -236,6 +236,9 @@ def test_a_result_is_laid_out_as_numpys(axes):
     assert np.roll(tensor, 1, 0).flags.fnc == np.roll(array, 1, 0).flags.fnc
     assert_same(np.roll(tensor, (1, 2), (0, -1)), np.roll(array, (1, 2), (0, -1)))
     for order in "CFAK":
+        assert tensor.clip(2, 7, order=order, subok=False).strides == array.clip(2, 7, order=order).strides
+        assert_same(tensor.clip(2, 7, order=order), array.clip(2, 7))
         for xp in (np, pc):
             assert xp.zeros_like(tensor, order=order).strides == np.zeros_like(array, order=order).strides
             assert xp.full_like(tensor, 2, order=order).strides == np.ones_like(array, order=order).strides
+    assert_same(pc.ones_like(tensor, subok=False), pc.full_like(tensor, 1, subok=False).numpy())

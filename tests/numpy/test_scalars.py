@@ -9,6 +9,7 @@ import operator
 import pickle
 import sqlite3
 import statistics
+from datetime import timedelta
 from decimal import Decimal
 from fractions import Fraction
 
@@ -142,6 +143,21 @@ def test_fractions_and_the_numeric_tower():
     assert type(n) is type(n.__class__([1])) is pc.Tensor
     assert (n.bit_count(), n.is_integer(), x.is_integer(), (x * 4).is_integer()) == (2, True, False, True)
     assert not hasattr(n[None], "numerator")
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda v: bytes(v.max()),
+        lambda v: bytes(v[:1]) + bytes(v.mean()),
+        lambda v: timedelta(days=1) * v.max(),
+        lambda v: v.max() / 2 * timedelta(days=1),
+        lambda v: timedelta(days=1) / v.max(),
+        lambda v: list(timedelta(days=1) * v),
+    ],
+)
+def test_the_standard_library_sees_what_it_does_in_numpys_scalar(use):
+    assert use(pc.asarray([1, 3])) == use(np.asarray([1, 3]))
 
 
 def test_sqlite_stores_the_number():
