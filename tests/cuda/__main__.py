@@ -28,6 +28,7 @@ def install_packages():
     if (PACKAGES / "installed").exists():
         return
     installer = [sys.executable, PROJECT / "tools/install_cuda.py", "--quick", "--target", PACKAGES]
+    installer += [] if has_gpu() else ["--cuda=13"]
     subprocess.run(installer, check=True)
     # g++ needs these behind cuda_fp16.h, and NVRTC does not.
     headers = ["nvidia-cuda-crt>=13,<14", "nvidia-cuda-cccl>=13,<14"]
@@ -58,6 +59,7 @@ if not has_gpu():
     folder = stand_in.build(ROOT, PACKAGES)
     prepend("LD_LIBRARY_PATH", folder)
     os.environ["PADDLE_CY_NVRTC"] = str(folder / "libnvrtc.so")
+    os.environ["PADDLE_CY_CUBLAS"] = str(folder / "libcublas.so")
     os.environ.pop("CUDA_VISIBLE_DEVICES", None)
     print("There is no GPU, so this runs on the stand-in driver.", flush=True)
 if not sys.argv[1:]:

@@ -2,6 +2,7 @@
 
 import ctypes
 import hashlib
+import os
 import re
 import shlex
 import subprocess
@@ -17,13 +18,19 @@ KERNEL_FLAGS = [
 
 
 class Counters(ctypes.Structure):
-    """Totals since the process began. `allocations_to_fail` is an order: that many will be refused."""
+    """Totals since the process began. The last two are orders: so many allocations will be refused, and
+    launches will be checked and counted but not run.
+
+    `local_moves` are the driver's own copies and fills within a device, and `products` are calls of cuBLAS.
+    """
 
     _fields_ = [
         (name, ctypes.c_int64)
         for name in (
-            *("launches", "bytes_to_device", "bytes_to_host", "bytes_between_devices"),
-            *("device_blocks", "pinned_blocks", "allocations", "waits", "allocations_to_fail"),
+            *("launches", "local_moves", "products", "modules"),
+            *("bytes_to_device", "bytes_to_host", "bytes_between_devices"),
+            *("device_blocks", "pinned_blocks", "allocations", "waits"),
+            *("allocations_to_fail", "drops_launches"),
         )
     ]
 
@@ -36,6 +43,11 @@ def live_counters():
         return None
 
 
+def forget_faults():
+    """Brings back to life the contexts that a kernel's fault has ended."""
+    ctypes.CDLL("libcuda.so.1").stand_in_forget_faults()
+
+
 def _refusals(pycuda):
     """Weak definitions of every driver function that PyCUDA links, answering CUDA_ERROR_NOT_SUPPORTED."""
     symbols = subprocess.run(["nm", "-Du", pycuda], check=True, capture_output=True, text=True).stdout
@@ -44,7 +56,7 @@ def _refusals(pycuda):
 
 
 def build(root, packages):
-    """The folder under `root` with libcuda.so.1 and libnvrtc.so for these sources, built if need be."""
+    """The folder under `root` with libcuda.so.1, libnvrtc.so and libcublas.so, built if need be."""
     sources = sorted(path for path in SOURCES.iterdir() if path.is_file())
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
     folder = root / f"stand-in-{digest}"
@@ -54,7 +66,8 @@ def build(root, packages):
     (pycuda,) = packages.glob("pycuda/_driver*.so")
     (folder / "refusals.cpp").write_text(_refusals(pycuda))
     (folder / "prelude.h").write_text('#include "device.h"\n')
-    includes = [f"-I{path}" for path in (SOURCES, *sorted(packages.glob("**/nvidia/cu13/include")))]
+    headers = sorted(packages.glob("**/nvidia/cu13/include")) or [Path(os.environ["CUDA_HOME"], "include")]
+    includes = [f"-I{path}" for path in (SOURCES, *headers, headers[0] / "cccl")]
     kernel = ["g++", *KERNEL_FLAGS, *includes]
     compile_kernel = [*kernel, "-include", f"{folder}/prelude.h", "-shared", "-nostdlib"]
     compile_kernel += ["-Wl,--no-as-needed", f"{folder}/libcuda.so.1"]
@@ -64,9 +77,11 @@ def build(root, packages):
         [*kernel, "-x", "c++-header", "prelude.h"],
         [*library, *driver, "-o", "libcuda.so.1", "-ldl"],
         [*library, f'-DCOMPILE="{shlex.join(compile_kernel)}"', SOURCES / "nvrtc.cpp", "-o", "libnvrtc.so"],
+        [*library, "-c", SOURCES / "cublas.cpp"],
     ]
     jobs = [subprocess.Popen(command, cwd=folder) for command in commands]
     if any([job.wait() for job in jobs]):  # noqa: C419, every job has to be waited for
         raise RuntimeError("the stand-in driver did not compile")
+    subprocess.run([*library, "cublas.o", "libcuda.so.1", "-o", "libcublas.so"], cwd=folder, check=True)
     (folder / "built").touch()
     return folder

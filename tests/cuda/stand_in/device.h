@@ -29,6 +29,17 @@ REINTERPRET(__uint_as_float, float, unsigned)
 REINTERPRET(__double_as_longlong, long long, double)
 REINTERPRET(__longlong_as_double, double, long long)
 
+template <class T> inline T shuffle_from(unsigned mask, T value, int source_lane, int line) {
+    static_assert(sizeof(T) == 4 || sizeof(T) == 8, "CUDA shuffles only 32 and 64 bits");
+    unsigned long long bits = 0;
+    __builtin_memcpy(&bits, &value, sizeof value);
+    bits = stand_in_shuffle(mask, bits, source_lane, line);
+    __builtin_memcpy(&value, &bits, sizeof value);
+    return value;
+}
+#define __shfl_xor_sync(mask, value, bits) shuffle_from(mask, value, threadIdx.x % 32 ^ (bits), __LINE__)
+#define __shfl_up_sync(mask, value, gap) shuffle_from(mask, value, int(threadIdx.x % 32 - (gap)), __LINE__)
+#define __popc __builtin_popcount
 
 // Threads change only at barriers, so these are atomic.
 #define ATOMIC(name, T, updated, ...)        \

@@ -1,4 +1,5 @@
 // A stand-in for libcuda.so.1 with two devices. Asynchronous work is put off until something waits for it.
+// STAND_IN_DRIVER sets its version, as in 12040, and STAND_IN_CARDS its two architectures, as in 70,120.
 #include <cuda.h>
 #include <dlfcn.h>
 #include <stdio.h>
@@ -49,9 +50,11 @@ struct CUmod_st {
 
 // tests/cuda/stand_in/__init__.py reads and writes this.
 struct Counters {
-    int64_t launches, bytes_to_device, bytes_to_host, bytes_between_devices, device_blocks, pinned_blocks,
-        allocations, waits, allocations_to_fail;
+    int64_t launches, local_moves, products, modules, bytes_to_device, bytes_to_host, bytes_between_devices,
+        device_blocks, pinned_blocks, allocations, waits, allocations_to_fail, drops_launches;
 } stand_in_counters;
+
+Allocations &managed = *new Allocations;
 
 namespace {
 
@@ -69,6 +72,13 @@ thread_local int depth;
 
 CUcontext current() { return depth ? stack[depth - 1] : nullptr; }
 
+int driver_version() { return atoi(getenv("STAND_IN_DRIVER") ?: "13000"); }
+
+int architecture_of(int device) {
+    const char *cards = getenv("STAND_IN_CARDS") ?: "80", *comma = strchr(cards, ',');
+    return atoi(device && comma ? comma + 1 : cards);
+}
+
 CUstream resolve(CUstream stream) {
     if (!stream || stream == CU_STREAM_LEGACY)
         return &current()->legacy;
@@ -82,20 +92,22 @@ void advance(CUstream stream, uint64_t position = UINT64_MAX) {
     while (stream->finished < position && !stream->queue.empty()) {
         auto work = std::move(stream->queue.front());
         stream->queue.pop_front();
-        work();
+        if (!stream->context->fault)
+            work();
         stream->finished++;
     }
 }
+
+uint64_t end_of(CUstream stream) { return stream->finished + stream->queue.size(); }
 
 void finish(CUcontext context) {
     for (CUstream stream : context->streams)
         advance(stream);
 }
 
-// A real fault ends the context. Here it is reported once, so that one failing test does not fail the rest.
 CUresult waited(CUcontext context) {
     counters.waits++;
-    return std::exchange(context->fault, CUDA_SUCCESS);
+    return context->fault;
 }
 
 CUresult enqueue(CUstream stream, std::function<void()> work) {
@@ -113,7 +125,8 @@ CUresult blocking(std::function<void()> work) {
 }
 
 bool on_device(CUdeviceptr address, size_t size, CUcontext context = current()) {
-    return arenas[context->device].live.around(address).holds(address, size);
+    return arenas[context->device].live.around(address).holds(address, size) ||
+           managed.around(address).holds(address, size);
 }
 
 bool is_pinned(const void *address, size_t size) {
@@ -133,7 +146,9 @@ auto copying(CUdeviceptr target, CUdeviceptr source, size_t size) {
 
 #define REQUIRE(condition, error) if (!(condition)) return CUDA_ERROR_##error
 #define STARTED REQUIRE(started_in == getpid(), NOT_INITIALIZED); std::lock_guard<std::mutex> guard(lock)
-#define IN_CONTEXT STARTED; REQUIRE(current(), INVALID_CONTEXT)
+#define HAS_CONTEXT STARTED; REQUIRE(current(), INVALID_CONTEXT)
+// As on a GPU, a fault ends its context: all later work there fails.
+#define IN_CONTEXT HAS_CONTEXT; if (current()->fault) return current()->fault
 #define ANSWER(...) { __VA_ARGS__; return CUDA_SUCCESS; }
 
 // Devices and contexts
@@ -154,22 +169,24 @@ CUresult cuGetErrorString(CUresult error, const char **text) {
         {CUDA_ERROR_INVALID_HANDLE, "invalid handle"},
         {CUDA_ERROR_NOT_INITIALIZED, "initialization error"},
         {CUDA_ERROR_LAUNCH_FAILED, "launch failure"},
+        {CUDA_ERROR_NO_BINARY_FOR_GPU, "no kernel image is available for execution on the device"},
+        {CUDA_ERROR_UNSUPPORTED_PTX_VERSION, "the PTX was compiled with an unsupported toolchain"},
         {CUDA_ERROR_NOT_SUPPORTED, "not in the stand-in"},
     };
     ANSWER(*text = texts.count(error) ? texts.at(error) : "other error")
 }
 
-CUresult cuDriverGetVersion(int *version) ANSWER(*version = 13000)
+CUresult cuDriverGetVersion(int *version) ANSWER(*version = driver_version())
 CUresult cuDeviceGetCount(int *count) ANSWER(STARTED; *count = DEVICES)
 CUresult cuDeviceGet(CUdevice *device, int n)
     ANSWER(REQUIRE(0 <= n && n < DEVICES, INVALID_DEVICE); *device = n)
 CUresult cuDeviceGetName(char *name, int size, CUdevice) ANSWER(snprintf(name, size, "stand-in"))
 CUresult cuDeviceTotalMem(size_t *size, CUdevice) ANSWER(*size = Arena::CAPACITY)
 
-CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice) {
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice n) {
     switch (attribute) {
-    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: ANSWER(*value = 8)
-    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: ANSWER(*value = 0)
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: ANSWER(*value = architecture_of(n) / 10)
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: ANSWER(*value = architecture_of(n) % 10)
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: ANSWER(*value = 1)  // makes small grids loop
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK: ANSWER(*value = 1024)
     case CU_DEVICE_ATTRIBUTE_WARP_SIZE: ANSWER(*value = 32)
@@ -179,17 +196,18 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     }
 }
 
-CUresult cuDeviceComputeCapability(int *major, int *minor, CUdevice) ANSWER(*major = 8; *minor = 0)
+CUresult cuDeviceComputeCapability(int *major, int *minor, CUdevice n)
+    ANSWER(*major = architecture_of(n) / 10; *minor = architecture_of(n) % 10)
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice n) ANSWER(STARTED; *context = &primary[n])
 CUresult cuDevicePrimaryCtxRelease(CUdevice) ANSWER(STARTED)
 CUresult cuCtxCreate(CUcontext *context, CUctxCreateParams *, unsigned, CUdevice n)
     ANSWER(STARTED; stack[depth++] = *context = new CUctx_st{n})
-CUresult cuCtxDetach(CUcontext) ANSWER(IN_CONTEXT; depth--)
+CUresult cuCtxDetach(CUcontext) ANSWER(HAS_CONTEXT; depth--)
 CUresult cuCtxPushCurrent(CUcontext context)
     ANSWER(STARTED; REQUIRE(depth < 32, INVALID_VALUE); stack[depth++] = context)
-CUresult cuCtxPopCurrent(CUcontext *context) ANSWER(IN_CONTEXT; *context = stack[--depth])
+CUresult cuCtxPopCurrent(CUcontext *context) ANSWER(HAS_CONTEXT; *context = stack[--depth])
 CUresult cuCtxGetCurrent(CUcontext *context) ANSWER(STARTED; *context = current())
-CUresult cuCtxGetDevice(CUdevice *device) ANSWER(IN_CONTEXT; *device = current()->device)
+CUresult cuCtxGetDevice(CUdevice *device) ANSWER(HAS_CONTEXT; *device = current()->device)
 CUresult cuCtxSynchronize() { IN_CONTEXT; finish(current()); return waited(current()); }
 
 // Memory
@@ -201,8 +219,13 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
     ANSWER(owners[*address] = current(); counters.device_blocks++)
 }
 
+CUresult cuMemAllocManaged(CUdeviceptr *address, size_t size, unsigned)
+    ANSWER(IN_CONTEXT; managed[*address = (uintptr_t)aligned_alloc(512, size + 511 & ~511)] = size)
+
 CUresult cuMemFree(CUdeviceptr address) {
     IN_CONTEXT;
+    if (managed.count(address))
+        ANSWER(finish(current()); managed.erase(address); free((void *)address))
     REQUIRE(arenas[current()->device].live.count(address), INVALID_VALUE);
     finish(current());
     ANSWER(arenas[current()->device].free(address); owners.erase(address); counters.device_blocks--)
@@ -268,20 +291,27 @@ CUresult cuMemcpyDtoHAsync(void *target, CUdeviceptr source, size_t size, CUstre
 CUresult cuMemcpyDtoDAsync(CUdeviceptr target, CUdeviceptr source, size_t size, CUstream stream) {
     IN_CONTEXT;
     REQUIRE(on_device(target, size) && on_device(source, size), INVALID_VALUE);
+    counters.local_moves++;
     return enqueue(stream, copying(target, source, size));
 }
 
 CUresult cuMemcpyPeer(CUdeviceptr target, CUcontext to, CUdeviceptr source, CUcontext from, size_t size) {
     IN_CONTEXT;
     REQUIRE(on_device(target, size, to) && on_device(source, size, from), INVALID_VALUE);
-    finish(from), finish(to);
-    Arena::Open reading(arenas[from->device]), writing(arenas[to->device]);
-    ANSWER(copying(target, source, size)(); counters.bytes_between_devices += size)
+    counters.bytes_between_devices += size;
+    // The host goes on. The copy comes after both devices' earlier work, and before their later work.
+    enqueue(&to->legacy, [=, position = end_of(&from->legacy)] {
+        advance(&from->legacy, position);
+        Arena::Open reading(arenas[from->device]);
+        copying(target, source, size)();
+    });
+    return enqueue(&from->legacy, [=, position = end_of(&to->legacy)] { advance(&to->legacy, position); });
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr target, unsigned char value, size_t size, CUstream stream) {
     IN_CONTEXT;
     REQUIRE(on_device(target, size), INVALID_VALUE);
+    counters.local_moves++;
     return enqueue(stream, [=] { memset((void *)target, value, size); });
 }
 
@@ -300,7 +330,7 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
     REQUIRE(event->context == resolve(stream)->context, INVALID_HANDLE);
     enqueue(stream, [=] { event->time = std::chrono::steady_clock::now(); });
     event->stream = resolve(stream);
-    ANSWER(event->position = event->stream->finished + event->stream->queue.size())
+    ANSWER(event->position = end_of(event->stream))
 }
 
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
@@ -309,8 +339,11 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
     return enqueue(stream, [other = event->stream, position = event->position] { advance(other, position); });
 }
 
-CUresult cuEventQuery(CUevent event)
-    ANSWER(STARTED; REQUIRE(!event->stream || event->stream->finished >= event->position, NOT_READY))
+CUresult cuEventQuery(CUevent event) {
+    STARTED;
+    REQUIRE(event->context->fault || !event->stream || event->stream->finished >= event->position, NOT_READY);
+    return event->context->fault;
+}
 
 CUresult cuEventSynchronize(CUevent event) {
     STARTED;
@@ -332,13 +365,19 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count,
     IN_CONTEXT;
     for (unsigned option = 1; option < count; option += 2)
         values[option] = nullptr;  // the lengths of the logs
+    const Image &header = *(const Image *)image;
+    int card = architecture_of(current()->device);
+    REQUIRE(header.architecture <= card && (header.is_ptx || header.architecture / 10 == card / 10),
+            NO_BINARY_FOR_GPU);
+    REQUIRE(!header.is_ptx || header.version <= driver_version(), UNSUPPORTED_PTX_VERSION);
+    REQUIRE(header.version / 1000 <= driver_version() / 1000, INVALID_IMAGE);
+    counters.modules++;
     // The loader knows a library by its path, so no path may come twice.
     static int loaded;
     std::string path =
         std::filesystem::temp_directory_path() / ("stand-in-" + std::to_string(loaded++) + "-XXXXXX");
-    size_t length = *(const size_t *)image;
     int file = mkstemp(path.data());
-    bool written = write(file, (const size_t *)image + 1, length) == ssize_t(length);
+    bool written = write(file, &header + 1, header.length) == ssize_t(header.length);
     close(file);
     void *library = written ? dlopen(path.c_str(), RTLD_NOW) : nullptr;
     unlink(path.c_str());
@@ -366,6 +405,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned 
     size_t size = *(size_t *)extra[3];
     REQUIRE(size == function->entry->argument_bytes && size <= 4096, INVALID_VALUE);
     counters.launches++;
+    if (counters.drops_launches)
+        return CUDA_SUCCESS;
     return enqueue(stream, [=, arguments = std::string((char *)extra[1], size)] {
         const Allocations &memory = arenas[function->context->device].live;
         if (auto fault = run_grid(*function->entry, arguments.data(), {gx, gy, gz}, {bx, by, bz}, memory)) {
@@ -373,4 +414,33 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned 
             function->context->fault = CUDA_ERROR_LAUNCH_FAILED;
         }
     });
+}
+
+extern "C" {
+
+// PyCUDA links these when it is built on CUDA 12's headers.
+#undef cuEventElapsedTime
+CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
+    return cuEventElapsedTime_v2(milliseconds, start, end);
+}
+CUresult cuCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice n) {
+    return cuCtxCreate(context, nullptr, flags, n);
+}
+
+// What no real driver can do, so that a test can plant a fault and the next one still run.
+void stand_in_forget_faults() {
+    std::lock_guard<std::mutex> guard(lock);
+    for (int device = 0; device < DEVICES; device++)
+        finish(&primary[device]), primary[device].fault = CUDA_SUCCESS;
+}
+
+int stand_in_architecture() { return current() ? architecture_of(current()->device) : 0; }
+
+int stand_in_queue_product(const Range *ranges, int count, std::function<void()> work) {
+    IN_CONTEXT;
+    for (const Range *range = ranges; range < ranges + count; range++)
+        REQUIRE(on_device(range->begin, range->end - range->begin), INVALID_VALUE);
+    counters.products++;
+    return enqueue(nullptr, std::move(work));
+}
 }

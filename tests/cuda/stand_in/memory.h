@@ -24,6 +24,8 @@ struct Allocations : std::map<uintptr_t, size_t> {
     }
 };
 
+extern Allocations &managed;  // which the host and every device can use
+
 class Arena {
     static constexpr size_t PAGE = 4096, POISONED = 16 << 20;
     static constexpr int ANONYMOUS = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;

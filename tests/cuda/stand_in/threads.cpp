@@ -10,13 +10,14 @@ ThreadState stand_in_thread;
 
 namespace {
 
-constexpr size_t MAX_THREADS = 1024, STACK_BYTES = 64 << 10;
+constexpr size_t MAX_THREADS = 1024, WARP = 32, STACK_BYTES = 64 << 10;
 constexpr int FINISHED = -1;
 
 struct Fibre {
     jmp_buf resume;
-    int stopped_at;  // the line of a barrier, or FINISHED
-    bool started;
+    int stopped_at;  // the line of a barrier or a shuffle, or FINISHED
+    bool started, is_shuffling;
+    uint64_t offered[2];  // by turns, since a lane may reach its next shuffle before the others have read
 } fibres[MAX_THREADS], *running;
 
 alignas(64) char stacks[MAX_THREADS][STACK_BYTES];
@@ -25,6 +26,7 @@ const KernelEntry *kernel;
 const char *arguments, *fault;
 const Allocations *memory;
 Range packed, recent[4];
+int turn;
 
 void pause_at(int line) {
     running->stopped_at = line;
@@ -58,15 +60,30 @@ Coordinates coordinates_of(size_t number, const Coordinates &size) {
             unsigned(number / size.x / size.y)};
 }
 
+// A warp runs on through its shuffles, which are no barrier to the other warps.
+void run_warp(size_t first, size_t count, bool backwards) {
+    do {
+        turn ^= 1;
+        for (size_t step = 0; step < count && !fault; step++) {
+            size_t thread = first + (backwards ? count - 1 - step : step);
+            stand_in_thread.thread = coordinates_of(thread, stand_in_thread.block_size);
+            resume(thread);
+        }
+        for (const Fibre *lane = fibres + first; lane < fibres + first + count && !fault; lane++)
+            if (lane->is_shuffling != fibres[first].is_shuffling ||
+                (lane->is_shuffling && lane->stopped_at != fibres[first].stopped_at))
+                fault = "the threads of a warp did not all reach the same shuffle";
+    } while (!fault && fibres[first].is_shuffling);
+}
+
 // Alternating the order of the threads exposes a missing barrier whichever way the data flows.
 void run_block(bool backwards) {
     const Coordinates &size = stand_in_thread.block_size;
-    size_t count = size.x * size.y * size.z;
+    size_t count = size.x * size.y * size.z, warps = (count + WARP - 1) / WARP;
     do {
-        for (size_t step = 0; step < count && !fault; step++) {
-            size_t thread = backwards ? count - 1 - step : step;
-            stand_in_thread.thread = coordinates_of(thread, size);
-            resume(thread);
+        for (size_t step = 0; step < warps && !fault; step++) {
+            size_t first = WARP * (backwards ? warps - 1 - step : step);
+            run_warp(first, std::min(WARP, count - first), backwards);
         }
         for (size_t thread = 0; thread < count && !fault; thread++)
             if (fibres[thread].stopped_at != fibres[0].stopped_at)
@@ -94,7 +111,8 @@ inline void check(uintptr_t address, size_t size, size_t alignment) {
     if (packed.holds(address, size))
         return;
     static unsigned oldest;
-    if (!(recent[oldest++ % 4] = memory->around(address)).holds(address, size))
+    if (!(recent[oldest++ % 4] = memory->around(address)).holds(address, size) &&
+        !managed.around(address).holds(address, size))
         fail("a kernel used an address outside its device's allocations");
 }
 
@@ -113,12 +131,22 @@ const char *run_grid(const KernelEntry &entry, const char *buffer, const Coordin
     }
     if (fault)
         for (Fibre &fibre : fibres)
-            fibre.started = false;
+            fibre.started = fibre.is_shuffling = false;
     return fault;
 }
 
 extern "C" {
 void stand_in_barrier(int line) { pause_at(line); }
+
+unsigned long long stand_in_shuffle(unsigned mask, unsigned long long bits, int source_lane, int line) {
+    if (mask != ~0u)
+        fail("the stand-in shuffles only whole warps");
+    running->offered[turn] = bits, running->is_shuffling = true;
+    pause_at(line);
+    running->is_shuffling = false;
+    const Fibre *warp = fibres + (running - fibres) / WARP * WARP;
+    return unsigned(source_lane) < WARP ? warp[source_lane].offered[turn ^ 1] : bits;
+}
 
 #define CHECKS(size)                                                                     \
     void __asan_load##size##_noabort(uintptr_t address) { check(address, size, size); }  \
