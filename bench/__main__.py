@@ -14,7 +14,7 @@ from rich.markup import escape
 from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
 import paddle_cy as pc
-from bench import first_call, footprint, gpu, growth, machine, runner, sweep, threads
+from bench import first_call, footprint, gpu, growth, launches, machine, runner, sweep, threads
 from bench.case import COMPILED, MIB, PEERS, Case, Suite, Target
 from bench.libraries import NUMPY, PADDLE_CY, installed_peers
 from bench.report import print_run, size_text
@@ -77,6 +77,10 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--place", choices=("cpu", "gpu"), default="cpu", help="gpu: beside CuPy and PyTorch, with events")
     add(
+        "--beside", type=Path, metavar="PATH", help="for the GPU's `launches`: another version's built source"
+    )
+    add("--first", type=int, metavar="N", help="only each suite's N smallest cases")
+    add(
         "--full",
         action="store_true",
         help="add a plain copy, one thread, the cache off, lone copies and torch.compile",
@@ -114,7 +118,10 @@ def _plan(options: argparse.Namespace) -> Plan:
         section = Section(title, list(suite.targets), [], sweeping)
         if options.busy:
             section = Section(f"{title}, every core busy", BUSY_TARGETS, [], sweeping)
-        if wanted := [sized for sized in cases if _wanted(options, *sized)]:
+        wanted = [sized for sized in cases if _wanted(options, *sized)]
+        if options.first is not None:
+            wanted = sorted(wanted, key=lambda sized: sized[0])[: max(options.first, 0)]
+        if wanted:
             parts = gpu.sections(title, wanted) if options.place == "gpu" else [(section, wanted)]
             plan += [Part(empty, members, suite) for empty, members in parts]
     return plan
@@ -180,7 +187,8 @@ def _run_on_gpu(options: argparse.Namespace, plan: Plan) -> Run:
     for section, cases, _ in plan:
         section.rows.extend(gpu.measure(case, size, peers) for size, case in cases)
     versions = {library.name: library.module.__version__ for library in (PADDLE_CY, *peers)}
-    return Run(gpu.describe(), versions, "", [part.section for part in plan], [])
+    costs = list(launches.costs(options.beside)) if "launches" in options.suites else []
+    return Run(gpu.describe(), versions, "", [part.section for part in plan], costs)
 
 
 def _check_options(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
@@ -193,7 +201,11 @@ def _check_options(parser: argparse.ArgumentParser, options: argparse.Namespace)
             pc.cuda.synchronize(0)
         except pc.PlaceUnavailableError as error:
             parser.error(str(error))
-    suites, peers = (gpu.SUITES, gpu.PEERS) if on_gpu else ([*SUITES, *COSTS], PEERS)
+        if "launches" in options.suites and launches.counters() is None:
+            parser.error("only the stand-in driver counts launches")
+    if options.beside and not (options.beside / "paddle_cy").is_dir():
+        parser.error(f"{options.beside} has no paddle_cy folder")
+    suites, peers = ([*gpu.SUITES, "launches"], gpu.PEERS) if on_gpu else ([*SUITES, *COSTS], PEERS)
     for given, known in ((options.suites, suites), (options.libs or [], peers)):
         for name in given:
             if name not in known:
@@ -224,7 +236,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             parser.error(f"cannot read a saved run from {options.load}: {error!r}")
     else:
         plan = _plan(options)
-        if not plan and (options.chart or not {*COSTS} & set(options.suites)):
+        if not plan and (options.chart or not {*COSTS, "launches"} & set(options.suites)):
             parser.error("no case matches; --list shows them all")
         if options.list:
             for size, case in (sized for part in plan for sized in part.cases):

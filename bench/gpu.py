@@ -14,17 +14,18 @@ from typing import Any
 import numpy as np
 
 import paddle_cy as pc
-from bench.case import FASTEST, MIB, OURS, PLAIN_COPY, Array, Case, Target
+from bench.case import FASTEST, MIB, OURS, PLAIN_COPY, Array, Case, Function, Target
 from bench.check import WrongResultError, evaluate, verify
+from bench.dialects import translate
 from bench.libraries import NUMPY, Library
 from bench.results import Row, Section
 from bench.runner import QUIET, make_data
 from paddle_cy.cuda._driver import device_of
 
 PEERS = ("cupy", "torch")
-SUITES = ("copy", "indexing", "large_math", "half_math")
+SUITES = ("copy", "indexing", "large_math", "half_math", "jobs")
 AHEAD = Target("geometric mean", 1, FASTEST)
-BANDWIDTH = Target("geometric mean", 0.8, PLAIN_COPY)
+BANDWIDTH = Target("geometric mean", 0.9, PLAIN_COPY)
 LARGE = 64 * MIB
 
 
@@ -35,7 +36,13 @@ def _library(module: ModuleType) -> Library:
         tensor = pc.asarray(array, place="gpu")
         return tensor if module is pc else module.from_dlpack(tensor)
 
-    return Library(module.__name__, module, from_numpy, lambda result: pc.asarray(result).numpy())
+    def adapt(function: Function) -> Function:
+        """CuPy answers NumPy's own functions."""
+        if module.__name__ == "torch":
+            return translate(module, function)
+        return pc.fuse(function) if module is pc else function
+
+    return Library(module.__name__, module, from_numpy, lambda result: pc.asarray(result).numpy(), adapt)
 
 
 def installed_peers(names: Collection[str]) -> list[Library]:
@@ -79,6 +86,8 @@ def _checked(
 ) -> Callable[[], object]:
     names = library.namespace(case, data)
     values = evaluate(case, statement, library, names)
+    if library.name != OURS:
+        case = replace(case, tolerance=max(case.tolerance, case.peer_tolerance))
     # The host's copy cannot show what the result shares or how it lies, so that is read off the device's.
     verify(replace(case, effect="write") if case.effect in ("copy", "view") else case, values, expected, {})
     if case.effect in ("copy", "view"):
@@ -109,6 +118,8 @@ def measure(case: Case, size: int, peers: list[Library]) -> Row:
                 absent[library.name] = f"{type(error).__name__}: {' '.join(str(error).split())[:160]}"
 
     nbytes = max(case.moved or expected.nbytes, 1)
+    if case.function:  # the mean of what a job reads and writes
+        nbytes = (nbytes + sum(np.asarray(each).nbytes for each in data.values())) // 2
     buffers = [pc.zeros(nbytes, np.uint8, place="gpu") for _ in range(2)]
     samples: dict[tuple[str, str], list[float]] = {}
     with _driver() as driver:

@@ -87,9 +87,23 @@ cdef class Backend:
             row.data += 8 * scan.count
         return tuple(result)
 
+    def run_pass(self, steps, axes, operands):
+        """A device's answer to a fused pass. False, with nothing written, if that is too large.
+
+        A step is its action, its dtype, the positions of its inputs, and what its op gave to the `Deferral`.
+        The actions are those of the tile driver: load, cast, retype, apply, store and at most one fold, over
+        `axes`. Each load, store and fold has a tensor of the pass's shape among the operands, in their order,
+        and each "number" has eight bytes.
+        """
+        raise NotImplementedError
+
     def stream_handle(self):
         """A device's stream as DLPack numbers it, for a producer to make wait. None is the default stream."""
         return None
+
+    def made_current(self):
+        """A context manager, within which other libraries take this device for the current one."""
+        raise NotImplementedError
 
     def hand_over(self, stream):
         """Makes a DLPack consumer's stream wait for the work that is queued on this device."""

@@ -20,7 +20,7 @@ cdef class Deferral:
         self, str name, const void *loop, object table, Layout *result, const Layout **inputs, tuple operands,
         Strided out,
     )
-    cdef Strided fold(self, const void *reduction, Layout *kept, Strided x, Strided centres)
+    cdef Strided fold(self, const void *reduction, object table, Layout *kept, Strided x, Strided centres)
 
 
 cdef object CURRENT

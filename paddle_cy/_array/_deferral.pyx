@@ -36,10 +36,13 @@ cdef class Deferral:
         self, str name, const void *loop, object table, Layout *result, const Layout **inputs, tuple operands,
         Strided out,
     ):
-        """A loop, which may need `table` alive. `inputs` are the operands as the result's shape sees them."""
+        """A loop, which may need `table` alive. `inputs` are the operands as the result's shape sees them.
+
+        On a device, `table` is the op as its back end's `run_pass` knows it; so it is for `fold`.
+        """
         raise NotImplementedError
 
-    cdef Strided fold(self, const void *reduction, Layout *kept, Strided x, Strided centres):
+    cdef Strided fold(self, const void *reduction, object table, Layout *kept, Strided x, Strided centres):
         """A reduction of x over the axes on which `kept` has length 1."""
         raise NotImplementedError
 

@@ -61,7 +61,8 @@ cdef Strided copy_as(Strided source, int dtype, object place):
 cdef Strided copy_lazily(Strided source, int dtype, object place):
     """One that may be pending."""
     cdef Deferral deferral = None if is_ready(source) else current_deferral()
-    cdef Strided result = None if deferral is None or place is not CPU else deferral.copy(hold(source), dtype)
+    cdef bint stays = place is (CPU if source.storage.on_host else source.storage.place)
+    cdef Strided result = None if deferral is None or not stays else deferral.copy(hold(source), dtype)
     if result is None:
         result = copy_as(source, dtype, place)
     else:

@@ -145,7 +145,7 @@ cdef Strided fold(const Reduction *how, Layout *kept, Strided x, Strided centres
         follow_operands(kept, &order, 1)
     cdef Strided result
     if deferral is not None and deferral.takes(&x.layout, (x,)):
-        if (result := deferral.fold(how, kept, x, centres)) is not None:
+        if (result := deferral.fold(how, None, kept, x, centres)) is not None:
             return result
     result, centres = make_on_cpu(kept, nbytes), None if centres is None else settle(centres)
     _cpu.run_reduction(how, result, settle(x), centres)

@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from paddle_cy._array._strided import Strided
@@ -9,4 +9,5 @@ _Result = TypeVar("_Result")
 def call_fused(
     function: Callable[..., _Result], tensors: tuple[Strided, ...], *arguments: Any
 ) -> _Result: ...
+def keep(tensors: Iterable[object]) -> None: ...
 def fuse(function: _Function, /) -> _Function: ...

@@ -7,6 +7,7 @@ from paddle_cy._array._deferral cimport current_deferral, runs_numpy_code
 from paddle_cy._array._storage cimport Storage
 from paddle_cy._array._strided cimport Strided
 from paddle_cy._fusion._boundary cimport Boundary
+from paddle_cy._fusion._graph cimport Node, node_of
 from paddle_cy._fusion._lock cimport take_turn
 from paddle_cy._fusion._session cimport Session, open_session
 from paddle_cy._fusion._watch cimport end_watch, take_back
@@ -66,6 +67,14 @@ def call_fused(function, tuple tensors not None, *arguments):
     cdef Strided x
     cdef list lent = [x.storage for x in tensors if x is not None]
     return run(function, arguments, {}, lent, open_session(False) if current_deferral() is None else None)
+
+
+def keep(tensors):
+    """Has the next pass that computes one of these pending tensors store it too, to spare a later pass."""
+    _turn = take_turn()
+    for x in tensors:
+        if isinstance(x, Strided) and (node := node_of(<Strided>x)) is not None:
+            (<Node>node).is_wanted = True
 
 
 cdef object look_up(object module, object qualname):

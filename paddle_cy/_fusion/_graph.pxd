@@ -33,6 +33,7 @@ cdef class Node:
     cdef Graph graph
     cdef object key  # greater than that of any node that it reads
     cdef str name
+    cdef object place  # the CPU, or the device of its inputs; there, an input on the CPU is a number
     cdef int action
     cdef list inputs
     cdef Layout layout  # packed. A fold has its input's shape, and stride 0 on the `reduced` axes
@@ -41,7 +42,7 @@ cdef class Node:
     cdef uint64_t reduced
     cdef int axis  # of a JOIN
     cdef Loop loop
-    cdef object table  # what the loop's data points into
+    cdef object table  # what the loop's data points into, or the op as a device knows it
     cdef Reduction reduction
     # These four count what it reads too, as that stood when it was made.
     cdef int depth, cost
@@ -57,6 +58,7 @@ cdef class Node:
 @cython.no_gc
 cdef class Pending(CpuStorage):
     cdef Node node  # None once it has its bytes, or has failed to get them
+    cdef Storage memory  # the block that has them, on a device
 
 
 cdef Node new_node(Graph graph, str name, int action, const Layout *layout, int64_t nbytes)
@@ -64,7 +66,8 @@ cdef Strided result_of(Node node, Layout *layout)
 cdef int replace(Pending storage, Node node) except -1
 cdef int restate(Node old, Node node) except -1
 cdef int abandon(Node node) except -1
-cdef int fill(Node node, CpuStorage memory) except -1
+cdef int fill(Node node, Storage memory) except -1
+cdef Storage allocate_for(Node node)
 cdef list held_readers(Storage storage, const Layout *written, Node spared)
 
 

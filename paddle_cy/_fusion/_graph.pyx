@@ -6,9 +6,10 @@ in takes a turn of `_lock`.
 
 cimport cython
 
+from paddle_cy._array._backend cimport backend_for
 from paddle_cy._array._layout cimport may_overlap
 from paddle_cy._array._sharing cimport store_address
-from paddle_cy._array._storage cimport CPU, is_unborn, unborn
+from paddle_cy._array._storage cimport CPU, allocate_cpu, is_unborn, unborn
 from paddle_cy._array._strided cimport make
 from paddle_cy._cpu._backend cimport FOLD
 from paddle_cy._fusion._lock cimport take_turn
@@ -37,6 +38,8 @@ cdef class Node:
         cdef Strided tensor = make(storage, layout)
         cdef Node source = node_of(tensor)
         self.inputs.append(tensor)
+        if not storage.on_host:
+            self.place = storage.place
         if storage.readers is None:
             storage.readers = {}
         storage.readers[<size_t><void *>tensor] = <size_t><void *>self
@@ -80,7 +83,7 @@ cdef class Node:
 cdef class Pending(CpuStorage):
     def __dealloc__(self):
         _turn = take_turn()
-        if is_unborn(self.data):
+        if is_unborn(self.data) or self.memory is not None:
             self.data = NULL
         if self.node is not None:
             self.node.detach()
@@ -95,7 +98,7 @@ cdef Node new_node(Graph graph, str name, int action, const Layout *layout, int6
     node.layout = Layout(unborn(), &node.dims[0], &node.dims[<int>MAX_AXES], layout.ndim, layout.dtype)
     for axis in range(layout.ndim):
         node.layout.shape[axis], node.layout.strides[axis] = layout.shape[axis], layout.strides[axis]
-    node.inputs, node.cost, node.has_fold = [], 1, action == FOLD
+    node.inputs, node.cost, node.has_fold, node.place = [], 1, action == FOLD, CPU
     return node
 
 
@@ -107,7 +110,8 @@ cdef inline int attach(Node node, Pending storage) except -1:
 
 cdef Pending new_storage(Node node):
     cdef Pending storage = Pending.__new__(Pending)
-    storage.data, storage.nbytes, storage.place, storage.on_host = unborn(), node.nbytes, CPU, True
+    storage.data, storage.nbytes, storage.place = unborn(), node.nbytes, node.place
+    storage.on_host = node.place is CPU
     attach(node, storage)
     return storage
 
@@ -141,13 +145,24 @@ cdef int abandon(Node node) except -1:
     return node.detach()
 
 
-cdef int fill(Node node, CpuStorage memory) except -1:
+cdef Storage allocate_for(Node node):
+    """On a device this runs Python code, so other threads can change the graph."""
+    if node.place is CPU:
+        return allocate_cpu(node.nbytes, False)
+    return backend_for(node.place).allocate(node.nbytes, False)
+
+
+cdef int fill(Node node, Storage memory) except -1:
     """Hands over what has been computed, unless another thread was quicker or nobody wants it any more."""
     if node.owner == NULL:
         return 0
-    store_address(&(<Pending>node.owner).data, memory.data)
-    memory.data = NULL
-    (<Pending>node.owner).node = None
+    cdef Pending storage = <Pending>node.owner
+    if not memory.on_host:
+        storage.memory = memory
+    store_address(&storage.data, memory.data)
+    if memory.on_host:
+        memory.data = NULL
+    storage.node = None
     return node.detach()
 
 

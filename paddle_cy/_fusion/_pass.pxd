@@ -22,6 +22,8 @@ cdef class Goal:
 @cython.no_gc
 cdef class Pass:
     cdef Space space
+    cdef object place
+    cdef dict details  # on a device, by position: the storage of a step, or its op
     cdef list goals
     cdef bint nests_folds  # a step may read a fold of the same pass
     cdef int most_uses
@@ -44,6 +46,7 @@ cdef class Pass:
     cdef int position_of(self, object use) except -1
     cdef int add_steps(self, object use) except -1
     cdef Step *add_step(self, int action, int dtype) noexcept
+    cdef int note(self, object detail) except -1
     cdef int list_steps(self) except -1
 
 

@@ -1,4 +1,4 @@
-"""Turns pending expressions into one pass of the tile driver, or finds what has to be stored first.
+"""Turns pending expressions into one pass, on the CPU or a device, or finds what has to be stored first.
 
 It visits the nodes from the newest down, so that it knows every use of one when it decides about it.
 """
@@ -10,12 +10,15 @@ from libc.stdint cimport uint64_t
 
 from paddle_cy._array._dtype cimport itemsize_of
 from paddle_cy._array._layout cimport lies_under, may_overlap, size_of
-from paddle_cy._array._storage cimport CpuStorage, Storage, allocate_cpu, is_unborn, unborn
+from paddle_cy._array._storage cimport CPU, Storage, is_unborn, unborn
 from paddle_cy._cpu cimport _backend as _cpu
 from paddle_cy._fusion._access cimport (
     begin_access, count_points, covers, find_indices, follow, repeated_axes, split_axis,
 )
-from paddle_cy._fusion._graph cimport JOIN, MAX_AXES, Pending, count_readers, fill, is_held, true_layout
+from paddle_cy._fusion._device cimport run_on_device
+from paddle_cy._fusion._graph cimport (
+    JOIN, MAX_AXES, Pending, allocate_for, count_readers, fill, is_held, true_layout,
+)
 from paddle_cy._fusion._lock cimport pause, resume
 
 import os
@@ -32,6 +35,7 @@ cdef enum:
     STORING_COSTS = 12  # cheap ops that take as long as storing a value and loading it again
     MOST_VIEWS = 16  # of one node; halving a tensor again and again doubles them each time
     CACHED = 1 << 20  # bytes of a result that stays in the cache while it is broadcast
+    COMPILED_SHARE = 64  # a device compiles each pass, so it takes this many times fewer uses
     LONG_FOLD = 1 << 16  # elements of a row that is too long to stay in the cache between two visits
 
 cdef set running = set()  # passes and plain copies, on any thread
@@ -70,7 +74,7 @@ cdef class Visit:
     cdef list uses
     cdef int edges  # of its readers, those that are in the pass
     cdef bint is_goal, is_assigned, survives
-    cdef CpuStorage memory  # where it is stored, if it is
+    cdef Storage memory  # where it is stored, if it is
     cdef bint is_stored
 
 
@@ -107,6 +111,10 @@ cdef Pass start_pass(list goals, bint nests_folds, int most_uses):
     cdef Goal goal
     cdef int axis
     work.goals, work.nests_folds, work.most_uses = goals, nests_folds, most_uses
+    goal = goals[0]
+    work.place = goal.target_tensor.storage.place if goal.node is None else goal.node.place
+    if work.place is not CPU:
+        work.details, work.nests_folds, work.most_uses = {}, False, most_uses // COMPILED_SHARE
     for goal in goals:
         keep_long_axes(goal.source.strides, layout_of(goal).strides, layout)
         if goal.node is None:
@@ -195,7 +203,7 @@ cdef class Pass:
                     obstacle = self.take_in(visit)
                     if obstacle is not None:
                         self.needs.append((visit.node, obstacle))
-            if not self.needs:
+            if not self.needs and self.place is CPU:
                 self.list_steps()
         finally:
             if collects:
@@ -225,7 +233,9 @@ cdef class Pass:
             repeated = repeated_axes(&source.access, &self.space)
             points += count_points(&self.space, repeated)
             if repeated & ~in_tile and not (node.has_fold and not self.has_folds and self.nests_folds):
-                if node.nbytes <= CACHED or node.is_costly:
+                # A device computes a short chain again and again sooner than it starts another kernel.
+                pays = node.nbytes <= CACHED or node.is_costly
+                if pays if self.place is CPU else node.cost > STORING_COSTS:
                     return "its result is broadcast"
         if len(visit.uses) > (1 if visit.is_stored or is_fold else MOST_VIEWS):
             return "its result is read through several views"
@@ -311,6 +321,11 @@ cdef class Pass:
         self.count += 1
         return step
 
+    cdef int note(self, object detail) except -1:
+        if self.details is not None:
+            self.details[self.count - 1] = detail
+        return 0
+
     cdef int position_of(self, object given) except -1:
         """Lists the steps of a use. The deepest input comes first, which keeps few values alive."""
         cdef list waiting = [given]
@@ -335,6 +350,7 @@ cdef class Pass:
         if node is None:
             step = self.add_step(_cpu.LOAD, use.access.dtype)
             step.data, step.strides = use.access.data, use.access.strides
+            self.note(use.loaded)
             points = count_points(&self.space, repeated_axes(&use.access, &self.space))
             self.nbytes_read += points * itemsize_of(step.dtype)
             return 0
@@ -343,11 +359,13 @@ cdef class Pass:
         for k in range(len(use.inputs)):
             step.inputs[k] = (<Use>use.inputs[k]).position
         if use.visit.is_stored:
-            use.visit.memory = allocate_cpu(node.nbytes, False)
+            use.visit.memory = allocate_for(node)
             self.stored.append(use.visit)
             self.nbytes_written += node.nbytes
             if node.action == _cpu.FOLD:
                 step.data, step.strides = stored_at(use), use.access.strides
+        if self.details is not None:
+            self.note((node.table, use.visit.memory))
         if use.access.dtype != node.layout.dtype:
             self.add_step(_cpu.RETYPE, use.access.dtype).inputs[0] = use.position
             use.position += 1
@@ -367,10 +385,12 @@ cdef class Pass:
                 use, step = visit.uses[0], self.add_step(_cpu.STORE, visit.node.layout.dtype)
                 step.inputs[0] = use.position - (use.access.dtype != step.dtype)
                 step.data, step.strides = stored_at(use), use.access.strides
+                self.note(visit.memory)
         for goal, source in zip(self.goals, sources):
             if goal.node is None:
                 step = self.add_step(_cpu.STORE, goal.target.dtype)
                 step.inputs[0], step.data, step.strides = source, goal.target.data, goal.target.strides
+                self.note(goal.target_tensor.storage)
                 self.nbytes_written += size_of(layout_of(goal)) * itemsize_of(step.dtype)
         return 0
 
@@ -389,9 +409,14 @@ cdef class Pass:
         cdef _cpu.Pass work = _cpu.Pass(space.ndim, self.count, &space.shape[0], self.steps, space.reduced)
         cdef Visit visit
         running.add(self)
-        cdef int depth = pause()
+        cdef int depth = pause() if self.place is CPU else 0
         try:
-            if _cpu.run_pass(&work, min(count_points(space, 0), 1 << 30) * self.count) == _cpu.TOO_LARGE:
+            if self.place is not CPU:
+                self.list_steps()  # only now, since it allocates
+                work.count, work.steps = self.count, self.steps
+                if not run_on_device(self.place, &work, self.details):
+                    return False
+            elif _cpu.run_pass(&work, min(count_points(space, 0), 1 << 30) * self.count) == _cpu.TOO_LARGE:
                 return False
         finally:
             resume(depth)

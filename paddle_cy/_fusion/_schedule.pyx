@@ -5,11 +5,12 @@ Two threads may compute the same node. Each has memory of its own for it, so nei
 
 cimport cython
 
+from paddle_cy._array._backend cimport backend_for
 from paddle_cy._array._layout cimport Layout, Scratch, copy_layout, is_contiguous, nbytes_of, shape_of
-from paddle_cy._array._storage cimport CpuStorage, allocate_cpu
+from paddle_cy._array._storage cimport CPU, Storage
 from paddle_cy._array._strided cimport is_pending, make
 from paddle_cy._cpu._backend cimport CAST
-from paddle_cy._fusion._graph cimport JOIN, Node, fill
+from paddle_cy._fusion._graph cimport JOIN, Node, allocate_for, fill
 from paddle_cy._fusion._pass cimport Goal, Pass, node_goal, run_plain_copy, start_pass, store_goal
 
 from paddle_cy._fusion._log import report
@@ -68,9 +69,12 @@ cdef class Compute(Task):
         if node is None or node.action != CAST or is_pending(node.inputs[0]):
             return False
         cdef Strided source = node.inputs[0]
-        cdef CpuStorage memory = allocate_cpu(node.nbytes, False)
+        cdef Storage memory = allocate_for(node)
         copy_layout(&scratch, &node.layout).data = memory.data
-        run_plain_copy(&scratch.layout, source)
+        if memory.on_host:
+            run_plain_copy(&scratch.layout, source)
+        else:  # whoever writes to the source stores the node first, and then this copy goes unused
+            backend_for(node.place).copy(make(memory, &scratch.layout), source)
         if logs:
             report([node.name], nbytes_of(&source.layout), node.nbytes, self.reason)
         fill(node, memory)
@@ -96,7 +100,7 @@ cdef class Join(Task):
     """Each piece is computed into its place. Those of one shape share a pass."""
 
     cdef Node node
-    cdef CpuStorage memory
+    cdef Storage memory
 
     cdef list attempt(self):
         cdef Node node = self.node
@@ -106,10 +110,11 @@ cdef class Join(Task):
         if node.owner == NULL or self.memory is not None:
             fill(node, self.memory)
             return None
-        self.memory = allocate_cpu(node.nbytes, False)
+        cdef list pieces = node.inputs
+        self.memory = allocate_for(node)
         cdef Layout *place = copy_layout(&scratch, &node.layout)
         place.data = self.memory.data
-        for piece in node.inputs:
+        for piece in pieces:
             place.shape[node.axis] = piece.layout.shape[node.axis]
             goal = store_goal(make(self.memory, place), piece)
             alike.setdefault(place.shape[node.axis], []).append(goal)
@@ -133,9 +138,12 @@ cdef list tasks_for(list needs):
             join.node, join.reason = node, reason
             tasks.append(join)
             continue
-        # Results share a pass if they have one shape and one order, and reduce the same axes.
+        # Results share a pass if they have one shape and one order, and reduce the same axes. A device
+        # takes one fold at a time.
         order = node.reduced or is_contiguous(&node.layout, False) or node.key
-        kind = shape_of(&node.layout), node.reduced, order
+        if node.reduced and node.place is not CPU:
+            order = -node.key
+        kind = shape_of(&node.layout), node.reduced, order, node.place
         task = open_tasks.get(kind)
         if task is None or len(task.goals) == MOST_GOALS or (node.action == CAST and not node.depth):
             tasks.append(task := compute([], reason))

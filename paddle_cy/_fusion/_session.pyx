@@ -14,7 +14,7 @@ from paddle_cy._array._layout cimport (
 )
 from paddle_cy._array._movement cimport copy_as
 from paddle_cy._array._sharing cimport store
-from paddle_cy._array._storage cimport CPU, note_write, unborn
+from paddle_cy._array._storage cimport note_write, unborn
 from paddle_cy._array._strided cimport hold, hold_bytes, is_on_cpu, is_pending, make, make_on_cpu
 from paddle_cy._cpu cimport _backend as _cpu
 from paddle_cy._exchange._export cimport host_view
@@ -24,6 +24,7 @@ from paddle_cy._fusion._graph cimport (
 )
 from paddle_cy._fusion._lock cimport take_turn
 from paddle_cy._fusion._watch cimport begin_watch, can_wait, note_reader, release
+from paddle_cy.cuda._loops cimport has_aligned_elements
 
 from contextvars import Context
 
@@ -100,11 +101,19 @@ cdef class Session(Deferral):
     cdef bint takes(self, const Layout *space, tuple operands) noexcept:
         cdef int64_t size = size_of(space)
         cdef bint is_worth = size >= self.fewest
+        cdef void *place = NULL
+        cdef Strided x
         for operand in operands:
             if isinstance(operand, Strided):
-                if not is_on_cpu(operand):
+                x = <Strided>operand
+                if place != NULL and place != <void *>x.storage.place:
                     return False
-                is_worth |= is_pending(<Strided>operand)
+                place = <void *>x.storage.place
+                if not is_on_cpu(x):
+                    if x.storage.on_host or not has_aligned_elements(&x.layout):
+                        return False
+                    is_worth = self.fewest != INT64_MAX  # a launch costs more than a node, whatever its size
+                is_worth |= is_pending(x)
         return is_worth and 0 < size < MOST_BYTES // 16 and space.ndim <= MAX_AXES
 
     cdef list gather(self, tuple operands, int64_t nbytes):
@@ -124,8 +133,10 @@ cdef class Session(Deferral):
                 x.storage.seal()
             if is_pending(x):
                 has_pending = True
-            elif not x.layout.ndim or (not can_wait(x) and nbytes_of(&x.layout) <= max(SMALL, nbytes // 64)):
-                x = copy_as(x, x.layout.dtype, CPU)
+            elif (not x.layout.ndim and x.storage.on_host) or (
+                not can_wait(x) and nbytes_of(&x.layout) <= max(SMALL, nbytes // 64)
+            ):
+                x = copy_as(x, x.layout.dtype, x.storage.place)
             else:
                 waits &= can_wait(x)
             tensors.append(x)
@@ -227,7 +238,7 @@ cdef class Session(Deferral):
         x = self.finish(node, result, tensors)
         return out if self.write(hold(out), x, True) else None
 
-    cdef Strided fold(self, const void *reduction, Layout *kept, Strided x, Strided centres):
+    cdef Strided fold(self, const void *reduction, object table, Layout *kept, Strided x, Strided centres):
         cdef Scratch seen
         cdef uint64_t reduced = 0
         cdef int axis
@@ -244,8 +255,8 @@ cdef class Session(Deferral):
             return None
         cdef const _cpu.Reduction *how = <const _cpu.Reduction *>reduction
         name = "mean" if how.fold == _cpu.SUM and how.divisor != 1 else FOLD_NAMES[how.fold]
-        cdef Node node = self.begin(name, _cpu.FOLD, space, nbytes_of(kept))
-        node.reduction, node.reduced = how[0], reduced
+        cdef Node node = self.begin(name if table is None else table.name, _cpu.FOLD, space, nbytes_of(kept))
+        node.reduction, node.reduced, node.table = how[0], reduced, table
         for axis in range(1 + (centres is not None)):
             self.read(node, tensors[axis], space)
         return self.finish(node, kept, tensors)

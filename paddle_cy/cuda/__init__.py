@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import importlib
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from paddle_cy._array._backend import Backend, backend_for, register_loader
 from paddle_cy._place import CUDAPinnedPlace, CUDAPlace, Place, PlaceLike, PlaceUnavailableError, as_place
@@ -15,10 +17,11 @@ __all__ = ["device_count", "empty_cache", "is_available", "memory_stats", "synch
 
 
 def device_count() -> int:
-    """The number of usable CUDA devices: 0 where PyCUDA, the driver or a GPU is missing."""
+    """The number of CUDA devices, or 0 if none can be used. Trying to use one then says why."""
     from paddle_cy.cuda import _driver
 
     try:
+        _driver.first_usable()
         return int(_driver.start().Device.count())
     except PlaceUnavailableError:
         return 0
@@ -68,6 +71,12 @@ def empty_cache() -> None:
         from paddle_cy.cuda._driver import reclaim
 
         reclaim()
+
+
+@functools.cache
+def _module(name: str) -> Any:
+    """A part of the back end, for the ops: an `import` statement in each call would cost a microsecond."""
+    return importlib.import_module(f"{__name__}._{name}")
 
 
 def _load(place: Place) -> Backend:

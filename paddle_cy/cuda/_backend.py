@@ -7,12 +7,26 @@ from typing import TYPE_CHECKING, Any
 
 from paddle_cy._array._backend import Backend, MaskScan
 from paddle_cy._cpu._backend import CpuBackend
-from paddle_cy.cuda import _concat, _copy, _driver, _exchange, _index, _transfer
-from paddle_cy.cuda._loops import address_of
+from paddle_cy.cuda import _concat, _copy, _driver, _exchange, _index, _reduce, _transfer
+from paddle_cy.cuda._chain import Chain, Step, launch_map
+from paddle_cy.cuda._loops import before_write, start_of
+from paddle_cy.cuda._plans import bound
 
 if TYPE_CHECKING:
     from paddle_cy._array._storage import Storage
     from paddle_cy._place import Place
+
+# Of the 512 words of a kernel's arguments, those left for its operands, and those that a tensor takes.
+_MAP_WORDS, _FOLD_WORDS = (470, 14), (420, 26)
+
+
+@bound
+def _run_pass(steps: tuple[Any, ...], axes: tuple[int, ...], *operands: Any) -> None:
+    chain = Chain([Step(*step) for step in steps], operands, exact=True)
+    if axes:
+        _reduce.launch_fold(chain, axes)
+    else:
+        launch_map(chain)
 
 
 class PinnedBackend(CpuBackend):
@@ -26,7 +40,7 @@ class PinnedBackend(CpuBackend):
             device.collector.collect()
         storage = self.cache.allocate(nbytes)
         if zeroed:
-            ctypes.memset(address_of(storage), 0, nbytes)
+            ctypes.memset(start_of(storage), 0, nbytes)
         return storage
 
 
@@ -42,13 +56,18 @@ class DeviceBackend(Backend):
         storage = self.cache.allocate(nbytes)
         if zeroed and nbytes:
             with self.device.context:
-                self.device.driver.memset_d8_async(address_of(storage), 0, nbytes)
+                self.device.driver.memset_d8_async(start_of(storage), 0, nbytes)
         return storage
 
     def copy(self, target: Any, source: Any) -> None:
-        _transfer.copy(target, source)
+        if target.place is source.place:
+            before_write(target)
+            _copy.copy(target, source)
+        else:
+            _transfer.copy(target, source)
 
     def concat(self, target: Any, pieces: tuple[Any, ...], axis: int) -> None:
+        before_write(target)
         _concat.concat(target, pieces, axis)
 
     def gather(self, target: Any, source: Any, indices: tuple[Any, ...], axis: int) -> bool:
@@ -58,6 +77,7 @@ class DeviceBackend(Backend):
         return offsets is not None
 
     def scatter(self, target: Any, source: Any, indices: tuple[Any, ...], axis: int, add: bool) -> bool:
+        before_write(target)
         table = _copy.aligned(target) if add else target
         offsets = _index.offsets_of(table, indices, axis)
         if offsets is None:
@@ -82,11 +102,22 @@ class DeviceBackend(Backend):
         _index.transfer("gather", target, source, offsets, axis, scan.mask.ndim)
 
     def expand(self, target: Any, source: Any, scan: Any, axis: int) -> None:
+        before_write(target)
         offsets = _index.mask_offsets(target, scan.mask, scan.count, scan.state, axis)
         _index.transfer("scatter", source, target, offsets, axis, scan.mask.ndim)
 
+    def run_pass(self, steps: tuple[Any, ...], axes: tuple[int, ...], operands: list[Any]) -> bool:
+        room, words = _FOLD_WORDS if axes else _MAP_WORDS
+        if sum(1 if type(each) is bytes else words for each in operands) > room:
+            return False
+        _run_pass(steps, axes, *operands)
+        return True
+
     def stream_handle(self) -> int:
         return _exchange.OUR_STREAM
+
+    def made_current(self) -> Any:
+        return self.device.context
 
     def hand_over(self, stream: int | None) -> None:
         if stream is not None and stream != -1:

@@ -7,16 +7,14 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from paddle_cy._array._dtype import code_of
-from paddle_cy._array._movement import empty
-from paddle_cy.cuda._driver import device_of
-from paddle_cy.cuda._launch import Loop, blocks_for, hold_borrowed, is_large, launch
-from paddle_cy.cuda._loops import view_of
+from paddle_cy.cuda._launch import WIDEST, Loop, blocks_for, is_large, launch
+from paddle_cy.cuda._loops import address_of, is_aligned, view_of
+from paddle_cy.cuda._plans import bound, plan_of
 
 if TYPE_CHECKING:
     from paddle_cy._tensor import Tensor
     from paddle_cy._typing import DTypeLike
 
-WIDEST = 16  # bytes in one access
 _TILE = 32
 _SHORTEST_TILED_SIDE = 8
 
@@ -36,14 +34,20 @@ def alignment_of(address: int, strides: Sequence[int]) -> int:
     return math.gcd(WIDEST, address, *strides)
 
 
-def is_aligned(tensor: Tensor) -> bool:
-    """A device cannot read an element at an odd address, which `view` and other libraries can produce."""
-    return alignment_of(tensor.data_ptr(), tensor.strides) >= tensor.itemsize
+def broadcast_strides(tensor: Tensor, shape: Sequence[int]) -> list[int]:
+    own = [stride * (length > 1) for length, stride in zip(tensor.shape, tensor.strides, strict=True)]
+    return [0] * (len(shape) - tensor.ndim) + own
 
 
+def spread(tensor: Tensor, shape: Sequence[int]) -> Tensor:
+    """The tensor broadcast to a shape that the caller has checked."""
+    return view_of(tensor._storage, address_of(tensor), shape, broadcast_strides(tensor, shape), tensor.dtype)
+
+
+@bound
 def converted(tensor: Tensor, dtype: DTypeLike) -> Tensor:
     """A C-ordered copy on the same device."""
-    result = empty(tensor.shape, dtype, tensor.place)
+    result = plan_of(tensor).temporary(tensor.shape, dtype)
     copy(result, tensor)
     return result
 
@@ -75,7 +79,7 @@ def in_words(
 
 def plan(target: Tensor, source: Tensor) -> tuple[Loop, Move, int, int]:
     """The loop and the move of a copy, and its two addresses. A cast needs aligned tensors."""
-    addresses, strides = [target.data_ptr(), source.data_ptr()], [[*target.strides], [*source.strides]]
+    addresses, strides = [address_of(target), address_of(source)], [[*target.strides], [*source.strides]]
     for axis, length in enumerate(target.shape):
         if strides[0][axis] < 0:  # turning both round lets a reversed pair merge
             for side, row in enumerate(strides):
@@ -103,6 +107,7 @@ def _lanes(loop: Loop, address: int, itemsize: int, most: int) -> int:
     return math.gcd(most, loop.shape[-1], alignment_of(address, loop.strides[0][:-1]) // itemsize)
 
 
+@bound
 def copy(target: Tensor, source: Tensor) -> None:
     """target[...] = source, casting, for tensors of one shape that do not overlap."""
     if not target.size:
@@ -110,13 +115,10 @@ def copy(target: Tensor, source: Tensor) -> None:
     if target.dtype != source.dtype:
         source = aligned(source) if is_aligned(target) else converted(source, target.dtype)
     loop, move, to, start = plan(target, source)
-    size, tensors = max(loop.size, target.size), (target, source)
+    size = max(loop.size, target.size)
     target_width, source_width = move.width or target.itemsize, move.width or source.itemsize
     if move.width and loop.strides == [(move.width,), (move.width,)]:
-        device = device_of(target.place)
-        with device.context:
-            device.driver.memcpy_dtod_async(to, start, target.nbytes)
-        hold_borrowed(device, tensors)
+        plan_of(target).copy(to, start, target.nbytes)
         return
 
     settings: dict[str, object] = {"MOVE": move.setting(size), "LANES": 1, "PACKED_SOURCE": "false"}
@@ -127,8 +129,8 @@ def copy(target: Tensor, source: Tensor) -> None:
         sides = [row[side] for side in (axis, last) for row in (loop.shape, *loop.strides)]
         batch = loop.without(axis, last)
         tiles = batch.size * -(-loop.shape[axis] // _TILE) * -(-loop.shape[last] // _TILE)
-        arguments: list[int | Loop] = [batch, to, start, *move, source_width, *sides]
-        launch("copy.transpose", tensors, arguments, tiles, size, **settings)
+        arguments: list[int | Loop] = [batch, *move, source_width, *sides]
+        launch("copy.transpose", target, (to, start), arguments, tiles, size, **settings)
         return
 
     step = loop.strides[1][-1] if loop.shape else 0
@@ -137,18 +139,31 @@ def copy(target: Tensor, source: Tensor) -> None:
         packed = step == source_width and alignment_of(start, loop.strides[1][:-1]) >= lanes * source_width
         settings.update(LANES=lanes, PACKED_SOURCE=str(packed).lower())
         loop = loop.in_packs(lanes)
-    launch("copy.copy", tensors, (loop, to, start, *move, step), blocks_for(loop.size), size, **settings)
+    launch("copy.copy", target, (to, start), (loop, *move, step), blocks_for(loop.size), size, **settings)
 
 
 def fill(target: Tensor, element: bytes) -> None:
     """Sets every element to the same bytes, which travel as arguments of the kernel."""
+    pattern = element * (WIDEST // len(element))
+    if any(element) or not target.is_contiguous():
+        _fill(target, pattern[:8], pattern[8:])
+    elif target.size:
+        _zero(target)
+
+
+@bound
+def _zero(target: Tensor) -> None:
+    plan_of(target).zero(address_of(target), target.nbytes)
+
+
+@bound
+def _fill(target: Tensor, *pattern: int) -> None:
     if not target.size:
         return
     if not is_aligned(target):
-        one = empty((), target.dtype, target.place)
-        fill(one, element)
-        copy(target, view_of(one._storage, one.data_ptr(), target.shape, [0] * target.ndim, target.dtype))
+        one = plan_of(target).temporary((), target.dtype)
+        _fill(one, *pattern)
+        copy(target, spread(one, target.shape))
         return
     loop, move, address, _ = plan(target, target)
-    pattern = memoryview(element * (WIDEST // len(element))).cast("q")
-    launch("fill.fill", [target], (loop, address, move.width, *pattern), blocks_for(loop.size), loop.size)
+    launch("fill.fill", target, (address, *pattern), (loop, move.width), blocks_for(loop.size), loop.size)

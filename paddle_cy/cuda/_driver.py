@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import gc
 import os
 import threading
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from paddle_cy._place import CUDAPinnedPlace, CUDAPlace, Place, PlaceUnavailableError
-from paddle_cy.cuda import _memory
+from paddle_cy.cuda import _compiler, _memory
 from paddle_cy.cuda._collector import COLLECTORS, GarbageCollector
+from paddle_cy.cuda._plans import Queue
 
 DEVICES: dict[Place, Device] = {}
 _CACHES: dict[Place, _memory.BlockCache] = {}
 _PINNED_CACHE_LIMIT = 1 << 30
+_OUT_OF_MEMORY = 2
 _lock = threading.RLock()
 
 
@@ -34,7 +37,9 @@ def _load_pycuda() -> Any:
                 "`pip install '.[cuda]'` where there is a CUDA toolkit, or else `make install-cuda`."
             )
         else:
-            cause = f"does not load ({error}). Is the driver older than its headers?"
+            cause = f"does not load ({error})."
+            if "undefined symbol: cu" in str(error):
+                cause += " It was built for a newer driver: `make install-cuda` builds it for this one."
         raise PlaceUnavailableError(f"CUDA is not available: PyCUDA {cause}") from error
     try:
         driver.init()
@@ -58,10 +63,41 @@ def _library() -> ctypes.CDLL:
     return ctypes.CDLL("libcuda.so.1")
 
 
+def _find(name: str) -> int:
+    return ctypes.cast(getattr(_library(), name), ctypes.c_void_p).value or 0
+
+
+def fail(name: str, error: int) -> NoReturn:
+    """Raises for the status that one of the driver's functions has returned."""
+    text = ctypes.c_char_p()
+    _library().cuGetErrorString(error, ctypes.byref(text))
+    kind = MemoryError if error == _OUT_OF_MEMORY else RuntimeError
+    raise kind(f"CUDA: {name} failed: {text.value.decode() if text.value else error}")
+
+
 def call(name: str, *arguments: Any) -> None:
-    """Calls the driver itself, for the few things that PyCUDA cannot do."""
+    """Calls the driver itself, for the things that PyCUDA cannot do."""
     if error := getattr(_library(), name)(*arguments):
-        raise RuntimeError(f"CUDA: {name} failed with error {error}")
+        fail(name, error)
+
+
+def compiler_of(ordinal: int) -> tuple[_compiler.Compiler, str]:
+    """A device's NVRTC and architecture. Raises PlaceUnavailableError if no kernel could run there."""
+    driver = start()
+    major, minor = driver.Device(ordinal).compute_capability()
+    try:
+        return _compiler.compiler_for(driver.get_driver_version(), 10 * major + minor)
+    except PlaceUnavailableError as error:
+        raise PlaceUnavailableError(f"{CUDAPlace(ordinal)!r} is not available: {error}") from None
+
+
+def first_usable() -> CUDAPlace:
+    """The first device that can run kernels. If none can, the error is that of device 0."""
+    for ordinal in range(start().Device.count()):
+        with contextlib.suppress(PlaceUnavailableError):
+            compiler_of(ordinal)
+            return CUDAPlace(ordinal)
+    return device_of(CUDAPlace(0)).place
 
 
 def _cache_limit(default: int) -> int:
@@ -81,7 +117,7 @@ class Device:
             raise PlaceUnavailableError(f"{place!r} is not available: this machine has {count} CUDA devices")
         gpu = self.driver.Device(place.get_device_id())
         limit = _cache_limit(gpu.total_memory() // 4)
-        self.architecture = "sm_{}{}".format(*gpu.compute_capability())
+        self.compiler, self.architecture = compiler_of(place.get_device_id())
         # Several times what can be resident, to even out the tail; kernels loop over the rest.
         self.max_blocks: int = 32 * gpu.get_attribute(self.driver.device_attribute.MULTIPROCESSOR_COUNT)
         try:
@@ -90,7 +126,8 @@ class Device:
             raise PlaceUnavailableError(f"{place!r} is not available: {error}") from error
         self.cache = _CACHES[place] = _memory.BlockCache(place, self.context, self._obtain, reclaim, limit)
         self.collector = COLLECTORS[place] = GarbageCollector(place, self)
-        self.kernels: dict[object, Any] = {}
+        self.queue = Queue(self.context.primary.handle, self.cache, self.collector, _find, fail)
+        self.kernels: dict[object, int] = {}
         self.spare_events: list[Any] = []
 
     def _obtain(self, size: int) -> tuple[int, Any]:
@@ -135,7 +172,7 @@ def pinned_cache() -> _memory.BlockCache:
     with _lock:
         if place not in _CACHES:
             # A context costs hundreds of megabytes on its device, so one that exists is preferred.
-            context = device_of(next(iter(DEVICES), CUDAPlace(0))).context
+            context = device_of(next(iter(DEVICES), None) or first_usable()).context
             limit = _cache_limit(_PINNED_CACHE_LIMIT)
             _CACHES[place] = _memory.BlockCache(place, context, obtain, reclaim, limit)
     return _CACHES[place]

@@ -1,152 +1,129 @@
-"""Elementwise kernels, generated from an op's expression."""
+"""One elementwise op: it waits under `fuse`, and otherwise runs as a chain of its own."""
 
 from __future__ import annotations
 
+import functools
 import math
 import struct
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from paddle_cy._array._dtype import code_of, kind_of
-from paddle_cy._array._movement import empty
+from paddle_cy._array import _movement, _views
+from paddle_cy._array._dtype import kind_of
 from paddle_cy._array._strided import Strided
+from paddle_cy._exchange._convert import convert
+from paddle_cy._place import CPU
 from paddle_cy.cuda import _copy
-from paddle_cy.cuda._launch import Loop, blocks_for, is_large, launch
-from paddle_cy.cuda._loops import overlap, view_of
+from paddle_cy.cuda._chain import Chain, Formula, Step, compute_type, launch_map
+from paddle_cy.cuda._deferring import defer_map
+from paddle_cy.cuda._launch import is_large
+from paddle_cy.cuda._loops import address_of, before_write, clashes, is_aligned, view_of
+from paddle_cy.cuda._plans import bound, plan_of
 
 if TYPE_CHECKING:
     from paddle_cy._tensor import Tensor
     from paddle_cy._typing import DType
 
-_TYPES = {"b": "bool", "i": "i64", "u": "i64", "f": "float"}
-_WIDE_TYPES = {"u": "u64", "f": "double"}
+_BOOL, _FLOAT64 = np.dtype(bool), np.dtype(float)
 
 
-def compute_type(dtype: DType, op: str) -> str:
-    """The C++ type in which values of a dtype compute."""
-    kind = kind_of(dtype)
-    if kind == "c":
-        raise NotImplementedError(f"{op} of {dtype} numbers does not run on a GPU; call .cpu() first")
-    return _WIDE_TYPES[kind] if dtype.itemsize == 8 and kind in _WIDE_TYPES else _TYPES[kind]
+@functools.cache
+def formula_for(
+    name: str, expressions: tuple[str, str], dtypes: tuple[DType, ...], result: DType, is_cheap: bool
+) -> Formula:
+    """The first expression is for floats, and the second for the rest."""
+    for dtype in (result, *dtypes):
+        compute_type(dtype, name)
+    return Formula(name, expressions[kind_of(dtypes[0]) != "f"], dtypes, result, is_cheap)
 
 
-def broadcast_strides(tensor: Tensor, shape: Sequence[int]) -> list[int]:
-    own = [stride * (length > 1) for length, stride in zip(tensor.shape, tensor.strides, strict=True)]
-    return [0] * (len(shape) - tensor.ndim) + own
+def _encoded(formula: Formula, operands: tuple[Any, ...]) -> tuple[Formula, tuple[Any, ...]]:
+    """Numbers as kernels/arithmetic.cuh's `from_bits` reads them. Integers overflow as in NumPy."""
+    encoded, dtypes = [*operands], [*formula.dtypes]
+    for position, each in enumerate(operands):
+        dtype = dtypes[position]
+        if isinstance(each, Strided):
+            continue
+        if type(each) is int and formula.result == _BOOL and dtype.kind in "iu":
+            # A comparison takes any integer, and one beyond the dtype's range compares as infinity does.
+            limits = np.iinfo(dtype)
+            if not limits.min <= each <= limits.max:
+                each, dtype = math.inf if each > 0 else -math.inf, _FLOAT64
+                dtypes[position] = dtype
+                formula = formula._replace(dtypes=tuple(dtypes))
+        if kind_of(dtype) == "f":
+            encoded[position] = struct.pack("d", float(each))
+        else:
+            encoded[position] = np.array(each, dtype).astype(np.int64).tobytes()
+    return formula, tuple(encoded)
 
 
-def _number_bits(number: Any, dtype: DType) -> int:
-    """A Python number as kernels/arithmetic.cuh's `from_bits` reads it. Integers overflow as in NumPy."""
-    kind = kind_of(dtype)
-    if kind == "f":
-        return int(struct.unpack("q", struct.pack("d", float(number)))[0])
-    return int(np.array(number, dtype).astype(np.int64))
+def compute(formula: Formula, operands: tuple[Any, ...], out: Tensor | None = None) -> Tensor:
+    """The formula of tensors and Python numbers. `out` may overlap them, and have another dtype."""
+    for position, each in enumerate(operands):
+        if not isinstance(each, Strided):
+            if type(each) is not bytes:
+                formula, operands = _encoded(formula, operands)
+                return compute(formula, operands, out)
+        elif each.dtype.kind == "c" and not formula.selects:  # the op only asks for its truth
+            operands = (*operands[:position], _copy.converted(each, _BOOL), *operands[position + 1 :])
+    result = defer_map(formula, operands, out)
+    if result is not None:
+        return result
+    if out is None:
+        return _run(formula, None, *operands)  # type: ignore[no-any-return]
+    if out.dtype != formula.result or not is_aligned(out):
+        _movement.assign(out, _run(formula, None, *operands))
+        return out
+    before_write(out)
+    _run(formula, out, *[_copy.converted(x, x.dtype) if clashes(x, out) else x for x in operands])
+    out._storage.note_write()
+    return out
 
 
-def _is_same_view(tensor: Tensor, out: Tensor) -> bool:
-    steps = broadcast_strides(tensor, out.shape), broadcast_strides(out, out.shape)
-    return (tensor.data_ptr(), tensor.itemsize, steps[0]) == (out.data_ptr(), out.itemsize, steps[1])
+def _common_shape(tensors: list[Tensor]) -> tuple[int, ...]:
+    shapes, rank = [each.shape for each in tensors], max(each.ndim for each in tensors)
+    sides = [set(side) - {1} for side in zip(*((1,) * (rank - len(s)) + s for s in shapes), strict=True)]
+    if any(len(side) > 1 for side in sides):
+        raise ValueError(f"could not broadcast shapes {' and '.join(map(str, shapes))} together")
+    return tuple(side.pop() if side else 1 for side in sides)
 
 
-def _readable(tensor: Tensor, out: Tensor) -> Tensor:
-    if overlap(tensor, out) and not _is_same_view(tensor, out):
-        return _copy.converted(tensor, tensor.dtype)
-    return _copy.aligned(tensor)
+def _laid_like(tensors: list[Tensor], dtype: DType) -> Tensor:
+    order = _views.axes_in_memory(*tensors)
+    packed = plan_of(tensors[0]).temporary([tensors[0].shape[axis] for axis in order], dtype)
+    strides = [packed.strides[order.index(axis)] for axis in range(packed.ndim)]
+    return view_of(packed._storage, address_of(packed), tensors[0].shape, strides, dtype)
 
 
-def _lanes(loop: Loop, tensors: Sequence[Tensor | None]) -> int:
-    """The most elements for which every tensor's next ones are one aligned access."""
-    lanes = _copy.WIDEST
-    for tensor, strides in zip(tensors, loop.strides, strict=True):
-        if tensor is not None:
-            if not strides or strides[-1] != tensor.itemsize:
-                return 1
-            lanes = min(lanes, _copy.alignment_of(tensor.data_ptr(), strides[:-1]) // tensor.itemsize)
-    return math.gcd(lanes, loop.shape[-1])
+@bound
+def _run(formula: Formula, out: Tensor | None, *given: Any) -> Tensor | None:
+    """A number comes as its placeholder, which is an int."""
+    shape = _common_shape([each for each in (out, *given) if each is not None and not isinstance(each, int)])
+    operands = [x if isinstance(x, int) else _copy.spread(_copy.aligned(x), shape) for x in given]
+    tensors = [each for each in operands if not isinstance(each, int)]
+    target = out
+    if target is None and formula.selects:
+        target = _laid_like(tensors, formula.result)
+    elif target is None:
+        target = plan_of(tensors[0]).temporary(shape, formula.result)
+    if target.size:
+        steps = [Step("number", _BOOL) if isinstance(x, int) else Step("load", x.dtype) for x in operands]
+        steps.append(Step("apply", formula.result, tuple(range(len(steps))), formula))
+        steps.append(Step("store", formula.result, (len(operands),)))
+        launch_map(Chain(steps, [*operands, target], is_large(target.size)))
+    return target if out is None else None
 
 
-def compute(
-    name: str, expression: str, out: Tensor, operands: Sequence[Any], dtypes: Sequence[DType]
-) -> None:
-    """out[...] = the expression of tensors and Python numbers, each read as its dtype. `out` may overlap."""
-    operands, dtypes = [*operands], [*dtypes]
-    for position, (each, dtype) in enumerate(zip(operands, dtypes, strict=True)):
-        # A comparison takes any integer, and one beyond the dtype's range compares as infinity does.
-        limits = (
-            np.iinfo(dtype) if type(each) is int and out.dtype.kind == "b" and dtype.kind in "iu" else None
-        )
-        if limits is not None and not limits.min <= each <= limits.max:
-            operands[position], dtypes[position] = math.inf if each > 0 else -math.inf, np.dtype(float)
-    types = [compute_type(dtype, name) for dtype in (out.dtype, *dtypes)]
-    numbers = [0] + [
-        0 if isinstance(each, Strided) else _number_bits(each, dtype)
-        for each, dtype in zip(operands, dtypes, strict=True)
-    ]
-    if not out.size:
-        return
-    if not _copy.is_aligned(out):
-        result = empty(out.shape, out.dtype, out.place)
-        compute(name, expression, result, operands, dtypes)
-        _copy.copy(out, result)
-        return
-    slots: list[Any] = [out, *(each if isinstance(each, Strided) else None for each in operands)]
-    for position, each in enumerate(slots[1:], 1):
-        if each is not None:
-            # A complex operand comes this far only where the op asks for its truth.
-            readable = _copy.converted(each, "bool") if each.dtype.kind == "c" else _readable(each, out)
-            slots[position] = readable
-    strides = [[0] * out.ndim if each is None else broadcast_strides(each, out.shape) for each in slots]
-    settings = {"EXPRESSION": expression, "INPUTS": len(operands), "RESULT": types[0]}
-    _run(Loop.over(out.shape, *strides), slots, numbers, {**settings, "TYPES": ", ".join(types[1:])})
-
-
-def _run(loop: Loop, slots: list[Tensor | None], numbers: list[int], settings: dict[str, Any]) -> None:
-    size = loop.size
-    if is_large(size) and len(loop.shape) == 1 and size % _copy.WIDEST and size > _copy.WIDEST:
-        # The odd end of a flat loop goes on its own, so that the rest can take wide accesses.
-        whole = size - size % _copy.WIDEST
-        ends = [
-            None
-            if each is None
-            else view_of(each._storage, each.data_ptr() + whole * step, (), (), each.dtype)
-            for each, (step,) in zip(slots, loop.strides, strict=True)
-        ]
-        _run(Loop((whole,), loop.strides), slots, numbers, settings)
-        _run(Loop((size - whole,), loop.strides), ends, numbers, settings)
-        return
-    codes = [0 if each is None else code_of(each.dtype) for each in slots]
-    lanes = _lanes(loop, slots) if is_large(size) else 1
-    dtypes = codes if is_large(size) else [f"arguments.dtypes[{k}]" for k in range(len(slots))]
-    loop = loop.in_packs(lanes) if lanes > 1 else loop
-    addresses = [0 if each is None else each.data_ptr() for each in slots]
-    launch(
-        "elementwise.elementwise",
-        [each for each in slots if each is not None],
-        (loop, *addresses, *codes, *numbers),
-        blocks_for(loop.size),
-        size,
-        **settings,
-        DTYPES=", ".join(map(str, dtypes)),
-        LANES=lanes,
-    )
-
-
-def _as_words(tensor: Tensor, count: int, dtype: DType) -> Tensor:
-    """Each element as `count` words, or repeated if it is only one word wide. Unit axes are dropped."""
-    step = dtype.itemsize if tensor.itemsize > dtype.itemsize else 0
-    axes = [*zip(tensor.shape, tensor.strides, strict=True), (count, step)]
-    shape, strides = ([axis[side] for axis in axes if axis[0] != 1] for side in (0, 1))
-    return view_of(tensor._storage, tensor.data_ptr(), shape, strides, dtype)
-
-
-def select(target: Tensor, condition: Tensor, x: Tensor, y: Tensor) -> None:
-    """`where`, which moves bits: as integers of the same width, or as two of them for complex128."""
-    word = np.dtype(f"i{min(target.itemsize, 8)}")
-    dtypes = (word, condition.dtype, word, word)
-    out, *operands = (
-        _as_words(tensor, target.itemsize // word.itemsize, dtype)
-        for tensor, dtype in zip((target, condition, x, y), dtypes, strict=True)
-    )
-    compute("where", "a ? b : c", out, operands, dtypes[1:])
+def select(dtype: DType, *given: Any) -> Tensor:
+    """`where`, which moves bits. A number that fits one of a kernel's arguments travels as one."""
+    place, dtypes, operands = _movement.common_place(given), (_BOOL, dtype, dtype), list[Any]()
+    for each, wanted in zip(given, dtypes, strict=True):
+        if isinstance(each, Strided):
+            operands.append(each if each.dtype == wanted else _movement.copy(each, wanted))
+        elif wanted.itemsize > 8:
+            operands.append(convert(each, wanted, place, None))
+        else:
+            operands.append(convert(each, wanted, CPU, None).tobytes().ljust(8, b"\0"))
+    return compute(Formula("where", "", dtypes, dtype, selects=True), tuple(operands))

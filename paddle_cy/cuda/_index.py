@@ -9,37 +9,47 @@ from typing import TYPE_CHECKING
 from paddle_cy._array._dtype import code_of
 from paddle_cy._array._movement import empty
 from paddle_cy.cuda import _copy
-from paddle_cy.cuda._launch import THREADS, Loop, blocks_for, launch
-from paddle_cy.cuda._loops import view_of
+from paddle_cy.cuda._launch import THREADS, WIDEST, Loop, blocks_for, launch
+from paddle_cy.cuda._loops import address_of, view_of
+from paddle_cy.cuda._plans import bound, plan_of
 
 if TYPE_CHECKING:
     from paddle_cy._tensor import Tensor
 
-_RUN = 16
+_RUN = 16  # as in kernels/mask.cu
 
 
 def offsets_of(table: Tensor, indices: Sequence[Tensor], axis: int) -> Tensor | None:
     """Each point's byte offset in the table, or None if an index is out of range."""
-    offsets = empty(indices[0].shape, "int64", table.place)
     failed = empty((), "int64", table.place, True)
-    for along, index in enumerate(map(_copy.aligned, indices), axis):
-        loop = Loop.over(offsets.shape, offsets.strides, index.strides)
-        addresses = [each.data_ptr() for each in (offsets, index, failed)]
-        side = (code_of(index.dtype), table.shape[along], table.strides[along], along == axis)
-        launch("index.locate", [index], (loop, *addresses, *side), blocks_for(loop.size), loop.size)
+    offsets = _locate(table, axis, failed, *indices)
     return None if failed.item() else offsets
 
 
+@bound
+def _locate(table: Tensor, axis: int, failed: Tensor, *indices: Tensor) -> Tensor:
+    offsets = plan_of(table).temporary(indices[0].shape, "int64")
+    for along, index in enumerate(map(_copy.aligned, indices), axis):
+        loop = Loop.over(offsets.shape, offsets.strides, index.strides)
+        addresses = [address_of(each) for each in (offsets, index, failed)]
+        side = (code_of(index.dtype), table.shape[along], table.strides[along], along == axis)
+        launch("index.locate", table, addresses, (loop, *side), blocks_for(loop.size), loop.size)
+    return offsets
+
+
+@bound
 def drop_superseded(offsets: Tensor) -> None:
     """Leaves only the last of the points that share an offset, so that a scatter has no races."""
     if (size := offsets.size) > 1:
         slots = 2 << (size - 1).bit_length()
-        table = empty((2, slots), "int64", offsets.place, True)
-        arguments = (offsets.data_ptr(), size, table.data_ptr(), table.data_ptr() + 8 * slots, slots - 1)
+        table = address_of(plan_of(offsets).temporary((2, slots), "int64"))
+        plan_of(offsets).zero(table, 16 * slots)
+        addresses = (address_of(offsets), table, table + 8 * slots)
         for kernel in ("index.claim", "index.supersede"):
-            launch(kernel, [offsets], arguments, blocks_for(size), size)
+            launch(kernel, offsets, addresses, (slots - 1, size), blocks_for(size), size)
 
 
+@bound
 def transfer(kernel: str, selected: Tensor, table: Tensor, offsets: Tensor, axis: int, count: int) -> None:
     """Runs gather, scatter or scatter_add between `selected` and the table's `count` axes from `axis` on."""
     before, after = table.strides[:axis], table.strides[axis + count :]
@@ -48,7 +58,7 @@ def transfer(kernel: str, selected: Tensor, table: Tensor, offsets: Tensor, axis
         (*before, *[0] * offsets.ndim, *after),
         (*[0] * len(before), *offsets.strides, *[0] * len(after)),
     ]
-    addresses = [each.data_ptr() for each in (selected, table, offsets)]
+    addresses = [address_of(each) for each in (selected, table, offsets)]
     # Following a broadcast value's memory would put its repeats innermost, inside even an element's bytes.
     reorder = all(
         stride or length == 1 for length, stride in zip(selected.shape, selected.strides, strict=True)
@@ -56,18 +66,20 @@ def transfer(kernel: str, selected: Tensor, table: Tensor, offsets: Tensor, axis
     if kernel == "scatter_add":
         loop, kind = Loop.over(selected.shape, *strides, reorder=reorder), code_of(table.dtype)
     else:
-        alignment = math.gcd(_copy.WIDEST, *addresses[:2], *table.strides[axis : axis + count])
+        alignment = math.gcd(WIDEST, *addresses[:2], *table.strides[axis : axis + count])
         loop, kind = _copy.in_words(selected.shape, strides, table.itemsize, alignment, reorder)
-    launch(f"index.{kernel}", (selected, table), (loop, *addresses, kind), blocks_for(loop.size), loop.size)
+    launch(f"index.{kernel}", table, addresses, (loop, kind), blocks_for(loop.size), loop.size)
 
 
+@bound
 def _launch_on_mask(
     kernel: str, mask: Tensor, starts: Tensor, weights: Sequence[int], listed: Tensor | None = None
 ) -> None:
     loop, chunks = Loop.over(mask.shape, mask.strides, weights, reorder=False), starts.size - 1
-    where = (0, 0) if listed is None else (listed.data_ptr(), listed.size)
-    arguments = (loop, mask.data_ptr(), starts.data_ptr(), chunks, *where)
-    launch(f"mask.{kernel}", [mask], arguments, 1 if kernel == "sum_chunks" else chunks, mask.size, RUN=_RUN)
+    addresses = [0 if each is None else address_of(each) for each in (mask, starts, listed)]
+    is_packed = mask.is_contiguous() and addresses[0] % _RUN == 0
+    arguments = (loop, chunks, 0 if listed is None else listed.size, is_packed)
+    launch(f"mask.{kernel}", mask, addresses, arguments, 1 if kernel == "sum_chunks" else chunks, mask.size)
 
 
 def scan(mask: Tensor) -> tuple[int, Tensor]:
@@ -76,7 +88,7 @@ def scan(mask: Tensor) -> tuple[int, Tensor]:
     if not mask.size:
         return 0, starts
     for kernel in ("count_chunks", "sum_chunks"):
-        _launch_on_mask(kernel, mask, starts, [0] * mask.ndim)
+        _launch_on_mask(kernel, mask, starts, (0,) * mask.ndim)
     return int(starts.get_element(starts.size - 1)), starts
 
 
@@ -90,6 +102,7 @@ def mask_offsets(table: Tensor, mask: Tensor, count: int, starts: Tensor, axis: 
 
 def nonzero(target: Tensor, mask: Tensor, starts: Tensor) -> None:
     for axis in range(mask.ndim):
-        address = target.data_ptr() + axis * target.strides[0]
+        address = address_of(target) + axis * target.strides[0]
+        weights = tuple(int(each == axis) for each in range(mask.ndim))
         row = view_of(target._storage, address, target.shape[1:], target.strides[1:], target.dtype)
-        _launch_on_mask("list_chunks", mask, starts, [int(each == axis) for each in range(mask.ndim)], row)
+        _launch_on_mask("list_chunks", mask, starts, weights, row)

@@ -1,21 +1,24 @@
-"""Launches kernels. Every kernel takes one struct of 64-bit words, so there is no padding to get wrong."""
+"""Adds launches to a plan. A kernel takes one struct of 64-bit words, with no padding to get wrong."""
 
 from __future__ import annotations
 
+import ctypes
 import math
-from array import array
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from paddle_cy.cuda import _compiler
-from paddle_cy.cuda._driver import Device, device_of
+from paddle_cy.cuda._driver import Device, call
 from paddle_cy.cuda._loops import simplify
+from paddle_cy.cuda._plans import plan_of
 
 if TYPE_CHECKING:
     from paddle_cy._tensor import Tensor
 
 THREADS = 256  # in every block
-USUAL_RANK, MAX_RANK = 8, 64
+WIDEST = 16  # bytes in one access
+# The usual bound, that of a fused pass, the most that fit in a reduction's arguments, and that of a tensor.
+_RANKS = (8, 12, 56, 64)
 # Below this many elements a launch costs more than its work, so one kernel that reads its dtypes from its
 # arguments serves them all, and saves a compilation for each.
 SPECIALIZE_FROM = 1 << 16
@@ -42,6 +45,11 @@ class Loop(NamedTuple):
         shape, *strides = (tuple(row[axis] for axis in kept) for row in (self.shape, *self.strides))
         return Loop(shape, strides)
 
+    def with_row(self, operand: int, stride: int) -> Loop:
+        strides = [*self.strides]
+        strides[operand] = (stride,) * len(self.shape)
+        return Loop(self.shape, strides)
+
     def in_packs(self, lanes: int) -> Loop:
         """The loop whose step is `lanes` elements of the last axis."""
         strides = [(*row[:-1], row[-1] * lanes) for row in self.strides]
@@ -56,7 +64,8 @@ class Loop(NamedTuple):
 
 
 def rank_for(loops: Iterable[Loop]) -> int:
-    return USUAL_RANK if all(len(loop.shape) <= USUAL_RANK for loop in loops) else MAX_RANK
+    needed = max((len(loop.shape) for loop in loops), default=0)
+    return next(rank for rank in _RANKS if rank >= needed)
 
 
 def is_large(size: int) -> bool:
@@ -69,25 +78,23 @@ def blocks_for(threads: int) -> int:
 
 def launch(
     kernel: str,
-    tensors: Sequence[Tensor],
+    operand: Tensor,
+    variables: Sequence[int],
     arguments: Sequence[int | Loop],
     blocks: int,
     size: int,
     **settings: object,
 ) -> None:
-    """Queues "file.function" on the tensors' device. `size` bounds all that the kernel counts."""
-    device = device_of(tensors[0].place)
+    """Adds "file.function" to the plan of a `bound` function's operand. `size` bounds all that it counts.
+
+    Its struct starts with the `variables`: the addresses and numbers, which differ from call to call.
+    """
+    plan = plan_of(operand)
     rank = settings.setdefault("RANK", rank_for(item for item in arguments if isinstance(item, Loop)))
     assert isinstance(rank, int)
     settings["COUNT"] = "unsigned" if size < COUNT_WIDE_FROM else "u64"
-    words = array("q")
-    for item in arguments:
-        words.extend(item.words(rank) if isinstance(item, Loop) else (item,))
-    key = (kernel, *settings.items())
-    function = device.kernels.get(key) or _load(device, kernel, settings)
-    with device.context:
-        function._launch_kernel((min(blocks, device.max_blocks),), (THREADS,), words, 0, None)
-    hold_borrowed(device, tensors)
+    words = [word for item in arguments for word in (item.words(rank) if isinstance(item, Loop) else (item,))]
+    plan.launch(_load(plan.device, kernel, settings), min(blocks, plan.device.max_blocks), variables, words)
 
 
 def hold_borrowed(device: Device, tensors: Iterable[Tensor]) -> None:
@@ -96,12 +103,17 @@ def hold_borrowed(device: Device, tensors: Iterable[Tensor]) -> None:
         device.collector.hold(*borrowed)
 
 
-def _load(device: Device, kernel: str, settings: dict[str, object]) -> Any:
+def _load(device: Device, kernel: str, settings: dict[str, object]) -> int:
+    """A kernel's handle. Modules stay loaded until the process ends."""
     file, _, name = kernel.partition(".")
-    compiler = _compiler.compiler_for(device.driver.get_driver_version())
-    image = compiler.cached(_compiler.source_of(f"{file}.cu", settings.items()), device.architecture)
-    with device.context:
-        function = device.driver.module_from_buffer(image).get_function(name)
-        device.context.keeps.append(function)
-    device.kernels[(kernel, *settings.items())] = function
-    return function
+    key = (kernel, *settings.items())
+    if key not in device.kernels:
+        image = device.compiler.cached(
+            _compiler.source_of(f"{file}.cu", settings.items()), device.architecture
+        )
+        module, function = ctypes.c_void_p(), ctypes.c_uint64()
+        with device.context:
+            call("cuModuleLoadDataEx", ctypes.byref(module), image, 0, None, None)
+            call("cuModuleGetFunction", ctypes.byref(function), module, name.encode())
+        device.kernels[key] = function.value
+    return device.kernels[key]

@@ -6,7 +6,8 @@ from libc.stdint cimport int64_t, uintptr_t
 
 from paddle_cy._array._dtype cimport code_of
 from paddle_cy._array._layout cimport (
-    Layout, Scratch, append_axis, as_tuple, check_rank, may_overlap, nbytes_of, start_layout,
+    Layout, Scratch, append_axis, as_tuple, broadcast_strides, check_rank, copy_layout, lies_under,
+    may_overlap, nbytes_of, start_layout,
 )
 from paddle_cy._array._storage cimport Storage, borrow
 from paddle_cy._array cimport _strided
@@ -20,7 +21,7 @@ cdef extern from "axes.h":
 
 
 cdef enum:
-    MAX_OPERANDS = 8
+    MAX_OPERANDS = 40
 
 
 def simplify(tuple shape, strides, bint reorder):
@@ -61,9 +62,27 @@ def borrowed_storage(owner, place, bint readonly):
     return borrow(owner, place, readonly)
 
 
-def overlap(Strided a not None, Strided b not None):
-    """Whether two tensors may share bytes."""
-    return may_overlap(&a.layout, &b.layout)
+def clashes(operand, Strided out not None):
+    """Whether an elementwise op would overwrite elements of an operand before it has read them."""
+    if not isinstance(operand, Strided):
+        return False
+    cdef Scratch scratch
+    cdef Strided x = hold_bytes(operand), target = hold_bytes(out)
+    cdef Layout *seen = copy_layout(&scratch, &target.layout)
+    if not may_overlap(&x.layout, seen) or not broadcast_strides(seen, &x.layout):
+        return False
+    seen.data, seen.dtype = x.layout.data, x.layout.dtype
+    return not lies_under(seen, &target.layout)
+
+
+def is_aligned(Strided tensor not None):
+    return has_aligned_elements(&tensor.layout)
+
+
+def before_write(Strided target not None):
+    """Lets `fuse` store what depends on the old values."""
+    if _strided.is_watched():
+        _strided.watcher.before_write(hold_bytes(target))
 
 
 def bytes_of(Strided tensor not None):
@@ -74,6 +93,11 @@ def bytes_of(Strided tensor not None):
     return PyMemoryView_FromMemory(tensor.layout.data, nbytes_of(&tensor.layout), PyBUF_WRITE)
 
 
-def address_of(Storage storage not None):
+def address_of(Strided tensor not None):
+    """Unlike `data_ptr`, it does not count as giving the memory away."""
+    return <uintptr_t>hold_bytes(tensor).layout.data
+
+
+def start_of(Storage storage not None):
     """The start of an allocation of ours."""
     return <uintptr_t>storage.data

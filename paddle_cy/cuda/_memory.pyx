@@ -144,20 +144,21 @@ cdef class BlockCache:
 
     cdef object place, obtain, reclaim
     cdef Context context
+    cdef bint is_device
     cdef dict spare  # lists of blocks by size, the least recently freed size first
     cdef public int64_t limit
     cdef int64_t allocated, peak, cached, allocations, hits
 
     def __cinit__(self, place, Context context not None, obtain, reclaim, int64_t limit):
         self.place, self.context, self.obtain, self.reclaim = place, context, obtain, reclaim
-        self.spare, self.limit = {}, limit
+        self.spare, self.limit, self.is_device = {}, limit, place.is_gpu_place()
         Py_INCREF(self)
 
     def allocate(self, int64_t nbytes):
         check_process()
         cdef int64_t size = block_size(nbytes)
         cdef Storage storage
-        if self.place.is_gpu_place():
+        if self.is_device:
             storage = DeviceStorage.__new__(DeviceStorage)
             block = self.take(size, nbytes)
             (<DeviceStorage>storage).cache, (<DeviceStorage>storage).block = self, block

@@ -14,7 +14,7 @@ from paddle_cy.cuda import _copy
 from paddle_cy.cuda._collector import Hold
 from paddle_cy.cuda._driver import Device, call, device_of
 from paddle_cy.cuda._launch import hold_borrowed
-from paddle_cy.cuda._loops import bytes_of, view_of
+from paddle_cy.cuda._loops import address_of, before_write, bytes_of, view_of
 
 if TYPE_CHECKING:
     from paddle_cy._tensor import Tensor
@@ -37,7 +37,7 @@ def _copy_locally(target: Tensor, source: Tensor) -> None:
 def _distinct(tensor: Tensor) -> Tensor:
     """The tensor without the repeats that broadcasting made."""
     shape = [length if stride else 1 for length, stride in zip(tensor.shape, tensor.strides, strict=True)]
-    return view_of(tensor._storage, tensor.data_ptr(), shape, tensor.strides, tensor.dtype)
+    return view_of(tensor._storage, address_of(tensor), shape, tensor.strides, tensor.dtype)
 
 
 def _copied(tensor: Tensor, dtype: DType, place: Place) -> Tensor:
@@ -59,10 +59,7 @@ def _landing(target: Tensor, sent: Tensor, place: Place) -> Tensor:
 
 def _unpack(target: Tensor, landed: Tensor) -> None:
     if landed is not target:
-        strides = [step * (length > 1) for length, step in zip(landed.shape, landed.strides, strict=True)]
-        _copy_locally(
-            target, view_of(landed._storage, landed.data_ptr(), target.shape, strides, landed.dtype)
-        )
+        _copy_locally(target, _copy.spread(landed, target.shape))
 
 
 def _narrower(target: Tensor, source: Tensor) -> DType:
@@ -102,10 +99,10 @@ def upload(target: Tensor, source: Tensor, blocking: bool) -> None:
     _order_after_fence(device, sent)
     with device.context:
         if blocking:
-            device.driver.memcpy_htod(landing.data_ptr(), bytes_of(sent))
+            device.driver.memcpy_htod(address_of(landing), bytes_of(sent))
             hold_borrowed(device, [landing])  # the call may return when the bytes are only staged
         else:
-            device.driver.memcpy_htod_async(landing.data_ptr(), bytes_of(sent))
+            device.driver.memcpy_htod_async(address_of(landing), bytes_of(sent))
             _hold_in_flight(device, sent, landing)
     _unpack(target, landing)
 
@@ -122,9 +119,9 @@ def download(target: Tensor, source: Tensor, blocking: bool) -> None:
     _order_after_fence(device, landing)
     with device.context:
         if blocking:
-            device.driver.memcpy_dtoh(bytes_of(landing), sent.data_ptr())
+            device.driver.memcpy_dtoh(bytes_of(landing), address_of(sent))
         else:
-            device.driver.memcpy_dtoh_async(bytes_of(landing), sent.data_ptr())
+            device.driver.memcpy_dtoh_async(bytes_of(landing), address_of(sent))
             _hold_in_flight(device, landing, sent)
     device.collector.collect()
     _unpack(target, landing)
@@ -137,9 +134,9 @@ def between_devices(target: Tensor, source: Tensor) -> None:
     landing = _landing(target, sent, target.place)
     # PyCUDA 2026.1's memcpy_peer ignores the contexts that it is given.
     ends = (
-        landing.data_ptr(),
+        address_of(landing),
         receiver.context.primary.handle,
-        sent.data_ptr(),
+        address_of(sent),
         sender.context.primary.handle,
     )
     with receiver.context:
@@ -149,12 +146,12 @@ def between_devices(target: Tensor, source: Tensor) -> None:
 
 
 def copy(target: Tensor, source: Tensor) -> None:
-    """target[...] = source, casting, where at least one of them is on a device."""
+    """target[...] = source, casting, for tensors on two places."""
     if not target.size:
         return
-    if target.place is source.place:
-        _copy.copy(target, source)
-    elif not source.place.is_gpu_place():
+    if target.place.is_gpu_place():
+        before_write(target)
+    if not source.place.is_gpu_place():
         upload(target, source, is_blocking.get())
     elif not target.place.is_gpu_place():
         download(target, source, is_blocking.get())

@@ -10,9 +10,10 @@ import numpy as np
 
 from paddle_cy import _public
 from paddle_cy._array import _dtype, _layout, _movement, _views
+from paddle_cy._array._backend import backend_for
 from paddle_cy._array._strided import alias
 from paddle_cy._exchange import _convert
-from paddle_cy._place import Place, PlaceLike, as_place, either_place
+from paddle_cy._place import CPU, Place, PlaceLike, as_place, either_place
 from paddle_cy._public import variant
 from paddle_cy._registry import register
 from paddle_cy._spellings import spelled
@@ -201,12 +202,27 @@ def arange(
     half = dtype is not None and is_narrow(dtype)
     values = np.arange(*bounds, dtype=np.float64 if half else dtype)
     place = as_place(either_place(place, device))
-    result: Tensor = _convert.convert(_convert.adopt(values), dtype, place, None)
+    result: Tensor = _convert.convert(
+        _convert.adopt(values), dtype, CPU if place.is_gpu_place() else place, None
+    )
+    if place.is_gpu_place():
+        result = _queued_to(result, place)
     for power, bound in enumerate((start, step)):
         if is_recorded(bound):
             # Adding a zero that has the bound's history keeps NumPy's values to the bit.
             zero = astype(bound - bound.detach(), "float64", device=place).reshape(())
             result = astype(result + zero * arange(result.size, place=place) ** power, result.dtype)
+    return result
+
+
+def _queued_to(values: Tensor, device: Place) -> Tensor:
+    """Losses count their rows with `arange`, and a training step should not wait for the device there."""
+    backend_for(device)
+    from paddle_cy.cuda._transfer import upload
+
+    result = _movement.empty(values.shape, values.dtype, device)
+    if result.size:
+        upload(result, values, blocking=values.nbytes > 1 << 20)
     return result
 
 

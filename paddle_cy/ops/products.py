@@ -48,9 +48,7 @@ def _matmul_on_host(x1: Tensor, x2: Tensor) -> Tensor:
 def _matmul_on_device(x1: Tensor, x2: Tensor) -> Tensor:
     from paddle_cy.cuda._matmul import matmul
 
-    result = _movement.empty(*_infer_matmul(x1, x2), _movement.common_place((x1, x2)))
-    matmul(result, x1, x2)
-    return result
+    return matmul(x1, x2, *_infer_matmul(x1, x2))
 
 
 def _as_matrices(grad: Tensor, x1: Any, x2: Any) -> Tensor:

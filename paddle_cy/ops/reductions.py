@@ -10,7 +10,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from paddle_cy import _public
-from paddle_cy._array import _dtype, _layout, _movement
+from paddle_cy._array import _dtype, _layout
 from paddle_cy._cpu._reduction import ReductionKernel
 from paddle_cy._exchange._convert import as_tensor, convert
 from paddle_cy._public import variant
@@ -18,6 +18,7 @@ from paddle_cy._registry import Op, Spec, register
 from paddle_cy._spellings import spelled
 from paddle_cy._tensor import Tensor, method
 from paddle_cy._typing import ArrayLike, Axes, DType, DTypeLike
+from paddle_cy.cuda import _module as device_module
 from paddle_cy.ops import elementwise, selection
 from paddle_cy.ops.derivatives import Linear, Weights, unreduce
 from paddle_cy.ops.host import host_array, host_result, quietly
@@ -80,6 +81,7 @@ class Reduction(Op):
         super().__init__(name, infer=self._infer, cpu=cpu, cuda=self._on_device if cuda else None, **fields)
         self.expression, self.identity, self.locates = cuda or "", identity, locates
         self.kernel, self.rule, self.picks = kernel, rule, picks
+        self.averages = bool(native and native.get("averages"))
 
     def _result_dtype(self, x: Tensor, axis: _Axis, dtype: DType | None) -> DType:
         if self.picks and not x.size and not reduced_count(x.shape, axis):
@@ -106,13 +108,13 @@ class Reduction(Op):
         self, x: Tensor, axis: _Axis = None, keepdims: bool = False, dtype: DType | None = None
     ) -> Tensor:
         """The CUDA kernel of every reduction that has an expression."""
-        from paddle_cy.cuda._reduce import reduce
-
-        axes, spec = sorted_axes(axis, x.ndim), self._infer(x, axis, keepdims, dtype)
-        result = _movement.empty(*spec, x.place)
-        accumulator = x.dtype if self.locates else spec.dtype
-        reduce(self.name, self.expression, self.identity, result, x, axes, accumulator, self.locates)
-        return result
+        device, result = device_module("reduce"), self._result_dtype(x, axis, dtype)
+        if self.averages and not is_inexact(result):
+            return _decompose_mean(x, axis, keepdims, dtype)
+        how = (x.dtype if self.locates else result, result, self.locates, self.averages)
+        fold = device.fold_for(self.name, self.expression, self.identity, *how)
+        total: Tensor = device.reduce(fold, x, sorted_axes(axis, x.ndim), keepdims)
+        return total
 
 
 def _locating(extreme: str, beats: str) -> Reduction:
@@ -244,6 +246,8 @@ _MEAN = Reduction(
     "mean",
     native={"fold": "sum", "averages": True},
     kernel=_mean_of,
+    cuda="a + b",
+    identity=0,
     rule=inexact_dtype,
     decompose=_decompose_mean,
     autocast="black",

@@ -7,7 +7,6 @@ from typing import Any, SupportsIndex, cast, overload
 import numpy as np
 
 from paddle_cy._array import _dtype, _layout, _movement, _views
-from paddle_cy._array._strided import alias
 from paddle_cy._cpu._elementwise import ElementwiseKernel
 from paddle_cy._exchange._convert import adopt, as_tensor, convert
 from paddle_cy._exchange._export import host_view
@@ -37,19 +36,15 @@ def _where_dtypes(condition: Operand, x: Operand, y: Operand) -> tuple[Any, ...]
 def _where_elsewhere(*operands: Operand) -> Tensor:
     """For pinned and device memory. What the CPU's kernel refuses raises here."""
     spec, place = _infer_where(*operands), _movement.common_place(operands)
-    flags, x, y = (
-        _views.broadcast_to(convert(each, dtype, place, None), spec.shape)
+    if place.is_gpu_place():
+        from paddle_cy.cuda._elementwise import select
+
+        return select(spec.dtype, *operands)
+    arrays = (
+        host_view(_views.broadcast_to(convert(each, dtype, place, None), spec.shape))
         for each, dtype in zip(operands, _where_dtypes(*operands)[0], strict=True)
     )
-    if not place.is_gpu_place():
-        return host_result(np.where(*map(host_view, (flags, x, y))), spec.dtype, place)
-    from paddle_cy.cuda._elementwise import select
-
-    order = _views.axes_in_memory(flags, x, y)
-    packed = _movement.empty([spec.shape[axis] for axis in order], spec.dtype, place)
-    result = alias(_views.transpose(packed, np.argsort(order)))
-    select(result, flags, x, y)
-    return result
+    return host_result(np.where(*arrays), spec.dtype, place)
 
 
 _WHERE: Op = Op(

@@ -17,6 +17,7 @@ from paddle_cy._registry import OPS, Op, Spec, any_traced, register
 from paddle_cy._spellings import spelled
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, DType, DTypeLike
+from paddle_cy.cuda import _module as device_module
 from paddle_cy.ops.derivatives import Partials, Rule
 from paddle_cy.ops.host import host_array, host_result, quietly
 from paddle_cy.ops.movement import astype
@@ -91,7 +92,7 @@ class Elementwise(Op):
         )
         super().__init__(name, infer=self._infer, cpu=self.native, cuda=self._on_device, autocast=autocast)
         self.expressions, self.cuda_check = (cuda, cuda) if isinstance(cuda, str) else cuda, cuda_check
-        self.shortcuts, self.dense, self.order = shortcuts or {}, dense, "K"
+        self.shortcuts, self.cheap, self.dense, self.order = shortcuts or {}, cheap, dense, "K"
         self.derivative = Partials(*partials) if partials else None
         self.ufunc, self.kernel, self.widens = ufunc, kernel or ufunc, widens
         self._signatures: dict[tuple[Any, ...], Signature] = {}
@@ -159,24 +160,16 @@ class Elementwise(Op):
 
     def _on_device(self, *operands: Any, out: Tensor | None = None) -> Tensor:
         """The CUDA kernel of every elementwise op."""
-        from paddle_cy.cuda._elementwise import compute
-
-        signature, place = self.signature(*operands), _movement.common_place(operands)
+        device, signature = device_module("elementwise"), self.signature(*operands)
         if self.cuda_check is not None:
+            _movement.common_place(operands)
             self.cuda_check(signature, *operands)
-        direct = out is not None and out.dtype == signature.result
-        result = out if out is not None and direct else _movement.empty(*self._infer(*operands), place)
-        expression = (self.shortcut(operands, signature) or self).expressions[
-            not is_inexact(signature.compute[0])
-        ]
-        compute(self.name, expression, result, self.round_numbers(operands, signature), signature.compute)
-        if out is None:
-            return result
-        if direct:
-            out._storage.note_write()
-        else:
-            _movement.assign(out, result)
-        return out
+        op = (self.shortcuts and self.shortcut(operands, signature)) or self
+        formula = device.formula_for(self.name, op.expressions, signature.compute, signature.result, op.cheap)
+        if signature.has_narrow:
+            operands = self.round_numbers(operands, signature)
+        result: Tensor = device.compute(formula, operands, out)
+        return result
 
     def _compute_wide(self, operands: tuple[Any, ...], signature: Signature) -> Any:
         arrays = [

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, TypeAlias
 
 from paddle_cy._array import _movement
 from paddle_cy._array._strided import alias
-from paddle_cy._fusion._decorator import call_fused
+from paddle_cy._fusion._decorator import call_fused, keep
 from paddle_cy._place import CPU
 from paddle_cy._tensor import Tensor
 from paddle_cy.nn._modes import bookkeeping
@@ -155,8 +155,11 @@ class Optimizer:
         """The rule works on pending copies, which cost nothing. Assigning each one back is its one pass."""
         draft, drafts = values.copy(), slots | {name: slots[name].copy() for name in self._tensor_slots}
         self._apply(draft, grad, drafts, *others)
-        for name in self._tensor_slots:
-            slots[name][...] = drafts.pop(name)
+        if values.place is CPU:
+            for name in self._tensor_slots:
+                slots[name][...] = drafts.pop(name)
+        else:  # a device makes the new state in the values' own launch
+            keep(drafts.values())
         slots.update(drafts)
         values[...] = draft
 
@@ -192,7 +195,7 @@ class Optimizer:
                     probe = slots.get(first)  # the slots move together
                     if probe is None or probe.dtype is not values.dtype or probe.place is not values.place:
                         self._settle(values, slots, group)
-                    if values.size >= _FUSED_SIZE and self._fuses(values):
+                    if not values._storage.on_host or (values.size >= _FUSED_SIZE and self._fuses(values)):
                         read = values, grad, *(each for each in slots.values() if isinstance(each, Tensor))
                         call_fused(self._apply_in_passes, read, values, grad, slots, rate, group, parameter)
                     else:

@@ -67,6 +67,11 @@ def run_rule(size, rule, *arguments):
     return call_fused(rule, (), *arguments)
 
 
+cdef inline weight_of(Strided grad):
+    """Its size for `run_rule`. On a device, a launch saved is worth fusing at any size."""
+    return size_of(&grad.layout) if grad.storage.on_host else _FUSED_SIZE
+
+
 cdef check_kept(node):
     if node.released:
         raise RuntimeError(
@@ -186,7 +191,7 @@ cdef class Pass:
             if node in plan:
                 if grads:
                     check_kept(node)  # a hook or a PyLayer may have run another pass meanwhile
-                    size = size_of(&(<Strided?>grad).layout) if type(node) is OpNode else 0
+                    size = weight_of(<Strided?>grad) if type(node) is OpNode else 0
                     run_rule(size, self.step, node, grads, plan[node])
                 if not retain_graph:
                     node.release()

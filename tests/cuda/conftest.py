@@ -6,7 +6,9 @@ import types
 import pytest
 
 import paddle_cy as pc
+from paddle_cy.cuda import _launch
 from paddle_cy.cuda._driver import device_of
+from paddle_cy.cuda._plans import forget_plans
 from tests.cuda.stand_in import live_counters
 
 
@@ -17,7 +19,7 @@ def counters():
     if (found := live_counters()) is None:
         pytest.skip("only the stand-in counts")
     yield found
-    found.allocations_to_fail = 0
+    found.allocations_to_fail = found.drops_launches = 0
 
 
 @pytest.fixture
@@ -34,6 +36,23 @@ def counting(counters):
         vars(used).update({name: getattr(counters, name) - value for name, value in before.items()})
 
     return count
+
+
+@pytest.fixture
+def fresh_plans():
+    """For a test that changes or watches how launches are planned."""
+    forget_plans()
+    yield
+    forget_plans()
+
+
+@pytest.fixture(params=["general", "specialised", "wide"])
+def variant(request, monkeypatch, fresh_plans):
+    """Small tensors through the kernels that are otherwise kept for large and for huge ones."""
+    if request.param == "specialised":
+        monkeypatch.setattr(_launch, "SPECIALIZE_FROM", 0)
+    if request.param == "wide":
+        monkeypatch.setattr(_launch, "COUNT_WIDE_FROM", 0)
 
 
 @pytest.fixture

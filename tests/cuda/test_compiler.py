@@ -1,6 +1,7 @@
 """NVIDIA's own compiler on our kernels, and the cache on disk."""
 
 import collections
+import re
 import types
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,7 +10,7 @@ import pytest
 
 import paddle_cy as pc
 from paddle_cy._registry import OPS
-from paddle_cy.cuda import _compiler, _driver, _index, _launch
+from paddle_cy.cuda import _compiler, _cublas, _driver, _index, _launch
 from paddle_cy.ops.ufunc import Elementwise
 
 pytestmark = pytest.mark.cuda
@@ -19,21 +20,23 @@ SOURCE = 'extern "C" __global__ void one(int *x) { *x = 1; }'
 
 @pytest.fixture(scope="module")
 def nvrtc():
-    return _compiler.Compiler(13)
+    """NVIDIA's own, whatever stands in for it in the other tests."""
+    return _compiler.Compiler(_driver.compiler_of(0)[0].version[0])
 
 
 @pytest.fixture
-def requested(monkeypatch):
+def requested(monkeypatch, fresh_plans):
     """Collects the settings of each launch by file, and launches nothing."""
     found = collections.defaultdict(list)
 
     def load(device, kernel, settings):
         if settings not in found[file := kernel.partition(".")[0] + ".cu"]:
             found[file].append(settings)
-        return types.SimpleNamespace(_launch_kernel=lambda *arguments: None)
 
-    monkeypatch.setattr(_driver.device_of(pc.CUDAPlace(0)), "kernels", {})
+    idle = types.SimpleNamespace(device=_driver.device_of(pc.CUDAPlace(0)), launch=lambda *arguments: None)
+    monkeypatch.setattr(_launch, "plan_of", lambda operand: idle)
     monkeypatch.setattr(_launch, "_load", load)
+    monkeypatch.setattr(_cublas, "LARGE_FROM", 2**63)
     return found
 
 
@@ -67,34 +70,44 @@ def test_every_expression_compiles_in_every_type(nvrtc, requested, architecture)
                 op(*[x, True][: op.ufunc.nin])
             except TypeError:
                 continue
-    # One kernel for each pair of types holds all of that pair's expressions.
-    by_types = collections.defaultdict(list)
-    for settings in requested["elementwise.cu"]:
-        by_types[settings["TYPES"].partition(",")[0]].append(settings)
-    variants = []
-    for name, group in by_types.items():
-        choices = [f"dtype == {k} ? double({each['EXPRESSION']}) : " for k, each in enumerate(group)]
-        merged = {"EXPRESSION": "".join(choices) + "0", "RESULT": "double", "TYPES": f"{name}, {name}"}
-        variants.append(("elementwise.cu", {**max(group, key=lambda each: each["INPUTS"]), **merged}))
-    assert sum(map(len, by_types.values())) > 2 * len(ops)
-    compile_all(nvrtc, variants, architecture)
+    # One kernel holds the steps of many.
+    bodies = [each["BODY"] for each in requested["map.cu"]]
+    steps = [
+        re.search(r"\{ const int dtype = [^;]+;(.+) store\(.+?, dtype, (.+)\); \}", body) for body in bodies
+    ]
+    code = " ".join(f"{{ {step[1]} total += double({step[2]}); }}" for step in steps)
+    code = re.sub(r"int\(chain.dtypes\[\d\]\)", "FLOAT64", code)
+    known = "const int dtype = FLOAT16; double total = 0; char *m0[1], *m1[1]; const int lane = 0;"
+    known += "m0[0] = chain.data[0]; m1[0] = chain.data[1]; Word<16> v1; at<u64>(&v1) = chain.numbers[0];"
+    merged = {**requested["map.cu"][0], "BODY": f"{known} {code} at<double>(m1[0]) = total;"}
+    assert len(steps) > 2 * len(ops)
+    compile_all(nvrtc, [("map.cu", merged)], architecture)
+
+
+WIDE_LOAD, WIDE_STORE, SHUFFLE = r"ld\.global(\.nc)?\.v4", r"st\.global\.v4", r"shfl\.sync"
 
 
 @pytest.mark.parametrize(
     ("work", "instructions"),
     [
-        (lambda x: x[:, 4:-4].copy(), ["ld.global.v4", "st.global.v4"]),
-        (lambda x: x.astype("float16"), ["ld.global.v4", "st.global.v4"]),
-        (lambda x: x.view("uint8")[:, ::-1].copy(), ["st.global.v4"]),
-        (lambda x: x * x, ["ld.global.v4", "st.global.v4"]),
+        (lambda x: x[:, 4:-4].copy(), [WIDE_LOAD, WIDE_STORE]),
+        (lambda x: x.astype("float16"), [WIDE_LOAD, r"st\.global\.v[24]"]),
+        (lambda x: x.view("uint8")[:, ::-1].copy(), [WIDE_STORE]),
+        (lambda x: x * x, [WIDE_LOAD, WIDE_STORE]),
         (lambda x: x.T.copy(), ["st.shared", "ld.shared"]),
+        (lambda x: x.sum(), [WIDE_LOAD, SHUFFLE]),
+        (lambda x: x.view("float16").argmax(0), [WIDE_LOAD, SHUFFLE]),
+        (lambda x: _index.scan(x.view("bool")), [WIDE_LOAD, SHUFFLE]),
+        (pc.fuse(lambda x: pc.where(x > 0, x * 2, x.astype("float16") - 1)), [WIDE_LOAD, WIDE_STORE]),
+        (pc.fuse(lambda x: (x * x + 1).max(1)), [WIDE_LOAD, SHUFFLE]),
+        (lambda x: x @ x, [r"ld\.shared\.v4"]),
     ],
 )
 def test_large_work_gets_wide_accesses_and_stays_in_registers(nvrtc, requested, work, instructions):
     work(pc.empty((512, 512), "float32", place="gpu"))
     ((file, (settings,)),) = requested.items()
-    code = nvrtc.compile(_compiler.source_of(file, settings.items()), "sm_80", "PTX").decode()
-    assert [each for each in instructions if each not in code] == []
+    code = nvrtc.compile(_compiler.source_of(file, settings.items()), "compute_80").decode()
+    assert [each for each in instructions if not re.search(each, code)] == []
     assert ".local" not in code and "ld.global.f64" not in code
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import paddle_cy as pc
 from paddle_cy._registry import OPS
-from paddle_cy.cuda import _index, _launch
+from paddle_cy.cuda import _index
 from paddle_cy.ops.ufunc import Elementwise
 from tests.strategies import BFLOAT16, DTYPES, assert_same, cast, sample
 
@@ -18,15 +18,6 @@ REAL_DTYPES = [dtype for dtype in DTYPES if dtype.kind != "c"]
 
 def on_gpu(array):
     return pc.asarray(array, place="gpu")
-
-
-@pytest.fixture(params=["general", "specialised", "wide"])
-def variant(request, monkeypatch):
-    """Small tensors through the kernels that are otherwise kept for large and for huge ones."""
-    if request.param == "specialised":
-        monkeypatch.setattr(_launch, "SPECIALIZE_FROM", 0)
-    if request.param == "wide":
-        monkeypatch.setattr(_launch, "COUNT_WIDE_FROM", 0)
 
 
 def edge_values(dtype):
@@ -132,12 +123,12 @@ def test_simple_powers_are_the_cpus_exactly(exponent):
 
 
 @pytest.mark.parametrize(("value", "width"), [(7.0, 4), (np.arange(8.0), 16)])
-def test_a_broadcast_value_is_scattered_in_whole_words(monkeypatch, value, width):
+def test_a_broadcast_value_is_scattered_in_whole_words(monkeypatch, fresh_plans, value, width):
     launches, launch = {}, _index.launch
 
-    def recorded(kernel, tensors, arguments, *sizes):
+    def recorded(kernel, operand, variables, arguments, *sizes):
         launches[kernel] = arguments
-        launch(kernel, tensors, arguments, *sizes)
+        launch(kernel, operand, variables, arguments, *sizes)
 
     monkeypatch.setattr(_index, "launch", recorded)
     x, expected = pc.zeros((5, 8), "float32", place="gpu"), np.zeros((5, 8), "float32")
@@ -194,6 +185,29 @@ def test_reductions_over_every_split_of_the_axes(variant, name):
                 )
 
 
+@pytest.mark.parametrize("dtype", ["bool", "int64", "uint64", "float32"])
+def test_extremes_at_the_ends_of_a_dtype_are_found(dtype):
+    values = edge_values(np.dtype(dtype))
+    for end in (np.nanmin(values), np.nanmax(values)):
+        array = np.full((3, 70), end)
+        for name in ("max", "min", "argmax", "argmin"):
+            assert_same(getattr(on_gpu(array), name)(1), getattr(array, name)(1))
+
+
+def test_a_reduction_takes_many_axes_that_do_not_merge():
+    array = sample((2,) * 14, "int16")
+    assert_same(on_gpu(array).T.argmax(), array.T.argmax())
+    assert_same(on_gpu(array).T.max(0), array.T.max(0))
+
+
+def test_a_mean_is_one_launch(counting):
+    x = on_gpu(array := sample((6, 9), "int16"))
+    with counting() as used:
+        result = x.mean(0)
+    assert used.launches == 1
+    assert_same(result, array.mean(0))
+
+
 def test_a_long_float_sum_stays_accurate_and_the_first_nan_wins():
     array = np.full(300_000, 0.1, np.float32)
     assert on_gpu(array).sum().item() == pytest.approx(array.astype(float).sum(), rel=1e-6)
@@ -226,6 +240,12 @@ def test_gather_scatter_and_masks_over_many_blocks(variant):
     x[rows], array[rows] = values, values
     x[mask], array[mask] = -1, -1
     assert_same(x, array)
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_any_nonzero_byte_of_a_mask_is_true(start):
+    flags = sample(100, "uint8") & 0x82
+    assert_same(pc.nonzero(on_gpu(flags).view("bool")[start:])[0], np.flatnonzero(flags[start:]))
 
 
 def test_a_mask_of_more_chunks_than_one_block_sums():

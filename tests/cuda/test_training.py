@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import paddle_cy as pc
+from bench import launches
 from paddle_cy import nn
 
 pytestmark = pytest.mark.cuda
@@ -52,3 +53,45 @@ def test_training_matches_the_cpu(build):
     for ours, expected in zip(found, train(build, "cpu"), strict=True):
         assert ours.place is pc.CUDAPlace(0)
         np.testing.assert_allclose(ours.numpy(), expected.numpy(), rtol=1e-3, atol=1e-5)
+
+
+OPTIMIZERS = {
+    "Adam": pc.optimizer.Adam,
+    "AdamW": pc.optimizer.AdamW,
+    "Momentum": lambda rate, parameters: pc.optimizer.Momentum(rate, parameters=parameters, weight_decay=0.1),
+}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("make", OPTIMIZERS.values(), ids=OPTIMIZERS)
+def test_an_optimizer_gives_the_cpus_bits(make, dtype):
+    found = []
+    for place in ("gpu", "cpu"):
+        weight = nn.Parameter(pc.arange(-3, 4, dtype=dtype, place=place))
+        optimizer, address = make(0.01, parameters=[weight]), weight.data_ptr()
+        for _ in range(3):
+            (weight * weight).sum().backward()
+            optimizer.step()
+            optimizer.clear_grad()
+        assert weight.data_ptr() == address
+        found.append([each.tolist() for each in (weight, *optimizer.state_dict().values())])
+    assert found[0] == found[1]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float8_e4m3fn"])
+def test_a_linear_map_reads_a_narrow_weight(dtype):
+    found = []
+    for place in ("gpu", "cpu"):
+        x = pc.to_tensor(
+            np.arange(12, dtype="float32").reshape(3, 4) + 2**-12, place=place, stop_gradient=False
+        )
+        weight = pc.arange(8, place=place).reshape(4, 2).astype(dtype)
+        y = nn.functional.linear(x, weight)
+        y.sum().backward()
+        found.append((y.dtype, y.tolist(), (x @ weight).tolist(), x.grad.tolist()))
+    assert found[0] == found[1]
+
+
+def test_an_adam_step_takes_few_launches_and_one_wait(counters):
+    used = launches.counted(launches.adam_step())
+    assert used["launches"] <= 35 and used["waits"] == 1

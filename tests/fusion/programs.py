@@ -88,7 +88,8 @@ class Program:
             if each.ndim <= x.ndim
             and all(n in (1, m) for n, m in zip(each.shape[::-1], x.shape[::-1], strict=False))
         ]  # fmt: skip
-        return self.rng.choice(fits or [2])
+        chosen = self.rng.choice(fits or [2])
+        return 2 if chosen is self.outside and x.place.is_gpu_place() else chosen
 
     def axes(self, x):
         return tuple(axis for axis in range(x.ndim) if self.rng.random() < 0.5)
@@ -183,7 +184,7 @@ class Program:
 
     def rare(self):
         x, kind = self.pick(), self.rng.randrange(9)
-        if kind == 0:
+        if kind == 0 and not x.place.is_gpu_place():
             self.exports.append(self.rng.choice([np.asarray, pc.Tensor.numpy])(x))
         elif kind == 1 and self.exports:
             self.rng.choice(self.exports)[...] = 1

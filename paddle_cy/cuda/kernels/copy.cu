@@ -4,8 +4,8 @@
 #include "element.cuh"
 
 struct Copy {
-    Loop<2> loop;
     char *target, *source;
+    Loop<2> loop;
     Move move;
     i64 source_step;  // between lanes
 };
@@ -38,8 +38,8 @@ struct Side {
 };
 
 struct Transpose {
-    Loop<2> batch;
     char *target, *source;
+    Loop<2> batch;
     Move move;
     i64 source_width;
     Side read, written;  // the axes along which the source and the target are dense

@@ -2,10 +2,10 @@
 #include "loop.cuh"
 
 struct Fill {
-    Loop<2> loop;
     char *target;
-    i64 width;
     unsigned pattern[4];
+    Loop<2> loop;
+    i64 width;
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS) fill(const Fill arguments) {

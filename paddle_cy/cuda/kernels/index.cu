@@ -4,9 +4,9 @@
 constexpr i64 SUPERSEDED = -0x7fffffffffffffff - 1;  // the offset of a point that a later one overwrites
 
 struct Locate {
-    Loop<2> loop;  // offsets, index
     char *offsets, *index;
     i64 *failed;
+    Loop<2> loop;  // offsets, index
     i64 dtype, length, stride, is_first;
 };
 
@@ -25,8 +25,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) locate(const Locate argume
 
 // A zeroed hash table from an offset to the last point that has it. No key is 0, as no offset is SUPERSEDED.
 struct Claims {
-    i64 *offsets, size;
-    u64 *keys, *points, mask;
+    i64 *offsets;
+    u64 *keys, *points, mask, size;
 
     INLINE u64 &last_point(i64 offset) const {
         u64 key = u64(offset) ^ u64(SUPERSEDED), slot = key * 0x9e3779b97f4a7c15;
@@ -50,8 +50,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) supersede(const Claims arg
 }
 
 struct Indexed {
-    Loop<3> loop;  // the tensor of the selected shape, the indexed one, offsets
     char *selected, *table, *offsets;
+    Loop<3> loop;  // the tensor of the selected shape, the indexed one, offsets
     i64 kind;  // the bytes of a word to move, or the dtype to add
 };
 

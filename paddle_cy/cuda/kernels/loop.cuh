@@ -1,10 +1,12 @@
 // Integer types, and the walk over strided operands. Settings: RANK bounds the axes, COUNT numbers the items.
+// A kernel's arguments are one struct of 64-bit words, with those that change from call to call first.
 typedef long long i64;
 typedef unsigned long long u64;
 typedef COUNT Count;
 
 #define INLINE __device__ __forceinline__
 #define THREADS 256
+#define WARP 32
 
 // The grid is bounded, so threads and blocks take turns over what there is to do.
 #define FOR_EACH_THREAD(item, size)                                                                          \

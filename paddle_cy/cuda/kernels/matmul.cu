@@ -8,27 +8,32 @@ constexpr int DEPTH = 16, SIDE = 16, EACH = TILE / SIDE;
 
 // The left operand, or the right one transposed.
 struct Panel {
-    char *data;
     i64 dtype, length, stride, depth_stride;
 };
 
 struct Matmul {
+    char *target, *left_data, *right_data;
     Loop<3> batch;  // the C-ordered target, left, right
     Panel left, right;
-    char *target;
     i64 target_dtype, depth;
     i64 span, spans, span_stride;  // each span of the depth has a target of its own
 };
 
+// A thread's values at one depth, read in one access. The spare one spreads a column over the banks.
+struct alignas(16) Values {
+    T of[EACH];
+};
+typedef Values Tile[DEPTH][SIDE + 1];
+
 // Neighbouring threads follow whichever axis is denser in memory.
-INLINE void stage(T (*tile)[TILE + 1], const Panel &panel, int dtype, i64 offset, i64 first, i64 k, i64 end) {
+INLINE void stage(Tile &tile, const Panel &panel, int dtype, const char *data, i64 first, i64 k, i64 end) {
     bool deep = panel.depth_stride * double(panel.depth_stride) < panel.stride * double(panel.stride);
 #pragma unroll
     for (int step = 0, item = threadIdx.x; step < TILE * DEPTH / THREADS; step++, item += THREADS) {
         int across = deep ? item / DEPTH : item % TILE, down = deep ? item % DEPTH : item / TILE;
-        const char *source =
-            panel.data + offset + (first + across) * panel.stride + (k + down) * panel.depth_stride;
-        tile[down][across] = first + across < panel.length && k + down < end ? load<T>(source, dtype) : T(0);
+        const char *source = data + (first + across) * panel.stride + (k + down) * panel.depth_stride;
+        tile[down][across / EACH].of[across % EACH] =
+            first + across < panel.length && k + down < end ? load<T>(source, dtype) : T(0);
     }
 }
 
@@ -40,7 +45,7 @@ template <class Number> INLINE Number multiply_add(Number a, Number b, Number su
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) matmul(const Matmul arguments) {
-    __shared__ T left[DEPTH][TILE + 1], right[DEPTH][TILE + 1];
+    __shared__ Tile left, right;
     const i64 rows = arguments.left.length, columns = arguments.right.length;
     const Count down = (rows + TILE - 1) / TILE, across = (columns + TILE - 1) / TILE;
     const Count spans = arguments.spans;
@@ -50,21 +55,22 @@ extern "C" __global__ void __launch_bounds__(THREADS) matmul(const Matmul argume
         i64 span = number / across / down % spans, begin = span * arguments.span;
         i64 end = begin + arguments.span < arguments.depth ? begin + arguments.span : arguments.depth;
         Offsets<3> offsets = arguments.batch.locate(number / across / down / spans);
-        bool active = row + y < rows && column + x < columns;
+        bool active = row + y * EACH < rows && column + x * EACH < columns;
         T sums[EACH][EACH] = {};
         for (i64 k = begin; k < end; k += DEPTH) {
-            stage(left, arguments.left, LEFT_DTYPE, offsets.of[1], row, k, end);
-            stage(right, arguments.right, RIGHT_DTYPE, offsets.of[2], column, k, end);
+            stage(left, arguments.left, LEFT_DTYPE, arguments.left_data + offsets.of[1], row, k, end);
+            stage(right, arguments.right, RIGHT_DTYPE, arguments.right_data + offsets.of[2], column, k, end);
             __syncthreads();
             if (active) {
 #pragma unroll
-                for (int step = 0; step < DEPTH; step++)
+                for (int step = 0; step < DEPTH; step++) {
+                    const Values a = left[step][y], b = right[step][x];
 #pragma unroll
                     for (int i = 0; i < EACH; i++)
 #pragma unroll
                         for (int j = 0; j < EACH; j++)
-                            sums[i][j] =
-                                multiply_add(left[step][y + i * SIDE], right[step][x + j * SIDE], sums[i][j]);
+                            sums[i][j] = multiply_add(a.of[i], b.of[j], sums[i][j]);
+                }
             }
             __syncthreads();
         }
@@ -73,7 +79,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) matmul(const Matmul argume
         for (int i = 0; i < EACH; i++)
 #pragma unroll
             for (int j = 0; j < EACH; j++) {
-                i64 r = row + y + i * SIDE, c = column + x + j * SIDE;
+                i64 r = row + y * EACH + i, c = column + x * EACH + j;
                 if (r < rows && c < columns)
                     store(target + (r * columns + c) * itemsize_of(arguments.target_dtype),
                           arguments.target_dtype, sums[i][j]);

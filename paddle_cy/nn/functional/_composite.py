@@ -30,8 +30,8 @@ def same_shape(x: Tensor, *_: Any, **__: Any) -> Shape:
 
 
 def in_passes(function: Callable[..., Tensor], x: Tensor, /, *others: Any, **attrs: Any) -> Tensor:
-    """Calls the function fused, if x is large enough for that to pay."""
-    if x.size < _FUSED_SIZE or x.place.is_gpu_place():
+    """Calls the function fused, if x is on a device or large enough for that to pay."""
+    if x.size < _FUSED_SIZE and x._storage.on_host:
         return function(x, *others, **attrs)
     tensors = tuple([each for each in (x, *others, *attrs.values()) if type(each) is Tensor])
     result: Tensor = call_fused(lambda: function(x, *others, **attrs), tensors)
@@ -108,6 +108,8 @@ class Composite(Op):
         return Spec(self.shape(*operands, **attrs), self._dtype(operands))
 
     def _decompose(self, *operands: Any, **attrs: Any) -> Tensor:
+        if isinstance(operands[0], Tensor) and operands[0].place.is_gpu_place():
+            return call_fused(self._compute, (), self.body, operands, attrs)
         return self._compute(self.body, operands, attrs)
 
     def _compute(
@@ -129,7 +131,7 @@ class Composite(Op):
         if self.kernel:
             # A kernel trusts the shapes that were checked, and `Layer.to` could rebind a parameter meanwhile.
             body, operands = self._kernel_or_body, tuple([alias(x) if is_given(x) else x for x in operands])
-        if operands[0].size < _FUSED_SIZE:
+        if operands[0].size < _FUSED_SIZE and operands[0]._storage.on_host:
             result = self._compute(body, operands, attrs)
         else:
             result = in_passes(lambda *given: self._compute(body, given, attrs), *operands)

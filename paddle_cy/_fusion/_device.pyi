@@ -1,0 +1,1 @@
+# Everything in this extension is reached by `cimport`.

@@ -1,0 +1,6 @@
+from typing import Any
+
+from paddle_cy._tensor import Tensor
+
+def defer_map(formula: Any, operands: tuple[Any, ...], out: Tensor | None) -> Tensor | None: ...
+def defer_fold(fold: Any, x: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor | None: ...

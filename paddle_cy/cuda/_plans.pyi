@@ -1,0 +1,33 @@
+from collections.abc import Callable, Sequence
+from typing import Any, final
+
+from paddle_cy._tensor import Tensor
+from paddle_cy._typing import DTypeLike
+
+@final
+class Queue:
+    def __new__(
+        cls,
+        context: int,
+        cache: Any,
+        collector: Any,
+        find: Callable[[str], int],
+        fail: Callable[[str, int], object],
+    ) -> Queue: ...
+
+@final
+class Plan:
+    @property
+    def device(self) -> Any: ...
+    def temporary(self, shape: Sequence[int], dtype: DTypeLike) -> Tensor: ...
+    def launch(self, function: int, blocks: int, variables: Sequence[int], words: Sequence[int]) -> None: ...
+    def copy(self, target: int, source: int, nbytes: int) -> None: ...
+    def zero(self, target: int, nbytes: int) -> None: ...
+
+@final
+class bound:
+    def __new__(cls, function: Callable[..., Tensor | None]) -> bound: ...
+    def __call__(self, *given: Any) -> Any: ...
+
+def plan_of(tensor: Tensor) -> Plan: ...
+def forget_plans() -> None: ...
