@@ -74,8 +74,8 @@ cdef enum:  # device types
     HOST = 1
     CUDA = 2
     CUDA_HOST = 3
+    CUDA_MANAGED = 13
 
-# DLPack's type code for each of our dtypes: bool, signed, unsigned, floats with bfloat16 second, complex.
 cdef object PINNED = CUDAPinnedPlace()
 cdef tuple HOST_DEVICE = (<int>HOST, 0)
 cdef tuple VERSION = (<int>MAJOR, <int>MINOR)
@@ -92,7 +92,7 @@ cdef object place_of(object device_type, object device_id):
         return CPU
     if device_type == CUDA_HOST:
         return PINNED
-    if device_type == CUDA and device_id >= 0:
+    if device_type in (CUDA, CUDA_MANAGED) and device_id >= 0:
         return CUDAPlace(device_id)
     raise BufferError(f"DLPack device ({device_type}, {device_id}) is not the CPU, pinned memory or CUDA")
 
@@ -161,7 +161,7 @@ cdef void describe(Description *description, const Layout *layout, int64_t *dims
     cdef int axis, width = itemsize_of(layout.dtype)
     cdef bint empty = size_of(layout) == 0
     cdef int64_t stride
-    description.data = layout.data
+    description.data = NULL if empty else layout.data
     description.byte_offset = 0
     description.ndim = layout.ndim
     description.type_code = rows[layout.dtype].dlpack
@@ -236,7 +236,9 @@ cdef object to_capsule(Strided tensor, object stream, object max_version, object
         tensor = copy_as(tensor, tensor.layout.dtype, place)
     if not tensor.storage.on_host:
         backend_for(place).hand_over(stream)
-    return wrap(tensor, device_of(place), versioned, copied)
+    # PyTorch refuses a capsule that says "pinned", and labels its own pinned memory as the CPU's.
+    label = HOST_DEVICE if place is PINNED and dl_device is None else device_of(place)
+    return wrap(tensor, label, versioned, copied)
 
 
 # The way in
@@ -314,10 +316,11 @@ cdef object usable_place(object place, object wanted):
     return place
 
 
-cdef Strided from_capsule(object capsule, object wanted):
+cdef Strided from_capsule(object capsule, object wanted, bint *is_copied):
     """A capsule that is refused stays unused, so its own destructor frees it."""
     cdef Lease lease = Lease.__new__(Lease)
-    cdef Versioned *versioned
+    cdef Versioned *versioned = NULL
+    cdef void *export
     cdef Description *description
     cdef Deleter deleter
     cdef const char *name = "dltensor"
@@ -329,7 +332,7 @@ cdef Strided from_capsule(object capsule, object wanted):
         if versioned.major != MAJOR:
             raise BufferError(f"DLPack {versioned.major}.{versioned.minor} is not supported, only 1.x")
         description, deleter = &versioned.description, versioned.deleter
-        readonly = versioned.flags & READ_ONLY
+        readonly, is_copied[0] = versioned.flags & READ_ONLY, versioned.flags & IS_COPIED
     elif PyCapsule_IsValid(capsule, name):
         lease.managed = PyCapsule_GetPointer(capsule, name)
         description, deleter = &(<Legacy *>lease.managed).description, (<Legacy *>lease.managed).deleter
@@ -340,7 +343,11 @@ cdef Strided from_capsule(object capsule, object wanted):
 
     cdef Scratch scratch
     read_layout(&scratch, description)
-    place = usable_place(place_of(description.device_type, description.device_id), wanted)
+    place = place_of(description.device_type, description.device_id)
+    if place is CPU and (deleter == delete_versioned or deleter == delete_legacy):
+        export = versioned.context if deleter == delete_versioned else (<Legacy *>lease.managed).context
+        place = (<Export>export).storage.place  # which may be pinned
+    place = usable_place(place, wanted)
     # Python code has run since the first look, so another thread may have taken the capsule.
     PyCapsule_GetPointer(capsule, name)
     PyCapsule_SetName(capsule, used)
@@ -353,44 +360,54 @@ cdef Strided from_capsule(object capsule, object wanted):
     return empty
 
 
-cdef tuple request(object producer, object place, object copy):
-    """The producer's capsule, and whether it has seen to `copy`."""
+cdef object ask(object producer, dict stream, dict options, object copy):
+    """We make a copy ourselves where we can: CuPy refuses to, and others do not say whether they have."""
+    if copy is not None and not copy:
+        options["copy"] = False
+    try:
+        return producer.__dlpack__(max_version=VERSION, **stream, **options)
+    except TypeError:
+        return producer.__dlpack__(**stream)
+    except BufferError:
+        if not copy:
+            raise
+    return producer.__dlpack__(max_version=VERSION, copy=True, **stream, **options)
+
+
+cdef object request(object producer, object place, object copy):
     if not hasattr(producer, "__dlpack__"):
         raise TypeError(f"from_dlpack takes an object with __dlpack__, got {type(producer).__name__}")
     # PyTorch negates some views lazily, such as `z.conj().imag`, and exports them without their sign.
     if hasattr(producer, "resolve_neg") and producer.is_neg():
         raise BufferError("a lazily negated PyTorch tensor cannot be exported; call resolve_neg() first")
-    stream, options = {}, {}
+    options = {}
     if hasattr(producer, "__dlpack_device__"):
         device_type, device_id = read_pair(producer.__dlpack_device__(), "__dlpack_device__()")
         if place is CPU and device_type != HOST and device_type != CUDA_HOST:
             options["dl_device"] = HOST_DEVICE
-        elif device_type == CUDA:
-            stream["stream"] = backend_for(place_of(device_type, device_id)).stream_handle()
-    if copy is not None:
-        options["copy"] = bool(copy)
-    try:
-        return producer.__dlpack__(max_version=VERSION, **stream, **options), True
-    except TypeError:
-        return producer.__dlpack__(**stream), False
+        elif device_type in (CUDA, CUDA_MANAGED):
+            backend = backend_for(place_of(device_type, device_id))
+            with backend.made_current():  # PyTorch exports only from the current device
+                return ask(producer, {"stream": backend.stream_handle()}, options, copy)
+    return ask(producer, {}, options, copy)
 
 
 cdef Strided consume(object producer, object place, object copy):
     cdef Strided tensor
-    cdef bint obeyed = False
+    cdef bint is_copied = False
     if isinstance(producer, Strided):
         refuse_gradient(producer)
         tensor = alias(producer)
     else:
         if not PyCapsule_CheckExact(producer):
-            producer, obeyed = request(producer, place, copy)
-        tensor = from_capsule(producer, place)
+            producer = request(producer, place, copy)
+        tensor = from_capsule(producer, place, &is_copied)
     if place is None:
         place = tensor.storage.place
     if place is not tensor.storage.place:
         if copy is not None and not copy:
             raise ValueError(f"cannot move a tensor from {tensor.place!r} to {place!r} without a copy")
-    elif not copy or (obeyed and not tensor.readonly):
+    elif not copy or (is_copied and not tensor.readonly):
         return tensor
     return copy_as(tensor, tensor.layout.dtype, place)
 

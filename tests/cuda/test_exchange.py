@@ -1,5 +1,6 @@
 """Device and pinned memory through the CUDA array interface and DLPack."""
 
+import ctypes
 import gc
 import types
 import weakref
@@ -8,6 +9,8 @@ import numpy as np
 import pytest
 
 import paddle_cy as pc
+from tests.exchange.capsules import Handmade
+from tests.optional import torch
 from tests.strategies import assert_same
 
 pytestmark = pytest.mark.cuda
@@ -143,3 +146,51 @@ def test_numpy_takes_a_pending_pinned_tensor_and_a_copy_of_a_devices():
     x = pc.arange(5, place="gpu") + 1
     assert np.from_dlpack(x.pin_memory(blocking=False)).tolist() == [1, 2, 3, 4, 5]
     assert np.from_dlpack(x, device="cpu").tolist() == [1, 2, 3, 4, 5]
+
+
+def test_pytorch_shares_a_pinned_tensor():
+    x = (pc.arange(5, place="gpu") + 1).pin_memory(blocking=False)
+    theirs = torch.from_dlpack(x)
+    assert (theirs.tolist(), theirs.data_ptr()) == ([1, 2, 3, 4, 5], x.data_ptr())
+    assert pc.from_dlpack(x.__dlpack__()).place is x.place
+
+
+class Particular:
+    """Exports as PyTorch does, only from the current device, and as CuPy does, never a copy."""
+
+    def __init__(self, tensor):
+        self.tensor, self.__dlpack_device__ = tensor, tensor.__dlpack_device__
+
+    def __dlpack__(self, copy=None, **options):
+        current = ctypes.c_int(0)
+        ctypes.CDLL("libcuda.so.1").cuCtxGetDevice(ctypes.byref(current))
+        if copy or current.value != self.tensor.place.get_device_id():
+            raise BufferError("refused")
+        return self.tensor.__dlpack__(**options)
+
+
+@pytest.mark.parametrize("copy", [None, True])
+def test_a_particular_producer_is_read_from_any_device(second_gpu, copy):
+    x = pc.arange(4, place=second_gpu)
+    taken = pc.from_dlpack(Particular(x), copy=copy)
+    x[0] = 7
+    assert (taken.place, taken.tolist()) == (second_gpu, [0 if copy else 7, 1, 2, 3])
+
+
+def test_managed_memory_comes_in_as_a_devices(driver):
+    producer, asked = Handmade(device_type=13), {}
+    values = driver.managed_empty_like(producer.values, mem_flags=driver.mem_attach_flags.GLOBAL)
+    values[...] = producer.values
+    producer = Handmade(device_type=13, data=values.ctypes.data)
+
+    def export(**options):
+        asked.update(options)
+        return producer.__dlpack__(**options)
+
+    x = pc.from_dlpack(types.SimpleNamespace(__dlpack__=export, __dlpack_device__=lambda: (13, 0)))
+    x += x
+    pc.cuda.synchronize()
+    assert (x.place, asked["stream"]) == (pc.CUDAPlace(0), 1)
+    assert values[: x.size].tolist() == (2 * producer.values[: x.size]).tolist()
+    del x
+    values.base.free()

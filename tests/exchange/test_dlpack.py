@@ -181,6 +181,30 @@ def test_pinned_memory_is_shared_as_host_memory():
     assert pc.from_dlpack(producer, device="cpu", copy=False).data_ptr() == producer.values.ctypes.data
 
 
+@pytest.mark.parametrize("refuses", [True, False])
+def test_copy_true_copies_whatever_the_producer_makes_of_it(refuses):
+    values = np.arange(3)
+
+    class Producer:
+        def __dlpack__(self, copy=None, **options):
+            if copy and refuses:
+                raise BufferError("no copies")
+            return values.__dlpack__(**options)
+
+    pc.from_dlpack(Producer(), copy=True)[0] = 9
+    assert values.tolist() == [0, 1, 2]
+
+
+def test_copy_true_takes_what_can_only_be_exported_as_a_copy():
+    assert pc.from_dlpack(np.array([(1, 0), (2, 0)], "i4,i1")["f0"], copy=True).tolist() == [1, 2]
+
+
+def test_an_empty_tensor_leaves_with_a_null_pointer():
+    capsule = pc.zeros((2, 3))[:0].__dlpack__()
+    assert ctypes.c_void_p.from_address(pointer_in(capsule, b"dltensor")).value is None
+    assert np.from_dlpack(pc.zeros((0, 3))).shape == torch.from_dlpack(pc.zeros((0, 3))).shape == (0, 3)
+
+
 def test_an_empty_tensor_needs_neither_data_nor_deleter():
     producer = Handmade(data=None, shape=dims(0, 3), deleter=Deleter())
     assert_same(pc.from_dlpack(producer), np.empty((0, 3), np.int32))
