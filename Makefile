@@ -5,7 +5,7 @@ SYSTEM_PYTHON ?= python3
 
 installed = $(if $(VENV),$(VENV)/.installed-$(1))
 
-.PHONY: test-peers test-platforms test-platforms-quick
+.PHONY: test-peers test-platforms test-platforms-quick gpu-kit gpu-report
 .PHONY: bench test test-cuda test-full test-versions install-cuda sanitize sanitize-quick fuzz check build clean
 
 bench: $(call installed,bench) build
@@ -30,10 +30,17 @@ test-platforms-quick:
 test-cuda: $(call installed,test) build
 	$(PYTHON) -m tests.cuda $(if $(ARGS),pytest -m "cuda and not slow" $(ARGS))
 
-# The [cuda] extra, for a machine that has the NVIDIA driver but no CUDA toolkit.
+# The [cuda] or [cuda12] extra, as the driver needs, for a machine with no CUDA toolkit.
 install-cuda: $(call installed,build) build
 	$(PYTHON) tools/install_cuda.py $(ARGS)
-	$(PYTHON) -m pip install --quiet --no-build-isolation --editable ".[cuda]"
+	$(PYTHON) -m pip install --quiet --no-build-isolation --editable .
+
+# For a GPU machine with no network: build/gpu-kit has all that it lacks, and `make gpu-report` runs there.
+gpu-kit:
+	$(SYSTEM_PYTHON) -m tools.gpu_kit $(ARGS)
+
+gpu-report:
+	$(SYSTEM_PYTHON) -m tools.gpu_report $(ARGS)
 
 test-full: test-peers
 	$(PYTHON) -m pytest -m "slow and not cuda"
