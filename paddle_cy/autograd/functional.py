@@ -31,6 +31,11 @@ def _own_copies(xs: Tensors) -> list[Tensor]:
     return [x.copy() for x in inputs]
 
 
+def _check_function(func: _Function) -> None:
+    if not callable(func):
+        raise TypeError(f"expected a function of the inputs, not its result, got {type(func).__name__}")
+
+
 def _vectors(v: Any, likes: Sequence[Tensor], what: str) -> list[Tensor]:
     """One for each of `likes`: ones by default, and zeros for None among several."""
     if v is None:
@@ -56,6 +61,7 @@ def jvp(func: _Function, xs: Tensors, v: Tensors | None = None) -> tuple[Any, An
     >>> pc.autograd.jvp(pc.sin, pc.zeros(2), pc.asarray([1.0, 3.0]))[1]
     Tensor([1., 3.], dtype=float64)
     """
+    _check_function(func)
     inputs, level = _own_copies(xs), Level()
     try:
         for x, tangent in zip(inputs, _vectors(v, inputs, "input"), strict=True):
@@ -72,6 +78,7 @@ class _Pullback:
     """One recorded call of a function. Its gradients have a history only if something outside needs one."""
 
     def __init__(self, func: _Function, xs: Tensors) -> None:
+        _check_function(func)
         self.inputs = _own_copies(xs)
         if any(type(x) in stagers for x in self.inputs):
             raise TypeError("reverse mode on a program's Variables is prim.grad")
@@ -130,6 +137,8 @@ def hessian(func: _Function, xs: Tensors) -> Any:
 
     For several inputs, `hessian(func, xs)[i][j]` is the block of inputs i and j.
     """
+
+    _check_function(func)
 
     def single(*inputs: Tensor) -> Tensor:
         outputs = as_list(func(*inputs), "the function's result")

@@ -82,6 +82,13 @@ def test_results_can_be_differentiated_in_what_the_function_holds():
         assert pc.grad(derivative(lambda x: weight * x * x, pc.to_tensor(2.0)), weight)[0].item() == 4
 
 
+@pytest.mark.parametrize("derivative", [jvp, vjp, jacobian, hessian])
+def test_a_result_in_place_of_its_function_is_refused(derivative):
+    x = pc.to_tensor([1.0], stop_gradient=False)
+    with pytest.raises(TypeError, match="not its result"):
+        derivative(x * x, x)
+
+
 def test_jvp_refuses_to_drop_a_tangent():
     double = type("Double", (pc.autograd.PyLayer,), {"forward": staticmethod(lambda ctx, x: 2 * x)})
     base = pc.zeros(3)
