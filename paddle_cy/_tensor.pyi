@@ -22,6 +22,7 @@ from paddle_cy.ops import (
     rearrange,
     reductions,
     rounding,
+    scans,
     selection,
     sorting,
     views,
@@ -323,6 +324,11 @@ class Tensor(Strided):
     trunc = conj
     matmul = products.matmul
     outer = products.outer
+    tensordot = products.tensordot
+    count_nonzero = reductions.count_nonzero
+    diff = scans.diff
+    moveaxis = views.moveaxis
+    unstack = views.unstack
     roll = rearrange.roll
     tile = rearrange.tile
     def tril(self, /, k: SupportsIndex = 0) -> Tensor: ...

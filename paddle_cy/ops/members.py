@@ -6,7 +6,7 @@ from paddle_cy._array import _dtype
 from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._tensor import Tensor, attach, method
 from paddle_cy._typing import ArrayLike
-from paddle_cy.ops import elementwise, matrices, products, rearrange
+from paddle_cy.ops import elementwise, matrices, products, rearrange, reductions, scans, views
 from paddle_cy.tracer.scope import call_with
 from paddle_cy.tracer.tape import grad_enabled
 
@@ -19,9 +19,12 @@ _METHODS = {
         nextafter not_equal pow reciprocal remainder rsqrt sign signbit sin sinh sqrt square subtract tan
         tanh trunc
     """,
-    products: "matmul outer",
+    products: "matmul outer tensordot",
     rearrange: "roll tile",
     matrices: "tril triu",
+    reductions: "count_nonzero",
+    scans: "diff",
+    views: "moveaxis unstack",
 }
 for _family, _names in _METHODS.items():
     for _name in _names.split():
