@@ -140,7 +140,10 @@ def _is_floating(value: Any) -> bool:
 def snapshot(value: Any) -> Any:
     """An array of any library as one that no other thread can write to. All else is left as it is."""
     shared = hasattr(value, "__array__") or isinstance(value, array.array | bytearray | memoryview)
-    return np.asanyarray(value).copy("K") if shared and not isinstance(value, np.generic) else value
+    if not shared or isinstance(value, np.generic):
+        return value
+    copy = np.asanyarray(value).copy("K")
+    return copy if copy.size else value  # an empty index may have any dtype, unless it is an ndarray
 
 
 class _Call:

@@ -55,7 +55,7 @@ def test_flat_is_a_sequence():
     array, tensor = pair()
     assert list(map(float, tensor.flat)) == np.asarray(tensor.flat).tolist() == list(array.flat)
     assert [len(each.flat) for each in (tensor, tensor[0, 0], tensor[:0])] == [12, 1, 0]
-    assert tensor[:0].flat[:].shape == (0,)
+    assert tensor[:0].flat[:].shape == tensor.flat[np.empty(0).flat].shape == (0,)
     for key in (12, [0, -13]):
         with pytest.raises(IndexError, match="out of bounds"):
             tensor.flat[key] = 0
