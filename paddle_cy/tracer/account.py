@@ -256,8 +256,9 @@ class Follower(Observer):
         if base.value is None:
             base.change(self.constant(origin))
         given = [(cell, self._value_of(cell)), *zip(inputs[1:], values[1:], strict=True)]
-        whole = all(item is ... or item == slice(None) for item in attrs["key"])
-        if whole and isinstance(value, Tensor) and (value.shape, value.dtype) == (target.shape, target.dtype):
+        # A copy of what has no value would have none either, and the write would be lost.
+        whole = values[1] is not None and all(item is ... or item == slice(None) for item in attrs["key"])
+        if whole and (value.shape, value.dtype) == (target.shape, target.dtype):
             changed = [(cell, self._pure(OPS["copy"], cell, given[1:], None, {}))]
         else:
             changed = [(cell, self._pure(OPS["scatter"], cell, given, None, attrs))]

@@ -7,6 +7,7 @@ import collections
 import contextlib
 import functools
 import random
+import re
 import sys
 import tempfile
 from typing import NamedTuple
@@ -25,7 +26,7 @@ VIEWS = [
 ]
 RESULTS = [
     *("a * 1", "a + b", "a - 2 * b", "xp.sin(a + 0)", "(a + 0) * (b + 0)", "a.copy()", "a[None].sum(-1)"),
-    *("a[j]", "xp.concatenate([a, a]).copy()", "xp.where(a > 0.123, a, b)"),
+    *("a[j]", "xp.concatenate([a, a]).copy()", "xp.where(a > 0.123, a, b)", "xp.ones(a.shape)"),
 ]
 WRITES = [
     *("a += b", "a *= 0.5", "a *= xp.cos(b + 0)", "a[...] = b", "a[0] = 0.25", "a[i] = b", "a[j] = b"),
@@ -97,6 +98,8 @@ class Oracle:
             else:
                 history = (a.has_history() or (uses_b and b.has_history())) and not step.quiet
                 made = Value(arrays, None, history, symbolic or a.base.symbolic, step.quiet)
+                if step.code == "xp.ones(a.shape)":
+                    made.history = made.symbolic = False
                 if stops or (step.kind == "view" and a.stopped):
                     made.scale_differences(0)
                 if step.kind == "hook":
@@ -304,18 +307,21 @@ def check(seed, folder):
 
 
 def main(count, first=0):
-    refused, failures = collections.Counter(), 0
+    reasons, refused, failures = collections.Counter(), 0, 0
     with tempfile.TemporaryDirectory() as folder:
         for done, seed in enumerate(range(first, first + count), 1):
             try:
-                refused.update(
-                    (mode, why.split(" tensor")[-1][:40]) for mode, why in check(seed, folder).items()
-                )
+                refusals = check(seed, folder)
             except Exception as error:
                 failures += 1
                 print(repr(error), *error.__notes__, sep="\n", flush=True)
+            else:
+                refused += bool(refusals)
+                reasons.update((mode, re.sub(r"\(.*?\)|\[.*?]", "", why)) for mode, why in refusals.items())
             if done % 5000 == 0 or done == count:
-                print(f"{done} programs, {failures} failures, refusals: {dict(refused)}", flush=True)
+                print(f"{done} programs, {failures} failures, {refused} refused by some mode", flush=True)
+                for (mode, why), times in reasons.most_common():
+                    print(f"{times:8} {mode}: {why[:80]}", flush=True)
     return bool(failures)
 
 
