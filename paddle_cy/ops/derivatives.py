@@ -1,4 +1,7 @@
-"""The kinds of derivative. Each gives reverse and forward mode from one rule that is written in ops."""
+"""The kinds of derivative. Each gives reverse and forward mode from one rule that is written in ops.
+
+That of elementwise ops is in `partials.pyx`.
+"""
 
 from __future__ import annotations
 
@@ -30,10 +33,8 @@ def reduce_like(grad: Tensor, like: Any) -> Tensor:
     shape = like.shape
     if grad.shape != shape:
         added = grad.ndim - len(shape)
-        axes = tuple(
-            axis for axis, n in enumerate(grad.shape) if n != 1 and (axis < added or shape[axis - added] == 1)
-        )
-        grad = (grad.sum(axes, keepdims=True) if axes else grad).reshape(shape)
+        axes = [k for k, n in enumerate(grad.shape) if n != 1 and (k < added or shape[k - added] == 1)]
+        grad = (grad.sum(tuple(axes), keepdims=True) if axes else grad).reshape(shape)
     return convert_like(grad, like)
 
 
@@ -45,44 +46,6 @@ def spread_like(tangent: Tensor, like: Any) -> Tensor:
 
 def sum_like(terms: list[Tensor], like: Any) -> Tensor:
     return spread_like(sum(terms[1:], terms[0]), like) if terms else zeros_for(like)
-
-
-class Partials:
-    """For an elementwise op: for each operand, `t` times the partial derivative, or None for zero.
-
-    After `t`, a rule names the values that it reads, and only those are saved: `out`, or the operands as
-    `x1`, `x2` and `x3`, with `x` for `x1`. An operand that the rule is not for may be a Python number.
-    """
-
-    _POSITIONS = {"x": 0, "x1": 0, "x2": 1, "x3": 2, "out": RESULT}  # noqa: RUF012
-
-    def __init__(self, *rules: Rule | None) -> None:
-        self._rules = rules
-        names = [rule.__code__.co_varnames[1 : rule.__code__.co_argcount] if rule else () for rule in rules]
-        self._reads = [[self._POSITIONS[name] for name in each] for each in names]
-
-    def reads(self, wanted: Sequence[int], count: int) -> Container[int]:
-        return [read for position in wanted for read in self._reads[position]]
-
-    def _scaled(self, t: Tensor, position: int, values: Sequence[Any]) -> Tensor | None:
-        rule = self._rules[position]
-        return None if rule is None else rule(t, *[values[read] for read in self._reads[position]])
-
-    def vjp(
-        self, grad: Tensor, wanted: Sequence[int], operands: Sequence[Any], result: Any, attrs: dict[str, Any]
-    ) -> list[Tensor]:
-        values, gradients = (*operands, result), []
-        for position in wanted:
-            term, like = self._scaled(grad, position, values), operands[position]
-            gradients.append(zeros_for(like) if term is None else reduce_like(term, like))
-        return gradients
-
-    def jvp(
-        self, op: Op, tangents: Sequence[Any], operands: Sequence[Any], result: Any, attrs: dict[str, Any]
-    ) -> Tensor:
-        values = (*operands, result)
-        terms = [self._scaled(t, position, values) for position, t in enumerate(tangents) if t is not None]
-        return sum_like([term for term in terms if term is not None], result)
 
 
 class Linear:
@@ -102,7 +65,8 @@ class Linear:
         self, grad: Tensor, wanted: Sequence[int], operands: Sequence[Any], result: Any, attrs: dict[str, Any]
     ) -> list[Tensor]:
         gradients = self._transpose(grad, *operands, **attrs)
-        gradients = (gradients,) if self._count == 1 else gradients
+        if self._count == 1:
+            return [reduce_like(gradients, operands[0])]
         return [reduce_like(gradients[position], operands[position]) for position in wanted]
 
     def jvp(
@@ -142,7 +106,7 @@ class Bilinear:
 
 def unreduce(reduced: Tensor, x: Any, axis: tuple[int, ...] | None = None, **_: Any) -> Tensor:
     """A reduction's result repeated to the shape of its operand: the transpose of `sum`."""
-    kept = tuple(1 if axis is None or each in axis else n for each, n in enumerate(x.shape))
+    kept = tuple([1 if axis is None or each in axis else n for each, n in enumerate(x.shape)])
     return (reduced if reduced.shape == kept else reduced.reshape(kept)).broadcast_to(x.shape)
 
 

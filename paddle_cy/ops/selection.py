@@ -14,10 +14,10 @@ from paddle_cy._index import _selection
 from paddle_cy._registry import Op, Spec, register
 from paddle_cy._tensor import Tensor, method
 from paddle_cy._typing import ArrayLike
-from paddle_cy.ops.derivatives import Partials
 from paddle_cy.ops.host import host_result
 from paddle_cy.ops.indexing import refuse_to_infer
 from paddle_cy.ops.operands import BOOL, READY, Operand, as_operands, common_dtype, common_shape, deliver
+from paddle_cy.ops.partials import Partials
 
 __all__ = ["nonzero", "take", "take_along_axis", "where"]
 

@@ -18,7 +18,7 @@ from paddle_cy._spellings import spelled
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, DType, DTypeLike
 from paddle_cy.cuda import _module as device_module
-from paddle_cy.ops.derivatives import Partials, Rule
+from paddle_cy.ops.derivatives import Rule
 from paddle_cy.ops.host import host_array, host_result, quietly
 from paddle_cy.ops.movement import astype
 from paddle_cy.ops.operands import (
@@ -32,6 +32,7 @@ from paddle_cy.ops.operands import (
     is_inexact,
     is_narrow,
 )
+from paddle_cy.ops.partials import Partials
 from paddle_cy.ops.selection import where as select
 from paddle_cy.tracer.autocast import uncast
 from paddle_cy.tracer.steps import apply_for_write

@@ -18,8 +18,9 @@ from paddle_cy._registry import FUNCTIONS, Op, Spec, register
 from paddle_cy._spellings import spelled
 from paddle_cy._tensor import Tensor, attach, is_fortran, method
 from paddle_cy._typing import ArrayLike, Axes, DTypeLike, ShapeLike
-from paddle_cy.ops.derivatives import Linear, Partials, reduce_like
+from paddle_cy.ops.derivatives import Linear, reduce_like
 from paddle_cy.ops.operands import common_shape, real_dtype
+from paddle_cy.ops.partials import Partials
 from paddle_cy.tracer.scope import call_with
 from paddle_cy.tracer.tape import grad_enabled
 

@@ -24,6 +24,7 @@ stagers = {}  # for the type of a program's values, what gives the recorder that
 
 
 @cython.final
+@cython.no_gc
 cdef class Outline:
     """What a rule may know of an operand whose values it does not read."""
 
@@ -173,7 +174,7 @@ cdef class Saved:
 
 @cython.final
 cdef class OpNode(Node):
-    """The node of an op that has one of the derivatives in `ops/derivatives.py`."""
+    """The node of an op that has a `derivative`."""
 
     cdef readonly Op op
     cdef readonly dict attrs

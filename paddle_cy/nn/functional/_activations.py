@@ -25,9 +25,9 @@ from paddle_cy.nn.functional._vector_math import (
     vector_tanh,
 )
 from paddle_cy.ops import elementwise
-from paddle_cy.ops.derivatives import Partials
 from paddle_cy.ops.elementwise import isnan, log, maximum
 from paddle_cy.ops.operands import FLOAT32, as_setting
+from paddle_cy.ops.partials import Partials
 from paddle_cy.ops.selection import where
 from paddle_cy.tracer.autocast import autocast_policy
 from paddle_cy.tracer.tape import RESULT

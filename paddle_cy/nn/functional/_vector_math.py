@@ -11,8 +11,8 @@ import math
 from paddle_cy._registry import OPS
 from paddle_cy._tensor import Tensor
 from paddle_cy.nn.functional._composite import Composite, Rule, Rules
-from paddle_cy.ops.derivatives import Partials
 from paddle_cy.ops.elementwise import exp, log1p, tanh
+from paddle_cy.ops.partials import Partials
 from paddle_cy.ops.selection import where
 
 
