@@ -23,5 +23,6 @@ NAMES = [
     "training",
     "training_cnn",
     "programs",
+    "one_row",
 ]
 SUITES: dict[str, Suite] = {name: import_module(f"{__name__}.{name}").SUITE for name in NAMES}

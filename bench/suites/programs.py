@@ -16,6 +16,7 @@ from bench.case import LAYER, Case, Input, Suite, Target
 from bench.results import Cost
 
 SHORT, LONG = 10_000, 100_000
+ONE_ROW = 1, 16, 32, 32, 4  # the rows, and then the widths
 
 
 def in_numpy(x: Any, pairs: list[tuple[Any, Any]]) -> Any:
@@ -46,23 +47,27 @@ def prepare(xp: ModuleType, x: Any, *weights: Any) -> tuple[Callable[..., Any], 
     return partial(run, pc.jit.TracedLayer.trace(layer, [x])[1]), partial(run, layer)
 
 
+def mlp_case(rows: int, *widths: int) -> Case:
+    inputs = {"x": Input((rows, widths[0]), "float32")}
+    for depth, width in enumerate(widths[1:]):
+        inputs[f"w{depth}"] = Input((widths[depth], width), "float32")
+        inputs[f"b{depth}"] = Input((width,), "float32")
+    return Case(
+        "MLP forward",
+        inputs,
+        "layer(x)",
+        ours="replay([x])[0]",
+        layer="layer(x)",
+        name=f"{rows} rows, {'-'.join(map(str, widths))}",
+        setup=f"from {__name__} import prepare; replay, layer = prepare(xp, {', '.join(inputs)})",
+        tolerance=1e-5,
+    )
+
+
 def build(nbytes: int, turn: int) -> Iterator[Case]:
     """The cases, which have fixed shapes."""
-    for rows, *widths in (1, 16, 32, 32, 4), (8, 64, 64, 64, 10), (32, 128, 64, 64, 10):
-        inputs = {"x": Input((rows, widths[0]), "float32")}
-        for depth, width in enumerate(widths[1:]):
-            inputs[f"w{depth}"] = Input((widths[depth], width), "float32")
-            inputs[f"b{depth}"] = Input((width,), "float32")
-        yield Case(
-            "MLP forward",
-            inputs,
-            "layer(x)",
-            ours="replay([x])[0]",
-            layer="layer(x)",
-            name=f"{rows} rows, {'-'.join(map(str, widths))}",
-            setup=f"from {__name__} import prepare; replay, layer = prepare(xp, {', '.join(inputs)})",
-            tolerance=1e-5,
-        )
+    for sizes in ONE_ROW, (8, 64, 64, 64, 10), (32, 128, 64, 64, 10):
+        yield mlp_case(*sizes)
 
 
 def chain(length: int, activation: Callable[..., Any]) -> tuple[pc.static.Block, Any, Any]:
