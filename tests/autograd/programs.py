@@ -24,9 +24,10 @@ VIEWS = [
     *("a.reshape(-1)", "a.ravel()", "a.reshape(a.shape[::-1])", "a.swapaxes(0, -1)", "a.diagonal()"),
     *("xp.broadcast_to(a, (2, *a.shape))", "a[i]", "a[i, ...]", "a[:, i]", "a[i][::-1]"),
 ]
+CONSTANTS = ["xp.ones(a.shape)"]
 RESULTS = [
     *("a * 1", "a + b", "a - 2 * b", "xp.sin(a + 0)", "(a + 0) * (b + 0)", "a.copy()", "a[None].sum(-1)"),
-    *("a[j]", "xp.concatenate([a, a]).copy()", "xp.where(a > 0.123, a, b)", "xp.ones(a.shape)"),
+    *("a[j]", "xp.concatenate([a, a]).copy()", "xp.where(a > 0.123, a, b)", *CONSTANTS),
 ]
 WRITES = [
     *("a += b", "a *= 0.5", "a *= xp.cos(b + 0)", "a[...] = b", "a[0] = 0.25", "a[i] = b", "a[j] = b"),
@@ -98,7 +99,7 @@ class Oracle:
             else:
                 history = (a.has_history() or (uses_b and b.has_history())) and not step.quiet
                 made = Value(arrays, None, history, symbolic or a.base.symbolic, step.quiet)
-                if step.code == "xp.ones(a.shape)":
+                if step.code in CONSTANTS:
                     made.history = made.symbolic = False
                 if stops or (step.kind == "view" and a.stopped):
                     made.scale_differences(0)

@@ -89,6 +89,15 @@ def with_a_diagonal_that_follows(x):
     return d
 
 
+def overwritten_with_a_constant(x):
+    y = x * 1
+    y[::-1][...] = pc.ones(2)
+    z = x * 1
+    z[...] = pc.ones(2)
+    y[0] = z[0] = x[1]
+    return y + z
+
+
 def stopped_and_started(x):
     y = x * 2
     view = y[::-1]
@@ -111,6 +120,7 @@ MODES = [eager, forward, replayed, in_a_program]
         (written_through_ravel, SQUARE, [[0, 4], [6, 8]]),
         (written_through_a_reshape_of_a_transposed_result, SQUARE, [[1, 0], [1, 1]]),
         (with_a_diagonal_that_follows, SQUARE, [[10, 0], [0, 10]]),
+        (overwritten_with_a_constant, [1.0, 2.0], [0, 2]),
         (stopped_and_started, [1.0, 2.0], [1, 1]),
         (lambda x: pc.hypot(x, 0 * x)[1:], [0.0, 2.0], [0, 1]),
         (lambda x: pc.atan2(x, x)[1:] + x[1:], [0.0, 2.0], [0, 1]),
@@ -168,6 +178,21 @@ def test_a_replay_repeats_what_the_layer_does_to_a_parameter():
     traced = jit.TracedLayer.trace(function, [pc.ones(2)])[1]
     w.set_value([-1.0, 9.0])
     assert pc.grad(traced([pc.ones(2)]), w)[0].tolist() == [0, 4]
+
+
+def test_a_replay_repeats_the_reset_of_a_buffer_and_of_an_input():
+    class Resetting(nn.Layer):
+        def forward(self, x):
+            y = x + self.total
+            self.total[...], x[...] = pc.zeros(2), pc.ones(2)
+            return y
+
+    layer = Resetting()
+    layer.register_buffer("total", pc.ones(2))
+    traced = jit.TracedLayer.trace(layer, [pc.ones(2)])[1]
+    layer.total[...] = 5
+    (y,) = traced([x := pc.zeros(2)])
+    assert (y.tolist(), layer.total.tolist(), x.tolist()) == ([5, 5], [0, 0], [1, 1])
 
 
 def test_a_write_through_a_reshape_of_unknown_layout_spoils_only_the_other_side():

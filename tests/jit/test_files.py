@@ -100,7 +100,8 @@ def test_a_failed_save_leaves_the_old_files_and_a_good_one_replaces_them(tmp_pat
 
 @pytest.fixture
 def sample(tmp_path):
-    shutil.copytree(SAMPLES, tmp_path, dirs_exist_ok=True)
+    for path in SAMPLES.glob("version1.*"):
+        shutil.copy(path, tmp_path)
     return tmp_path / "version1.json"
 
 
