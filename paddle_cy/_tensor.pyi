@@ -145,8 +145,12 @@ class Tensor(Strided):
     def __contains__(self, value: ArrayLike, /) -> bool: ...
 
     # Functions of the namespace that are methods too
-    def conj(self, /, out: ArrayLike | None = None, *, dtype: DTypeLike = None) -> Tensor: ...
-    def conjugate(self, /, out: ArrayLike | None = None, *, dtype: DTypeLike = None) -> Tensor: ...
+    def conj(
+        self, /, out: ArrayLike | None = None, *, dtype: DTypeLike = None, where: ArrayLike = True
+    ) -> Tensor: ...
+    def conjugate(
+        self, /, out: ArrayLike | None = None, *, dtype: DTypeLike = None, where: ArrayLike = True
+    ) -> Tensor: ...
     round = rounding.round
     clip = rounding.clip
     @property
@@ -258,7 +262,15 @@ class Tensor(Strided):
     def flat(self, values: ArrayLike) -> None: ...
 
     # Paddle's
-    def add(self, x2: ArrayLike, /, out: ArrayLike | None = None, *, dtype: DTypeLike = None) -> Tensor: ...
+    def add(
+        self,
+        x2: ArrayLike,
+        /,
+        out: ArrayLike | None = None,
+        *,
+        dtype: DTypeLike = None,
+        where: ArrayLike = True,
+    ) -> Tensor: ...
     atan2 = add
     bitwise_and = add
     bitwise_left_shift = add
