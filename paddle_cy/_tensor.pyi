@@ -263,7 +263,7 @@ class Tensor(Strided):
 
     # Paddle's
     def add(
-        self,
+        x1,
         x2: ArrayLike,
         /,
         out: ArrayLike | None = None,

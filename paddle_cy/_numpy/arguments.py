@@ -12,7 +12,7 @@ from paddle_cy._array import _dtype
 from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._registry import any_traced
 from paddle_cy._tensor import Tensor
-from paddle_cy.ops.operands import BOOL, NUMBERS, READY
+from paddle_cy.ops.operands import NUMBERS, READY
 
 SEQUENCES = (list, tuple, deque)
 PLAIN_ARRAYS = (np.ndarray, np.memmap)  # other subclasses give NumPy's functions other meanings
@@ -78,7 +78,7 @@ def _is_optional_operand(value: Any) -> bool:
 _OPTION_CHECKS: dict[str, Callable[[Any], bool]] = {
     "dtype": lambda value: value is None or is_our_dtype(value),
     "out": lambda value: value is None or is_array(value),
-    "where": lambda value: are_operands((value,)) and as_tensor(value).dtype == BOOL,
+    "where": lambda value: are_operands((value,)) and as_tensor(value).dtype == "bool",
     **dict.fromkeys(("initial", "prepend", "append", "constant_values", "fill_value", "start"), _is_operand),
     **dict.fromkeys(("b", "v", "indices", "indices_or_sections", "repeats", "reps", "shift"), _is_operand),
     **dict.fromkeys(
