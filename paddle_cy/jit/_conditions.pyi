@@ -1,4 +1,5 @@
 from typing import TypeGuard, final
+from weakref import ref
 
 from paddle_cy._tensor import Tensor
 from paddle_cy.nn import Layer
@@ -12,5 +13,6 @@ class Members:
 
 @final
 class Conditions:
-    def __init__(self, members: Members, inputs: list[Tensor]) -> None: ...
+    def __init__(self, members: Members, inputs: list[Tensor], constants: list[ref[Tensor]]) -> None: ...
+    def are_constants_frozen(self) -> bool: ...
     def hold_for(self, inputs: object) -> TypeGuard[list[Tensor]]: ...

@@ -7,6 +7,7 @@ from paddle_cy._array._strided cimport Strided
 
 from paddle_cy._array import _movement, _views
 from paddle_cy._place import CPU
+from paddle_cy.tracer.tape import needs_gradient
 
 
 @cython.final
@@ -34,16 +35,26 @@ cdef class Members:
 
 @cython.final
 cdef class Conditions:
-    """The members, their modes and dtypes, and the inputs' shapes, dtypes and places, as they are now."""
+    """The members, their modes and dtypes, and the inputs' shapes, dtypes and places, as they are now.
+
+    `constants` are weak references to tensors whose gradient a replay would drop, if they got one.
+    """
 
     cdef Members members
-    cdef list modes, dtypes, inputs, places
+    cdef list modes, dtypes, inputs, places, constants
 
-    def __init__(self, Members members not None, list inputs not None):
+    def __init__(self, Members members not None, list inputs not None, constants):
         self.members, self.modes = members, [layer.training for layer in members.layers]
         self.dtypes = [(<Strided?>each).layout.dtype for each in members.state]
         self.inputs = [_views.broadcast_to(_movement.empty((), x.dtype, CPU), x.shape) for x in inputs]
         self.places = [x.place for x in inputs]
+        self.constants = [ref for ref in constants if (its := ref()) is not None and not needs_gradient(its)]
+
+    cpdef bint are_constants_frozen(self) except -1:
+        for reference in self.constants:
+            if (x := reference()) is not None and needs_gradient(x):
+                return False
+        return True
 
     def hold_for(self, inputs):
         """Whether they still hold, and `inputs` is a list of such tensors."""
@@ -64,4 +75,4 @@ cdef class Conditions:
         for k in range(len(self.dtypes)):
             if (<Strided>self.members.state[k]).layout.dtype != <int>self.dtypes[k]:
                 return False
-        return self.members.are_unchanged()
+        return self.members.are_unchanged() and self.are_constants_frozen()

@@ -110,7 +110,8 @@ def _refuse_survivors(recording: SealedRecording) -> None:
             )
 
 
-def _capture(layer: Callable[..., Any], inputs: list[Tensor]) -> tuple[Any, Replay]:
+def _capture(layer: Callable[..., Any], inputs: list[Tensor]) -> tuple[Any, Replay, list[Any]]:
+    """What the layer returned, its replay, and weak references to the tensors that became constants."""
     if Variable in map(type, inputs):
         raise TypeError("a trace runs on tensors; call the layer itself to add it to a program")
     # On copies, so that each input is its own variable even if it is another input too, or a parameter.
@@ -121,6 +122,7 @@ def _capture(layer: Callable[..., Any], inputs: list[Tensor]) -> tuple[Any, Repl
         with Scope(lambda: {observers: inside(recording), grad_enabled: grad_enabled.get() or OFF_OUTSIDE}):
             returned = layer(*copies)
         returned, fetches = _results(recording, returned)
+        constants = [x for x, cell in recording.cells.entries.copy().values() if cell.base.value is None]
     finally:
         recording.unseal()
     _refuse_survivors(recording)
@@ -130,7 +132,7 @@ def _capture(layer: Callable[..., Any], inputs: list[Tensor]) -> tuple[Any, Repl
     _refuse_shared(inputs, replay._written)
     for position in replay._written:
         inputs[position][...] = copies[position]
-    return returned, replay
+    return returned, replay, constants
 
 
 class TracedLayer:
@@ -185,9 +187,9 @@ class TracedLayer:
         return self._mode(), *map(_OUTLINE, inputs)
 
     def _trace(self, inputs: list[Tensor]) -> Any:
-        returned, replay = _capture(self._layer, inputs)
+        returned, replay, constants = _capture(self._layer, inputs)
         self._members = Members(_layers_of(self._layer), _state_of(self._layer))
-        replay.conditions = Conditions(self._members, inputs)
+        replay.conditions = Conditions(self._members, inputs, constants)
         self._replays[self._key(inputs)] = self._latest = replay
         return returned
 
@@ -196,7 +198,7 @@ class TracedLayer:
             return replay.run(inputs)
         tensors = as_inputs(inputs)
         replay = self._replays.get(self._key(tensors))
-        if replay is None:
+        if replay is None or not replay.conditions.are_constants_frozen():
             return listed(self._trace(tensors))
         self._latest = replay
         return replay.run(tensors)

@@ -54,15 +54,12 @@ class ByIdentity:
     """A map from tensors, which are unhashable, that forgets each when it dies."""
 
     def __init__(self) -> None:
-        self._entries: dict[int, tuple[weakref.ref[Any], Any]] = {}
+        self.entries: dict[int, tuple[weakref.ref[Any], Any]] = {}
 
     def get(self, tensor: object) -> Any:
-        entry = self._entries.get(id(tensor))
+        entry = self.entries.get(id(tensor))
         return None if entry is None else entry[1]
 
     def set(self, tensor: object, value: Any) -> None:
-        entries, key = self._entries, id(tensor)
+        entries, key = self.entries, id(tensor)
         entries[key] = weakref.ref(tensor, lambda _: entries.pop(key, None)), value
-
-    def clear(self) -> None:
-        self._entries.clear()

@@ -180,6 +180,20 @@ def test_a_replay_repeats_what_the_layer_does_to_a_parameter():
     assert pc.grad(traced([pc.ones(2)]), w)[0].tolist() == [0, 4]
 
 
+@pytest.mark.parametrize("use", [lambda w: w, lambda w: w[::-1], lambda w: w * 1])
+@pytest.mark.parametrize("make", [pc.ones, lambda n: pc.ones((3, n))[1], lambda n: nn.Parameter(pc.ones(n))])
+def test_a_replay_gives_a_gradient_to_what_needs_one_only_since_the_trace(make, use):
+    w, calls = make(2), []
+    w.stop_gradient = True
+    traced = jit.TracedLayer(lambda x: calls.append(1) or x * use(w))
+    batches = [pc.full((rows, 2), 3.0) for rows in (1, 2)]
+    for x in batches:
+        traced([x])
+    w.stop_gradient = False
+    assert [pc.grad(traced([x]), w)[0].tolist() for x in batches[::-1] * 3] == [[6, 6], [3, 3]] * 3
+    assert len(calls) <= 4
+
+
 def test_a_replay_repeats_the_reset_of_a_buffer_and_of_an_input():
     class Resetting(nn.Layer):
         def forward(self, x):
