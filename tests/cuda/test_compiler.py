@@ -53,7 +53,7 @@ def test_every_family_compiles(nvrtc, requested, monkeypatch, architecture, wide
     for side in (8, 256):
         x = pc.zeros((side, side), "float16", place="gpu")
         x.astype("bfloat16"), x + 1, x @ x, x.argmax(0) if side > 8 else x.sum(0), pc.concat([x, x])
-        x[[0]]
+        x[[0]], pc.concat([x] * 16)
         x[...] = 1
     _index.scan(pc.zeros(3, "bool", place="gpu"))
     assert set(requested) == {path.name for path in _compiler._KERNELS.glob("*.cu")}
@@ -95,6 +95,7 @@ WIDE_LOAD, WIDE_STORE, SHUFFLE = r"ld\.global(\.nc)?\.v4", r"st\.global\.v4", r"
         (lambda x: x.view("uint8")[:, ::-1].copy(), [WIDE_STORE]),
         (lambda x: x * x, [WIDE_LOAD, WIDE_STORE]),
         (lambda x: x.T.copy(), ["st.shared", "ld.shared"]),
+        (lambda x: pc.concat([x, x[:, 4:]], 1), [WIDE_LOAD, WIDE_STORE]),
         (lambda x: x.sum(), [WIDE_LOAD, SHUFFLE]),
         (lambda x: x.view("float16").argmax(0), [WIDE_LOAD, SHUFFLE]),
         (lambda x: _index.scan(x.view("bool")), [WIDE_LOAD, SHUFFLE]),

@@ -17,6 +17,7 @@ WORK = [
     lambda a, b, n: a.max(0),
     lambda a, b, n: a @ b.T,
     lambda a, b, n: a[[2, 0]],
+    lambda a, b, n: np.concatenate([a, b[:0], b[::-1]]),
 ]
 
 

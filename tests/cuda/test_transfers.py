@@ -95,13 +95,25 @@ def test_an_index_array_costs_one_word_back(counting, key):
     assert (used.bytes_to_host, used.bytes_to_device) == (8, 0)
 
 
-def test_concat_is_one_launch(counting):
-    arrays = [sample((3, n % 5), ["int8", "float32"][n % 2], n)[:, ::-1] for n in range(300)]
+@pytest.mark.parametrize("count", [15, 16, 300])
+def test_concat_is_one_launch(counting, count):
+    arrays = [sample((3, n % 5), ["int8", "float32"][n % 2], n)[:, ::-1] for n in range(count)]
     pieces = [pc.asarray(array.T, place=GPU).T for array in arrays]
     with counting() as used:
         joined = pc.concat(pieces, 1)
     assert (used.launches, used.bytes_to_host, used.waits) == (1, 0, 0)
+    assert (used.bytes_to_device == 0) == (count == 15)
     assert_same(joined, np.concatenate(arrays, 1))
+
+
+@pytest.mark.parametrize("count", [2, 20])
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_pieces_that_move_alike_or_not_are_joined(variant, count, dtype):
+    arrays = [sample((3, 8), "float32", n) for n in range(count)]
+    for cut in (np.s_[:], np.s_[:, 1:]):
+        pieces = [pc.asarray(array, place=GPU) for array in arrays]
+        joined = pc.concat([*pieces, pieces[0][cut]], 1, dtype=dtype)
+        assert_same(joined, cast(np.concatenate([*arrays, arrays[0][cut]], 1), np.dtype(dtype)))
 
 
 def test_only_the_elements_cross(counting):
