@@ -88,7 +88,7 @@ def upload(target: Tensor, source: Tensor, blocking: bool) -> None:
     """From the host to a device. Without `blocking`, pageable memory goes by way of a pinned block."""
     device, source = device_of(target.place), _distinct(source)
     if source.size == 1 and (blocking or source.place is CPU):
-        _copy.fill(target, bytes(_copied(source, target.dtype, CPU)))
+        _copy.fill(target, _copied(source, target.dtype, CPU).tobytes())
         return
     dtype = _narrower(target, source)
     if blocking or source.place is _PINNED:

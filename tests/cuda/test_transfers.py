@@ -11,7 +11,7 @@ from hypothesis import given
 
 import paddle_cy as pc
 from paddle_cy.cuda._collector import collector_for
-from tests.strategies import arrays, assert_same, cast, dtypes, sample
+from tests.strategies import DTYPES, arrays, assert_same, cast, dtypes, sample
 
 pytestmark = pytest.mark.cuda
 
@@ -114,6 +114,16 @@ def test_pieces_that_move_alike_or_not_are_joined(variant, count, dtype):
         pieces = [pc.asarray(array, place=GPU) for array in arrays]
         joined = pc.concat([*pieces, pieces[0][cut]], 1, dtype=dtype)
         assert_same(joined, cast(np.concatenate([*arrays, arrays[0][cut]], 1), np.dtype(dtype)))
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_a_single_number_arrives(dtype):
+    for value in (0, 2):
+        expected = np.array([1, value]).astype(dtype)
+        assert_same(pc.asarray(expected[1, ...], place=GPU), expected[1, ...])
+        x = pc.ones(2, dtype, place=GPU)
+        x[[False, True]] = value
+        assert_same(x, expected)
 
 
 def test_only_the_elements_cross(counting):
