@@ -3,6 +3,7 @@
 import math
 import random
 import statistics
+import sys
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -27,6 +28,8 @@ SUITES = ("copy", "indexing", "large_math", "half_math", "jobs")
 AHEAD = Target("geometric mean", 1, FASTEST)
 BANDWIDTH = Target("geometric mean", 0.9, PLAIN_COPY)
 LARGE = 64 * MIB
+
+Runs = dict[tuple[str, str], Callable[[], object]]  # by library and statement
 
 
 def _library(module: ModuleType) -> Library:
@@ -100,13 +103,16 @@ def _checked(
     return lambda: exec(code, names)
 
 
-def measure(case: Case, size: int, peers: list[Library]) -> Row:
-    """Time a case. A wrong result of ours raises; a library that cannot do it is absent from the row."""
+def prepare(case: Case, peers: list[Library]) -> tuple[Runs, dict[str, str], int]:
+    """The statements that are right, why a library has none, and the bytes of an equal plain copy.
+
+    A wrong result of ours raises.
+    """
     data = make_data(case)
     expected = evaluate(
         case, case.reference or case.statements("numpy")[0], NUMPY, NUMPY.namespace(case, data)
     )
-    runs: dict[tuple[str, str], Callable[[], object]] = {}
+    runs: Runs = {}
     absent = {}
     for library in (_library(pc), *peers):
         for statement in case.statements(library.name):
@@ -114,12 +120,19 @@ def measure(case: Case, size: int, peers: list[Library]) -> Row:
                 runs[library.name, statement] = _checked(case, statement, library, data, expected)
             except Exception as error:
                 if library.name == OURS and not isinstance(error, NotImplementedError):
+                    error.add_note(f"{case.family}, {case.label}: {statement}")
                     raise
                 absent[library.name] = f"{type(error).__name__}: {' '.join(str(error).split())[:160]}"
 
     nbytes = max(case.moved or expected.nbytes, 1)
     if case.function:  # the mean of what a job reads and writes
         nbytes = (nbytes + sum(np.asarray(each).nbytes for each in data.values())) // 2
+    return runs, absent, nbytes
+
+
+def measure(case: Case, size: int, peers: list[Library]) -> Row:
+    """Time a case. The times are also printed at once, in case the run is cut short."""
+    runs, absent, nbytes = prepare(case, peers)
     buffers = [pc.zeros(nbytes, np.uint8, place="gpu") for _ in range(2)]
     samples: dict[tuple[str, str], list[float]] = {}
     with _driver() as driver:
@@ -136,5 +149,7 @@ def measure(case: Case, size: int, peers: list[Library]) -> Row:
     for name, statement in sorted(samples, key=lambda key: -statistics.median(samples[key])):
         seconds[name], statements[name] = statistics.median(samples[name, statement]), statement
         absent.pop(name, None)
+    times = ", ".join(f"{name} {1e6 * time:.1f} µs" for name, time in seconds.items())
+    print(f"{case.family}, {case.label}: {times}", file=sys.stderr)
     inputs = {name: str(spec) for name, spec in case.inputs.items()}
     return Row(case.family, case.label, size, seconds, absent, statements, inputs)

@@ -21,7 +21,7 @@ from tools.install_cuda import PROJECT, build_pycuda, pip
 WHEELS, LOGS, REPORT = PROJECT / "wheels", PROJECT / "build/gpu-report", PROJECT / "gpu-report.md"
 PACKAGES = PROJECT / f"build/cuda/packages-{sys.implementation.cache_tag}"  # where tests.cuda looks
 STEP_SECONDS = 570
-SHOWN_LINES = 400  # of a step's output
+SHOWN_LINES = 600  # of a step's output
 SUITES = ("copy", "indexing", "large_math", "half_math", "jobs")
 
 
