@@ -10,7 +10,7 @@ from paddle_cy._registry import Op
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer import steps
 from paddle_cy.tracer.cells import ByIdentity
-from paddle_cy.tracer.engine import leaves_behind, states_behind
+from paddle_cy.tracer.engine import states_behind
 from paddle_cy.tracer.history import source_of
 from paddle_cy.tracer.lists import listed
 from paddle_cy.tracer.observers import Observer, observers
@@ -92,7 +92,7 @@ class BackwardReads(Reads):
         self.targets: set[State] = set()  # the inputs of a `pc.grad`
 
     def see_backward(self, seeds: Sequence[State], targets: Collection[State] | None) -> None:
-        (self.reached if targets is None else self.passed_over).update(seeds, states_behind(seeds))
+        (self.reached if targets is None else self.passed_over).update(states_behind(seeds))
         self.targets.update(targets or ())
 
 
@@ -169,7 +169,7 @@ class Closure:
 
     def run_backward(self, wanted: Sequence[State], backward: Callable[..., Any], *arguments: Any) -> Any:
         """What `backward` returns, once it has seen to the gradient of each wanted tensor."""
-        leaves = {state: [leaf for leaf in leaves_behind([state]) if leaf.wanted] for state in wanted}
+        leaves = {state: [s for s in states_behind([state]) if s.wanted and not s.node] for state in wanted}
         before = {leaf: _sum_of(leaf) for each in leaves.values() for leaf in each}
         reads = BackwardReads()
         returned = call_with(observers, (*observers.get(), reads), backward, *arguments)

@@ -11,7 +11,7 @@ from paddle_cy.ops.creation import asarray, ones_like, zeros, zeros_like
 from paddle_cy.ops.movement import stack
 from paddle_cy.ops.operands import is_inexact
 from paddle_cy.tracer import history
-from paddle_cy.tracer.engine import leaves_behind
+from paddle_cy.tracer.engine import states_behind
 from paddle_cy.tracer.lists import in_form_of, listed
 from paddle_cy.tracer.observers import inside, observers
 from paddle_cy.tracer.scope import Scope
@@ -89,7 +89,8 @@ class _Pullback:
         self.outputs = as_list(self.returned, "the function's result")
         own = {state for x in self.inputs if (state := history.source_of(x)) and state.node is None}
         states = [state for y in self.outputs if (state := history.source_of(y))]
-        self.is_differentiable = bool(grad_enabled.get() and leaves_behind(states) - own)
+        others = states_behind(states) - own if grad_enabled.get() else set()
+        self.is_differentiable = any(state.node is None for state in others)
 
     def gradients(self, outputs: list[Tensor], vectors: list[Tensor]) -> list[Tensor]:
         records = self.is_differentiable or (grad_enabled.get() and any(map(history.needs_gradient, vectors)))

@@ -326,7 +326,7 @@ def _check_no_hidden_path(block: Block, parameters: list[Tensor]) -> None:
         state = source_of(tensor)
         # A frozen parameter's views have no history to tell by.
         views = id(tensor._root) in identities and not is_stopped(tensor)
-        if views or (state is not None and states_behind([state]) & states):
+        if views or (state is not None and (states_behind([state]) - {state}) & states):
             raise ValueError(
                 f"{name!r} was made of a parameter outside program_guard, so the program cannot tell how"
             )

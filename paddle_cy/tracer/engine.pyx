@@ -49,13 +49,8 @@ cdef list ordered(seeds):
 
 
 def states_behind(seeds):
-    """All that the seeds were made from."""
-    return {source for node in ordered(seeds) for source in node.sources if source is not None}
-
-
-def leaves_behind(seeds):
-    """The leaves that a backward pass from the seeds would reach."""
-    return {state for state in (*seeds, *states_behind(seeds)) if state.node is None}
+    """The seeds, and all that they were made from."""
+    return {*seeds, *[source for node in ordered(seeds) for source in node.sources if source is not None]}
 
 
 def run_rule(size, rule, *arguments):
