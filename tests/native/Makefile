@@ -20,6 +20,7 @@ $(OUT)/check: $(OBJECTS)
 	$(CC) -pthread $(EXTRA) $^ -lm -o $@
 
 # Only the kernels, which unlike the checks compile for Windows too.
+.PHONY: kernels
 kernels: $(patsubst %.c,$(OUT)/%.o,$(notdir $(wildcard $(KERNELS)/*.c $(KERNELS)/*/*.c)))
 
 $(OUT)/%.o: %.c
