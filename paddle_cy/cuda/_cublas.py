@@ -79,14 +79,28 @@ def _readable(x: Tensor, dtype: DType, side: int, depth: int, work: int) -> _Mat
     return matrix
 
 
+def _arguments(index: tuple[int, ...], x: Tensor, leading: int, strides: tuple[int, ...]) -> tuple[int, ...]:
+    """The matrices along the batch's last axis, at an index of its others."""
+    address = address_of(x) + sum(map(operator.mul, index, strides))
+    return address, _TYPES[x.dtype.name], leading, sum(strides[-1:]) // x.itemsize
+
+
+def _operand_dtype(left: Tensor, right: Tensor, result: DType) -> DType:
+    """Tensor cores take 16-bit floats for a float32 result too, and bfloat16 holds every float8 value."""
+    wider, other = sorted((left.dtype, right.dtype), key=lambda dtype: -dtype.itemsize)
+    is_held = other == wider or (wider.name == "bfloat16" and other.name.startswith("float8"))
+    return wider if result.name == "float32" and wider.name in _TYPES and is_held else result
+
+
 def multiply(left: Tensor, right: Tensor, shape: tuple[int, ...], dtype: DType) -> Tensor | None:
     """The product of stacks of matrices, in C order and as `shape`. None leaves it to our own kernel."""
     (rows, depth), columns, device = left.shape[-2:], right.shape[-1], device_of(left.place)
     work = math.prod(shape) * depth
     if dtype.name not in _TYPES or max(math.prod(shape), depth) >= 2**31 or not (started := _start(device)):
         return None
-    second = _readable(left, dtype, -2, -1, work)
-    if second is None or (first := _readable(right, dtype, -1, -2, work)) is None:
+    given = _operand_dtype(left, right, dtype)
+    second = _readable(left, given, -2, -1, work)
+    if second is None or (first := _readable(right, given, -1, -2, work)) is None:
         return None
     batch = shape[: max(left.ndim, right.ndim) - 2]
     out = empty(shape, dtype, left.place)
@@ -97,20 +111,15 @@ def multiply(left: Tensor, right: Tensor, shape: tuple[int, ...], dtype: DType) 
         return None
 
     # cuBLAS is column-major, so it is asked for the transpose: right.mT @ left.mT.
-    (gemm, handle), kind, is_double = started, _TYPES[dtype.name], dtype.itemsize == 8
+    (gemm, handle), is_double = started, dtype.itemsize == 8
     one, zero = (ctypes.byref((ctypes.c_double if is_double else ctypes.c_float)(n)) for n in (1, 0))
     sides = (first.is_deep, not second.is_deep, columns, rows, depth)
     how = (math.prod(loop.shape[-1:]), _COMPUTE_64F if is_double else _COMPUTE_32F, _DEFAULT_ALGORITHM)
-    operands = [
-        *zip(map(address_of, tensors), (columns, first.leading, second.leading), loop.strides, strict=True)
-    ]
+    operands = [*zip(tensors, (columns, first.leading, second.leading), loop.strides, strict=True)]
     status = 0
     with device.context:
         for index in itertools.product(*map(range, loop.shape[:-1])):
-            c, a, b = (
-                (address + sum(map(operator.mul, index, row)), kind, leading, sum(row[-1:]) // dtype.itemsize)
-                for address, leading, row in operands
-            )
+            c, a, b = (_arguments(index, *operand) for operand in operands)
             status = status or gemm(handle, *sides, one, *a, *b, zero, *c, *how)
     hold_borrowed(device, tensors)
     if status and status not in _DECLINED:

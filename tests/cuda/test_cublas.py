@@ -5,6 +5,7 @@ import pytest
 
 import paddle_cy as pc
 from paddle_cy.cuda import _cublas
+from paddle_cy.nn.functional import linear
 from tests.strategies import assert_same, sample
 
 pytestmark = pytest.mark.cuda
@@ -53,7 +54,7 @@ def test_an_operand_is_copied_only_where_that_pays(counting, layout, calls, laun
 
 
 @pytest.mark.parametrize(("rows", "calls"), [(32, 1), (1, 0)])
-@pytest.mark.parametrize("dtype", ["float16", pc.bfloat16], ids=str)
+@pytest.mark.parametrize("dtype", ["float16", pc.bfloat16, pc.float8_e4m3fn], ids=str)
 def test_a_narrow_weight_is_widened_only_for_many_rows(counting, dtype, rows, calls):
     x, weight = small_numbers("float32", 0)[0, 0, :rows] + 2**-12, small_numbers(dtype, 1)[0, 0]
     operands = on_gpu(x, weight)
@@ -61,6 +62,36 @@ def test_a_narrow_weight_is_widened_only_for_many_rows(counting, dtype, rows, ca
         result = pc.matmul(*operands)
     assert (used.products, used.launches) == (calls, 1)
     assert_same(result, x @ weight.astype("float32"))
+
+
+MIXED = [
+    *(("float32", weight) for weight in ("bfloat16", "float8_e4m3fn", "float8_e8m0fnu")),
+    *(("bfloat16", weight) for weight in ("bfloat16", "float8_e5m2", "float8_e8m0fnu")),
+    *(("float16", weight) for weight in ("float16", "float8_e4m3fnuz")),
+    ("float64", "float16"),
+    ("float8_e4m3fn", "float8_e4m3fn"),
+]
+
+
+@pytest.mark.parametrize("large_from", [1, 2**63], ids=["cublas", "ours"])
+@pytest.mark.parametrize(("dtype", "narrow"), MIXED)
+def test_mixed_dtypes_sum_widely_and_round_once(monkeypatch, dtype, narrow, large_from):
+    monkeypatch.setattr(_cublas, "LARGE_FROM", large_from)
+    x = (sample((2, 9, 32), "uint8") % 8 / 8).astype(dtype)
+    weight, bias = (2 ** (sample((32, 20), "uint8") % 5)).astype(narrow), np.full(20, 0.375, dtype)
+    exact = x.astype(float) @ weight.astype(float)
+    assert_same(pc.matmul(*on_gpu(x, weight)), exact.astype(pc.result_type(x.dtype, weight.dtype)))
+    assert_same(linear(*on_gpu(x, weight, bias)), (exact + 0.375).astype(dtype))
+    assert_same(linear(*on_gpu(x[0, 0], weight)), exact[0, 0].astype(dtype))
+
+
+@pytest.mark.parametrize(("narrow", "copies"), [("bfloat16", 0), ("float8_e4m3fn", 1)])
+def test_a_linear_map_of_16_bit_floats_is_not_widened(counting, narrow, copies):
+    x = pc.ones((32, 32), "bfloat16", place="gpu")
+    weight = x.astype(narrow)
+    with counting() as used:
+        linear(x, weight, x[0])
+    assert (used.products, used.launches, used.local_moves) == (1, 1 + copies, 0)
 
 
 def test_each_device_has_its_handle_and_integers_stay_ours(second_gpu, counting):

@@ -69,6 +69,7 @@ class Composite(Op):
 
     A `kernel` stands in for the body when all tensors are on the CPU, not empty, and float32 or signed
     indices. It can decline by returning None. With `has_loop`, the `vector_loop` of its name comes first.
+    A `device_body` stands in for it on a device.
     """
 
     def __init__(
@@ -79,6 +80,7 @@ class Composite(Op):
         *,
         kernel: Callable[..., Tensor | None] | None = None,
         has_loop: bool = False,
+        device_body: Callable[..., Tensor] | None = None,
         fits: Callable[[DType, DType], bool] | None = None,
         leader: int = 0,
         widens: bool = True,
@@ -90,6 +92,7 @@ class Composite(Op):
         )
         self.body, self.shape, self.fits, self.leader, self.widens = body, shape, fits, leader, widens
         self.kernel, self.is_only_body = kernel, not (kernel or has_loop)
+        self.device_body = device_body or body
 
     def _dtype(self, operands: tuple[Any, ...]) -> DType:
         dtype: DType = operands[self.leader].dtype
@@ -127,11 +130,13 @@ class Composite(Op):
         return self.body(*operands, **attrs) if result is None else result
 
     def _run(self, *operands: Any, **attrs: Any) -> Tensor:
-        body = self.body
-        if self.kernel:
+        body, on_host = self.body, operands[0]._storage.on_host
+        if not on_host:
+            body = self.device_body
+        elif self.kernel:
             # A kernel trusts the shapes that were checked, and `Layer.to` could rebind a parameter meanwhile.
             body, operands = self._kernel_or_body, tuple([alias(x) if is_given(x) else x for x in operands])
-        if operands[0].size < _FUSED_SIZE and operands[0]._storage.on_host:
+        if operands[0].size < _FUSED_SIZE and on_host:
             result = self._compute(body, operands, attrs)
         else:
             result = in_passes(lambda *given: self._compute(body, given, attrs), *operands)

@@ -11,6 +11,7 @@ from paddle_cy._exchange._convert import as_tensor, as_tensors
 from paddle_cy._registry import Op, register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, Axes, DType
+from paddle_cy.cuda import _module as device_module
 from paddle_cy.nn._options import check_choice, refuse
 from paddle_cy.nn.functional._composite import (
     Composite,
@@ -23,7 +24,7 @@ from paddle_cy.nn.functional._composite import (
     widened,
 )
 from paddle_cy.ops.derivatives import Rule, convert_like, sum_like
-from paddle_cy.ops.operands import as_setting, is_narrow, sorted_axes
+from paddle_cy.ops.operands import FLOAT32, as_setting, is_narrow, sorted_axes
 from paddle_cy.ops.random import rand
 from paddle_cy.ops.selection import where
 
@@ -51,6 +52,16 @@ def _linear(x: Tensor, weight: Tensor, bias: Any = 0) -> Tensor:
         return _linear(widened(x), weight, widened(bias)).astype(x.dtype)
     product = x @ weight if x.ndim <= 2 else (_as_rows(x) @ weight).reshape(*x.shape[:-1], weight.shape[1])
     return product + bias if is_given(bias) else product
+
+
+def _linear_on_device(x: Tensor, weight: Tensor, bias: Any = 0) -> Tensor:
+    """Narrow floats go into the product as they are, which tensor cores need, and come out as float32."""
+    if not is_narrow(x.dtype):
+        return _linear(x, weight, bias)
+    rows = _as_rows(x)
+    product: Tensor = device_module("matmul").matmul(rows, weight, (len(rows), weight.shape[1]), FLOAT32)
+    product = product + widened(bias) if is_given(bias) else product
+    return product.reshape(*x.shape[:-1], weight.shape[1]).astype(x.dtype)
 
 
 def _embedding_shape(x: Tensor, weight: Tensor, padding_idx: int | None) -> Shape:
@@ -93,6 +104,7 @@ _LINEAR = Composite(
     "linear",
     _linear,
     _linear_shape,
+    device_body=_linear_on_device,
     fits=_is_narrower,
     widens=False,
     autocast="white",

@@ -37,11 +37,11 @@ struct Matrices {
     }
 };
 
-template <class T, class Sum> int multiply(Matrices a, Matrices b, Matrices c, int count, const void *alpha,
-                                           const void *beta) {
-    if (!a.is_valid(sizeof(T)) || !b.is_valid(sizeof(T)) || !c.is_valid(sizeof(T)))
+template <class T, class Sum, class R = T>
+int multiply(Matrices a, Matrices b, Matrices c, int count, const void *alpha, const void *beta) {
+    if (!a.is_valid(sizeof(T)) || !b.is_valid(sizeof(T)) || !c.is_valid(sizeof(R)))
         return INVALID_VALUE;
-    Range ranges[] = {a.range(count, sizeof(T)), b.range(count, sizeof(T)), c.range(count, sizeof(T))};
+    Range ranges[] = {a.range(count, sizeof(T)), b.range(count, sizeof(T)), c.range(count, sizeof(R))};
     auto work = [=, scale = *(const Sum *)alpha, kept = *(const Sum *)beta] {
         for (int batch = 0; batch < count; batch++)
             for (int i = 0; i < c.rows; i++)
@@ -50,8 +50,8 @@ template <class T, class Sum> int multiply(Matrices a, Matrices b, Matrices c, i
                     for (int k = 0; k < a.columns; k++)
                         sum += Sum(((T *)a.data)[a.position(batch, i, k)]) *
                                Sum(((T *)b.data)[b.position(batch, k, j)]);
-                    T &result = ((T *)c.data)[c.position(batch, i, j)];
-                    result = T(scale * sum + (kept ? kept * Sum(result) : 0));
+                    R &result = ((R *)c.data)[c.position(batch, i, j)];
+                    result = R(scale * sum + (kept ? kept * Sum(result) : 0));
                 }
     };
     return stand_in_queue_product(ranges, 3, work) ? EXECUTION_FAILED : SUCCESS;
@@ -84,17 +84,21 @@ int cublasGemmStridedBatchedEx(Handle *handle, int transposes_a, int transposes_
     // Any other mode would let cuBLAS round partial sums to 16 bits, or inputs to TF32.
     if (handle->math_mode != NO_REDUCED_PRECISION || algorithm != DEFAULT_ALGORITHM)
         return INVALID_VALUE;
-    if (a_type != c_type || b_type != c_type || compute != (c_type == CUDA_R_64F ? COMPUTE_64F : COMPUTE_32F))
+    const bool widens = c_type == CUDA_R_32F && (a_type == CUDA_R_16F || a_type == CUDA_R_16BF);
+    if (a_type != b_type || (a_type != c_type && !widens) ||
+        compute != (c_type == CUDA_R_64F ? COMPUTE_64F : COMPUTE_32F))
         return NOT_SUPPORTED;
     Matrices a{A, transposes_a, m, k, lda, a_stride}, b{B, transposes_b, k, n, ldb, b_stride};
     Matrices c{C, false, m, n, ldc, c_stride};
-    switch (c_type) {
-    case CUDA_R_16F: return multiply<__half, float>(a, b, c, count, alpha, beta);
+    switch (a_type) {
+    case CUDA_R_16F:
+        return (widens ? multiply<__half, float, float> : multiply<__half, float>)(a, b, c, count, alpha, beta);
     case CUDA_R_32F: return multiply<float, float>(a, b, c, count, alpha, beta);
     case CUDA_R_64F: return multiply<double, double>(a, b, c, count, alpha, beta);
     case CUDA_R_16BF:
         if (stand_in_architecture() >= 80)
-            return multiply<__nv_bfloat16, float>(a, b, c, count, alpha, beta);
+            return (widens ? multiply<__nv_bfloat16, float, float> : multiply<__nv_bfloat16, float>)(
+                a, b, c, count, alpha, beta);
     }
     return NOT_SUPPORTED;
 }
