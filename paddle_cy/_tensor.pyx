@@ -172,7 +172,8 @@ cdef class Tensor(Strided):
     def __cinit__(self, data, dtype=None, place=None):
         cdef Strided values = convert(data, dtype, None if place is None else as_place(place), True)
         bind(self, values.storage, &values.layout)
-        self.is_array = True
+        # `statistics` builds its result by calling its data's class with a Fraction.
+        self.is_array = self.layout.ndim != 0 or not needs_numpy(data)
 
     @property
     def flags(self):
@@ -575,10 +576,18 @@ cdef class Tensor(Strided):
         return _format.to_repr(self, self.stop_gradient)
 
 
+cpdef object as_order(object order):
+    """NumPy's `order` argument as a capital letter, or None."""
+    if order in ("C", "F", "A", "K", None):
+        return order
+    if order in ("c", "f", "a", "k"):
+        return order.upper()
+    raise ValueError(f"order must be 'C', 'F', 'A' or 'K', got {order!r}")
+
+
 cpdef bint is_fortran(object x, object order) except -1:
     """Whether NumPy's `order` argument reads `x` in Fortran order."""
-    if order not in ("C", "F", "A", "K", None):
-        raise ValueError(f"order must be 'C', 'F', 'A' or 'K', got {order!r}")
+    order = as_order(order)
     return order == "F" or (order == "A" and x.flags.f_contiguous and not x.is_contiguous())
 
 

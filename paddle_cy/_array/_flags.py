@@ -56,7 +56,9 @@ class Flags:
     def aligned(self) -> bool:
         tensor = self._tensor
         steps = [stride for length, stride in zip(tensor.shape, tensor.strides, strict=True) if length > 1]
-        return not tensor.size or not any(n % tensor.dtype.alignment for n in (tensor.data_ptr(), *steps))
+        # Our own blocks are aligned, and asking for their address would mark them as given away.
+        start = tensor._offset if tensor._storage.owner is None else tensor.data_ptr()
+        return not tensor.size or not any(n % tensor.dtype.alignment for n in (start, *steps))
 
     @aligned.setter
     def aligned(self, aligned: bool) -> None:

@@ -3,7 +3,7 @@
 cimport cython
 from cpython.number cimport PyNumber_AsSsize_t
 
-from paddle_cy._array._sharing cimport FREE_THREADED
+from paddle_cy._array._sharing cimport FREE_THREADED, add, load
 
 import os
 
@@ -38,6 +38,7 @@ cdef extern from "runtime/system.h":
 
 cdef enum:
     MAX_RELEASE_DEPTH = 16
+    ENDLESS_EXPORTS = 1 << 20
 
 CPU = _CPU
 cdef list postponed_owners = []
@@ -60,6 +61,11 @@ cdef class Storage:
 
     def note_write(self):
         note_write(self)
+
+    def keep_exported(self):
+        """Counts as exported from now on, for a consumer that never says when it is done."""
+        if load(&self.exports) < ENDLESS_EXPORTS:
+            add(&self.exports, <int>ENDLESS_EXPORTS)
 
 
 @cython.no_gc

@@ -139,7 +139,7 @@ cpdef Strided broadcast_to(Strided x, object shape):
     if layout.ndim < x.layout.ndim or not broadcast_strides(layout, &x.layout):
         raise ValueError(f"cannot broadcast shape {shape_of(&x.layout)} to {shape_of(layout)}")
     cdef Strided result = make_view(x, layout)
-    result.readonly = True
+    result.readonly = result.is_array = True
     return result
 
 

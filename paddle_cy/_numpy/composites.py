@@ -181,7 +181,7 @@ def nan_to_num(x: Tensor, /, copy: Any = True, nan: Any = 0.0, posinf: Any = Non
         (x == -math.inf, -largest if neginf is None else neginf),
     ):
         result = select(found, FUNCTIONS["asarray"](value, x.dtype, place=x.place), result)
-    return deliver(result, None if copy else x)
+    return deliver(result._as_scalar(True), None if copy else x)
 
 
 def inner(x1: Any, x2: Any, /) -> Tensor:

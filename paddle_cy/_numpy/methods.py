@@ -76,7 +76,7 @@ def _base(x: Tensor) -> Any:
 def _ctypes(x: Tensor) -> Any:
     """NumPy's `ctypes` helper for the same memory."""
     array = x.numpy(copy=False)
-    x.data_ptr()  # an address outlives its export
+    x._storage.keep_exported()  # an address outlives the array
     return array.ctypes
 
 

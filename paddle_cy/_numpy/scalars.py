@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from typing import Any
 
@@ -47,7 +48,10 @@ def as_integer_ratio(x: Tensor, /) -> tuple[int, int]:
 
 def _part_of_ratio(name: str, position: int) -> None:
     def part(x: Tensor) -> Any:
-        return _number(x, name, "iuf", AttributeError).as_integer_ratio()[position]
+        number = _number(x, name, "iuf", AttributeError)
+        if not math.isfinite(number):
+            raise AttributeError(f"{number} has no `{name}`")
+        return number.as_integer_ratio()[position]
 
     attach(name, property(part, doc=f"The {name} of a real 0-d tensor, in lowest terms."))
 

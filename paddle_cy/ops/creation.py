@@ -15,9 +15,9 @@ from paddle_cy._array._strided import alias
 from paddle_cy._exchange import _convert
 from paddle_cy._place import CPU, Place, PlaceLike, as_place, either_place
 from paddle_cy._public import variant
-from paddle_cy._registry import register
+from paddle_cy._registry import any_traced, register
 from paddle_cy._spellings import spelled
-from paddle_cy._tensor import Tensor, is_fortran
+from paddle_cy._tensor import Tensor, as_order, is_fortran
 from paddle_cy._typing import ArrayLike, DType, DTypeLike, ShapeLike
 from paddle_cy.ops.host import quietly
 from paddle_cy.ops.movement import astype, concat
@@ -72,18 +72,23 @@ def asarray(
     if order is not None:
         return _in_order(asarray(obj, dtype, place=place, device=device, copy=copy), order, copy)
     if dtype is None and place is None and device is None and not copy and isinstance(obj, Tensor):
-        return obj
+        return _as_array(obj) if obj._is_scalar else obj
     place = either_place(place, device)
     if isinstance(obj, Tensor) and copy is not False:
         result = astype(obj, obj.dtype if dtype is None else dtype, copy=bool(copy), device=place)
-        return result if result is obj else result._as_scalar(False)
-    return _convert.convert(obj, dtype, place, copy)
+        return _as_array(obj) if result is obj else result._as_scalar(False)
+    return _as_array(_convert.convert(obj, dtype, place, copy))
+
+
+def _as_array(x: Tensor) -> Tensor:
+    """A scalar's memory as a 0-d array. What is traced keeps its identity."""
+    return alias(x)._as_scalar(False) if x._is_scalar and not any_traced((x,)) else x
 
 
 def _in_order(x: Tensor, order: str, copy: bool | None) -> Tensor:
     """`x`, or a copy if it is not contiguous in the order "C" or "F"."""
     walked = x.T if is_fortran(x, order) else x
-    if order in ("A", "K") or walked.is_contiguous():
+    if as_order(order) in ("A", "K") or walked.is_contiguous():
         return x
     if copy is False:
         raise ValueError(f"a tensor with strides {x.strides} cannot take order {order!r} without a copy")
@@ -108,9 +113,9 @@ def array(
 
 
 def _allocate(shape: ShapeLike, dtype: DTypeLike, order: str | None, place: Place, zeroed: bool) -> Tensor:
-    if order == "C" or order is None:
+    if order in ("C", "c", None):
         return _movement.empty(shape, dtype, place, zeroed)._as_scalar(False)
-    if order != "F":
+    if order not in ("F", "f"):
         raise ValueError(f"order must be 'C' or 'F', got {order!r}")
     return alias(_movement.empty(_layout.as_shape(shape)[::-1], dtype, place, zeroed).T)._as_scalar(False)
 
@@ -241,7 +246,7 @@ def _made_like(
     x, place = _convert.as_tensor(x), either_place(place, device)
     shape = x.shape if shape is None else _layout.as_shape(shape)
     dtype, place = x.dtype if dtype is None else dtype, x.place if place is None else place
-    if order != "K" or len(shape) != x.ndim or x.is_contiguous():
+    if as_order(order) != "K" or len(shape) != x.ndim or x.is_contiguous():
         return make(shape, dtype, "F" if is_fortran(x, order) else "C", place=place)
     axes = _views.axes_in_memory(x)
     result = make([shape[axis] for axis in axes], dtype, place=place).transpose(np.argsort(axes))

@@ -13,7 +13,7 @@ from paddle_cy._exchange._convert import as_tensor, as_tensors, convert, from_nu
 from paddle_cy._place import Place, PlaceLike, as_place
 from paddle_cy._registry import FUNCTIONS, Op, Spec, any_traced, register
 from paddle_cy._spellings import spelled
-from paddle_cy._tensor import Tensor, is_fortran, method
+from paddle_cy._tensor import Tensor, as_order, is_fortran, method
 from paddle_cy._typing import ArrayLike, DTypeLike
 from paddle_cy.ops.derivatives import Linear
 from paddle_cy.ops.operands import NUMBERS, assign_result
@@ -169,7 +169,7 @@ def slice_concat(x: ArrayLike, keys: Iterable[Any], axis: SupportsIndex | None =
 
 def _read_in_order(x: Tensor, order: str | None) -> Tensor:
     """A view whose C order is NumPy's `order` of x."""
-    if order == "K":
+    if as_order(order) == "K":
         return x.transpose(_views.axes_in_memory(getattr(x, "_twin", x)))
     return x.T if is_fortran(x, order) else x
 

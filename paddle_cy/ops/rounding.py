@@ -12,7 +12,7 @@ from paddle_cy._cpu._elementwise import ElementwiseKernel
 from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._registry import Spec, register
 from paddle_cy._spellings import spelled
-from paddle_cy._tensor import Tensor, is_fortran, method
+from paddle_cy._tensor import Tensor, as_order, is_fortran, method
 from paddle_cy._typing import ArrayLike, DTypeLike
 from paddle_cy.ops.elementwise import maximum, minimum, rint
 from paddle_cy.ops.host import numpy_op
@@ -110,7 +110,7 @@ def clip(
             raise ValueError("give `min` and `max`, or `a_min` and `a_max`, not both")
         min, max = a_min, a_max
     x = as_tensor(x)
-    if order not in ("K", None):
+    if as_order(order) not in ("K", None):
         fortran = is_fortran(x, order)
         result = clip(x, min, max, out, dtype=dtype, casting=casting, where=where)
         return result if out is not None else result.copy("F") if fortran else result.contiguous()
@@ -119,6 +119,8 @@ def clip(
         limits = np.iinfo(x.dtype)
         min = None if type(min) is int and min <= limits.min else min
         max = None if type(max) is int and max >= limits.max else max
+    if dtype is None and casting in ("no", "equiv"):
+        dtype = common_dtype(*as_operands(x, *(each for each in (min, max) if each is not None)))
     if dtype is not None:
         x, min, max = (_bound_in(each, dtype, casting) for each in (x, min, max))
     if where is not True:

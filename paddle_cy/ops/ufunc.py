@@ -227,7 +227,7 @@ class Elementwise(Op):
 def as_mask(where: ArrayLike, place: Place) -> Tensor:
     """A `where=` argument, beside the operands."""
     mask = _convert.as_tensor(where)
-    if mask.dtype != BOOL:
+    if mask.dtype != BOOL and isinstance(where, Tensor | np.ndarray):
         raise TypeError(f"`where` must be boolean, got {mask.dtype}")
     return astype(mask, BOOL, copy=False, device=place)
 

@@ -16,7 +16,7 @@ from paddle_cy._exchange._convert import as_tensor
 from paddle_cy._place import CPU
 from paddle_cy._registry import FUNCTIONS, Op, Spec, register
 from paddle_cy._spellings import spelled
-from paddle_cy._tensor import Tensor, attach, is_fortran, method
+from paddle_cy._tensor import Tensor, as_order, attach, is_fortran, method
 from paddle_cy._typing import ArrayLike, Axes, DTypeLike, ShapeLike
 from paddle_cy.ops.derivatives import Linear, reduce_like
 from paddle_cy.ops.operands import common_shape, real_dtype
@@ -87,10 +87,11 @@ _VIEW = Op("view", infer=_infer_view, cpu=_views.view, cuda=_views.view, views=T
 def reshape(x: ArrayLike, /, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> Tensor:
     """The same elements in another shape: a view where the strides allow one. One length may be -1."""
     x = as_tensor(x)
-    if order == "K":
-        raise ValueError("order 'K' is not permitted for reshaping")
-    if order != "C" and is_fortran(x, order):
-        return reshape(x.T, _layout.as_shape(shape)[::-1], copy=copy).T
+    if order != "C":
+        if as_order(order) == "K":
+            raise ValueError("order 'K' is not permitted for reshaping")
+        if is_fortran(x, order):
+            return reshape(x.T, _layout.as_shape(shape)[::-1], copy=copy).T
     return _RESHAPE(x, shape=_layout.as_shape(shape), copy=copy)
 
 

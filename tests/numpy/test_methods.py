@@ -150,6 +150,65 @@ def test_a_write_by_address_comes_after_what_a_fused_function_has_read():
     assert (function(np.ones(1 << 20)) == 2).all()
 
 
+def test_a_write_by_address_leaves_a_gradient_right():
+    weight, x = pc.to_tensor([1.0, 2.0], stop_gradient=False), pc.to_tensor([3.0, 4.0])
+    address = x.ctypes.data
+    loss = (weight * x).sum()
+    ctypes.memset(address, 0, x.nbytes)
+    loss.backward()
+    assert (weight.grad.tolist(), x.tolist()) == ([3, 4], [0, 0])
+
+
+def test_alignment_is_of_the_view():
+    for xp in (np, pc):
+        raw = xp.zeros(32, "uint8")
+        assert [raw[start : start + 8].view("float64").flags.aligned for start in (8, 9)] == [True, False]
+
+
+@pytest.mark.parametrize("order", "cfak")
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x.copy(order)",
+        "x.ravel(order)",
+        "x.flatten(order)",
+        "x.reshape(4, 6, order=order)",
+        "x.astype('f4', order)",
+        "x.clip(1, 9, order=order)",
+        "pc.zeros((2, 3), order=order)",
+        "pc.asarray(x, order=order)",
+        "pc.ones_like(x, order=order)",
+        "pc.asarray(list(x.tobytes(order)))",
+    ],
+)
+def test_an_order_may_be_a_small_letter(text, order):
+    def outcome(x, order):
+        try:
+            result = eval(text, {"pc": pc, "x": x, "order": order})
+        except ValueError:
+            return None
+        return result.strides, result.tolist()
+
+    block = pc.arange(24).reshape(2, 3, 4)
+    for x in (block.T, block.transpose(1, 2, 0)):
+        assert outcome(x, order) == outcome(x, order.upper())
+        assert order in "ak" or outcome(x, order) is not None
+
+
+def test_a_mask_of_python_numbers_is_read_as_booleans():
+    for where in ([1, 0, 2], 0):
+        assert_same(pc.add(pc.ones(3), 1, pc.zeros(3), where=where), np.add(1, 1, np.zeros(3), where=where))
+        assert_same(pc.arange(3).sum(where=where), np.arange(3).sum(where=where))
+    with pytest.raises(TypeError, match="boolean"):
+        pc.ones(3).sum(where=np.arange(3))
+
+
+def test_clip_casts_nothing_when_told_so():
+    assert_same(pc.arange(3).clip(1, pc.asarray(5), casting="no"), [1, 1, 2])
+    with pytest.raises(TypeError, match="cannot cast"):
+        pc.arange(3).clip(0.5, 1.5, casting="no")
+
+
 def test_tofile_and_dump(tmp_path):
     array, tensor = pair()
     for options in ({}, {"sep": ",", "format": "%.1f"}):

@@ -28,6 +28,7 @@ v[:1].reshape(()); v[:1].squeeze(); next(iter(v)); v.flat[1]; v.searchsorted(2);
 v[None].trace(); xp.einsum('i,i', v, v); xp.tensordot(v, v, 1); xp.where(v[0] > 0, v[1], 0); v[1].clip(0, 9)
 xp.asarray(2); xp.array(2); xp.array(v[1]); xp.full((), 2); xp.ones((), int); xp.ones_like(v[1]); v[1].round()
 v[1, ...].round(); v[1, ...].clip(0); np.ptp(v); np.gcd(v[1], 2); np.copy(v[1]); np.zeros_like(v[1])
+xp.asarray(v[1]); xp.asarray(v[1], v.dtype); np.broadcast_to(v[1], ()); xp.asarray(v[1], copy=None, order='C')
 pickle.loads(pickle.dumps(v[1], 5)); pickle.loads(pickle.dumps(v[1, ...]))
 """
 ZERO_D = [each.strip() for each in ZERO_D.strip().replace("\n", ";").split(";")]
@@ -130,6 +131,21 @@ def test_statistics(name, values):
     assert float(function(pc.asarray(values))) == pytest.approx(function(values), 1e-15)
 
 
+def test_what_is_computed_from_a_scalar_is_one():
+    values = np.array([0.5, 2.0])
+    for function in (statistics.mean, statistics.variance, lambda v: np.nan_to_num(v[0])):
+        assert type(pc.fuse(function)(values)) is type(function(values)) is np.float64
+
+
+def test_asarray_shares_a_scalars_memory():
+    n = pc.arange(3).max()
+    for copies in (None, False):
+        array = pc.asarray(n, copy=copies)
+        assert (array.data_ptr(), np.isscalar(array), np.isscalar(n)) == (n.data_ptr(), False, True)
+    loss = pc.to_tensor([1.0], stop_gradient=False).sum()
+    assert pc.asarray(loss) is loss
+
+
 def test_fractions_and_the_numeric_tower():
     n, x = pc.arange(4).max(), pc.asarray([0.75]).max()
     assert (Fraction(n), Fraction(n, n + 1), Fraction(x)) == (3, Fraction(3, 4), Fraction(3, 4))
@@ -142,7 +158,7 @@ def test_fractions_and_the_numeric_tower():
     assert not isinstance(pc.to_tensor([1.0], stop_gradient=False).sum(), numbers.Number)
     assert type(n) is type(n.__class__([1])) is pc.Tensor
     assert (n.bit_count(), n.is_integer(), x.is_integer(), (x * 4).is_integer()) == (2, True, False, True)
-    assert not hasattr(n[None], "numerator")
+    assert not any(hasattr(each, "numerator") for each in (n[None], x * np.nan, x * np.inf))
 
 
 @pytest.mark.parametrize(
