@@ -85,8 +85,9 @@ def test_a_label_out_of_range_is_refused(label, dtype):
         F.cross_entropy(pc.zeros((2, 2), "float32"), np.array([0, label]).astype(dtype))
 
 
-def test_the_mean_loss_of_an_empty_batch_is_nan():
-    assert pc.isnan(F.cross_entropy(pc.zeros((0, 2), "float32"), pc.zeros(0, "int64")))
+@pytest.mark.parametrize("loss", [F.cross_entropy, F.nll_loss])
+def test_the_mean_loss_of_an_empty_batch_is_nan(loss):
+    assert pc.isnan(loss(pc.zeros((0, 2), "float32"), pc.zeros(0, "int64")))
 
 
 def test_a_masked_row_without_weight_counts_for_nothing(check):

@@ -201,7 +201,7 @@ def _nll(x: Tensor, label: Tensor, weight: Any, ignore_index: int, reduction: st
     )
     shares = where(ignored, 0, shares)
     losses = _weighted(shares, -at_labels(_rows(x, 1), flat))
-    if reduction != "mean":
+    if reduction != "mean" or not losses.size:
         return _reduced(losses.reshape(x.shape[:1] + x.shape[2:]), reduction)
     total = shares.sum()
     return losses.sum() / where(total == 0, 1, total)
