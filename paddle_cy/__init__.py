@@ -42,6 +42,7 @@ from paddle_cy.autograd import (
     grad as grad,
     is_grad_enabled as is_grad_enabled,
     no_grad as no_grad,
+    set_grad_enabled as set_grad_enabled,
 )
 from paddle_cy.ops import inspection as _inspection, members as _members
 from paddle_cy.ops.creation import *
@@ -52,6 +53,7 @@ from paddle_cy.ops.inspection import __array_namespace_info__ as __array_namespa
 from paddle_cy.ops.matrices import *
 from paddle_cy.ops.movement import *
 from paddle_cy.ops.operands import broadcast_shapes as broadcast_shapes
+from paddle_cy.ops.paddle_names import *
 from paddle_cy.ops.placement import set_device as set_device
 from paddle_cy.ops.products import *
 from paddle_cy.ops.random import *

@@ -48,6 +48,10 @@ def _flatten(call, x, *, start_axis=0, stop_axis=-1):
     return functions["flatten"](x, start_axis, stop_axis)
 
 
+def _nonzero(call, x, *, as_tuple):
+    return call(x) if as_tuple else functions["stack"](call(x), 1)
+
+
 # Keywords that only have another name here.
 cdef dict RENAMED = {
     "keepdim": "keepdims", "perm": "axes", "shifts": "shift", "repeat_times": "reps", "p": "ord",
@@ -58,6 +62,7 @@ cdef dict REWRITTEN = {
     **dict.fromkeys(("var", "std"), ({"unbiased"}, _spread)),
     **dict.fromkeys(("argmax", "argmin"), ({"dtype"}, _locate)),
     "matmul": ({"transpose_x", "transpose_y"}, _matmul),
+    "nonzero": ({"as_tuple"}, _nonzero),
     "split": ({"num_or_sections"}, _split),
     "flatten": ({"start_axis", "stop_axis"}, _flatten),
 }

@@ -298,6 +298,9 @@ class Tensor(Strided):
     not_equal = add
     pow = add
     remainder = add
+    floor_mod = add
+    greater_than = add
+    less_than = add
     subtract = add
     abs = conj
     acos = conj

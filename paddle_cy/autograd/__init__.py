@@ -11,6 +11,7 @@ from paddle_cy.autograd.gradients import (
     grad as grad,
     is_grad_enabled as is_grad_enabled,
     no_grad as no_grad,
+    set_grad_enabled as set_grad_enabled,
 )
 
 # `import paddle_cy` loads this package for Tensor's members. These names wait for their first use.

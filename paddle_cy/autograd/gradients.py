@@ -46,6 +46,32 @@ def enable_grad(func: _Function | None = None) -> Scope | _Function:
     return grad_mode(True) if func is None else grad_mode(True)(func)
 
 
+class _Switch(Scope):
+    """A gradient mode that holds from now on, unless it is then used as a block or a decorator."""
+
+    def __init__(self, enabled: bool) -> None:
+        super().__init__(lambda: {grad_enabled: enabled})
+        self._before = [grad_enabled.get()]
+        grad_enabled.set(enabled)
+
+    def _undo(self) -> None:
+        if self._before:
+            grad_enabled.set(self._before.pop())
+
+    def __enter__(self) -> None:
+        self._undo()
+        super().__enter__()
+
+    def __call__(self, function: _Function) -> _Function:
+        self._undo()
+        return super().__call__(function)
+
+
+def set_grad_enabled(mode: bool) -> Scope:
+    """Turns recording on or off in this thread or task: from now on, or only for a block or a function."""
+    return _Switch(bool(mode))
+
+
 def as_list(tensors: Any, what: str) -> list[Tensor]:
     """One tensor or a list or tuple of them, as a list."""
     if not (items := listed(tensors)):

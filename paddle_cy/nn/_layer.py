@@ -63,7 +63,11 @@ class Layer:
         self, dtype: DTypeLike = "float32", name: str | None = None, name_scope: str | None = None
     ) -> None:
         self.training = True
-        self._dtype = _floating("float32" if dtype is None else dtype)
+        try:
+            self._dtype = _floating("float32" if dtype is None else dtype)
+        except TypeError as error:
+            error.add_note("A Layer's first argument is its dtype. For a name, write name_scope=.")
+            raise
         self._full_name = unique_name(name or name_scope or _WORD_START.sub("_", type(self).__name__).lower())
         self._persistable: dict[str, bool] = {}  # for each buffer
         self._built = False

@@ -136,6 +136,7 @@ concatenate = FUNCTIONS["concatenate"] = concat
 
 
 @register
+@spelled
 def stack(
     arrays: Sequence[ArrayLike],
     /,

@@ -12,6 +12,7 @@ from paddle_cy._exchange._convert import adopt, as_tensor, convert
 from paddle_cy._exchange._export import host_view
 from paddle_cy._index import _selection
 from paddle_cy._registry import Op, Spec, register
+from paddle_cy._spellings import spelled
 from paddle_cy._tensor import Tensor, method
 from paddle_cy._typing import ArrayLike
 from paddle_cy.ops.host import host_result
@@ -128,6 +129,7 @@ def take_along_axis(x: ArrayLike, /, indices: ArrayLike, axis: SupportsIndex | N
 
 @register
 @method
+@spelled
 def nonzero(x: ArrayLike, /) -> tuple[Tensor, ...]:
     """The coordinates of the non-zero elements in C order: an int64 tensor for each axis.
 

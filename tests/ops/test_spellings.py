@@ -50,6 +50,15 @@ SPELLINGS = {
     "x.tensordot(x[0])": "np.tensordot(a, a[0])",
     "x.cumprod(dim=1)": "a.cumprod(1)",
     "x.argsort(1, True)": "(-a).argsort(1)",
+    "pc.stack(x=[x, x], axis=1)": "np.stack([a, a], 1)",
+    "pc.nonzero(x > 0.5, as_tuple=True)[2]": "np.nonzero(a > 0.5)[2]",
+    "(x > 0.5).nonzero(as_tuple=False)": "np.argwhere(a > 0.5)",
+    "pc.less_than(x=x, y=0.5) * 2 + x.greater_than(0.7)": "(a < 0.5) * 2 + (a > 0.7)",
+    "x.floor_mod(-0.3)": "a % -0.3",
+    "pc.assign([1, 2])": "np.array([1, 2])",
+    "pc.nn.functional.one_hot(x.argmax(2), 5)": "np.eye(5, dtype='float32')[a.argmax(2)]",
+    "pc.nn.functional.one_hot(2)": "np.float32([0, 0, 1])",
+    "pc.nn.loss.MSELoss()(x, x * 2)": "(a * a).mean()",
     "pc.arange(start=1, end=4)": "np.arange(1, 4)",
 }
 
@@ -79,6 +88,14 @@ def test_a_spelling_means_what_it_does_in_paddle(spelling, numpys, stop_gradient
         ("pc.nn.Linear(4, 1)(x)", ValueError, r"write x.astype\('float32'\)"),
         ("x.set_value(A[0])", ValueError, "shape"),
         ("x.astype(int).set_value(A)", TypeError, "cannot take"),
+        ("pc.assign(x[0], x)", ValueError, "shape"),
+        ("pc.assign(x, A)", TypeError, "must be a tensor"),
+        ("pc.nn.functional.one_hot([0, 3], 3)", IndexError, "from 0 to 2, got 3"),
+        ("pc.nn.functional.one_hot([-1])", IndexError, "got -1"),
+        ("pc.nn.functional.one_hot(x, 3)", TypeError, "integers"),
+        ("pc.nn.Layer('encoder')", TypeError, "write name_scope="),
+        ("pc.nn.initializer.KaimingNormal(nonlinearity='gelu')", ValueError, "nonlinearity"),
+        ("pc.nn.initializer.KaimingNormal(3, mode='fan_out')", ValueError, "cannot go with"),
         ("pc.uniform([2], min=1, max=0)", ValueError, "in order"),
         ("pc.uniform([2], 'int32')", TypeError, "floating"),
         ("pc.randint(3, 3)", ValueError, "no integer"),
@@ -97,6 +114,46 @@ def test_the_math_methods_are_the_functions_and_have_gradients():
     x = pc.to_tensor(A, stop_gradient=False)
     x.exp().square().multiply(3).flatten(1).sum(1, keepdim=True).backward()
     np.testing.assert_allclose(x.grad.numpy(), 6 * np.exp(2 * A))
+
+
+def test_assign_copies_and_passes_gradients():
+    x, output = pc.to_tensor([1.0, 2.0], stop_gradient=False), pc.zeros(2, "float32")
+    copied = pc.assign(x)
+    copied *= 3
+    assert pc.assign(copied, output) is output
+    output.sum().backward()
+    assert (x.tolist(), output.tolist(), x.grad.tolist()) == ([1, 2], [3, 6], [3, 3])
+
+
+def test_set_grad_enabled_is_a_switch_a_block_and_a_decorator():
+    def check():
+        x = pc.to_tensor(1.0, stop_gradient=False)
+        with pc.set_grad_enabled(False):
+            assert (x * 2).stop_gradient
+        doubled = pc.set_grad_enabled(False)(lambda: x * 2)
+        assert (doubled().stop_gradient, (x * 2).stop_gradient) == (True, False)
+        pc.set_grad_enabled(False)
+        with pc.set_grad_enabled(True):
+            assert not (x * 2).stop_gradient
+        assert (doubled().stop_gradient, (x * 2).stop_gradient) == (True, True)
+
+    contextvars.copy_context().run(check)
+
+
+@pytest.mark.parametrize("kind", ["KaimingNormal", "KaimingUniform"])
+@pytest.mark.parametrize(
+    ("options", "variance"),
+    [
+        ({"mode": "fan_out"}, 2 / 400),
+        ({"negative_slope": 2}, 2 / 100),
+        ({"negative_slope": 2, "nonlinearity": "leaky_relu"}, 0.4 / 100),
+        ({"nonlinearity": "tanh", "fan_in": 25}, 1 / 9),
+    ],
+)
+def test_kaiming_has_the_gain_of_its_nonlinearity(kind, options, variance):
+    pc.seed(0)
+    layer = pc.nn.Linear(100, 400, getattr(pc.nn.initializer, kind)(**options))
+    assert layer.weight.var().item() == pytest.approx(variance, rel=0.03)
 
 
 def test_set_value_writes_through_a_leaf_and_spoils_a_graph_that_saved_it():
@@ -160,6 +217,9 @@ def test_set_device_chooses_where_new_tensors_go(place):
         assert pc.set_device(place) == pc.zeros(1).place == pc.nn.Linear(1, 1).weight.place == place
         with pytest.raises(pc.PlaceUnavailableError):
             pc.set_device(pc.XPUPlace(0))
+        pc.disable_static()
         assert pc.randperm(2).place == place
+        pc.disable_static("cpu")
+        assert pc.zeros(1).place == pc.CPUPlace()
 
     contextvars.copy_context().run(check)

@@ -12,7 +12,7 @@ from paddle_cy._registry import Op, register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, Axes, DType
 from paddle_cy.cuda import _module as device_module
-from paddle_cy.nn._options import check_choice, refuse
+from paddle_cy.nn._options import check_choice, check_positive, refuse
 from paddle_cy.nn.functional._composite import (
     Composite,
     Shape,
@@ -23,12 +23,13 @@ from paddle_cy.nn.functional._composite import (
     pick,
     widened,
 )
+from paddle_cy.ops.creation import arange
 from paddle_cy.ops.derivatives import Rule, convert_like, sum_like
 from paddle_cy.ops.operands import FLOAT32, as_setting, is_narrow, sorted_axes
 from paddle_cy.ops.random import rand
 from paddle_cy.ops.selection import where
 
-__all__ = ["dropout", "embedding", "linear"]
+__all__ = ["dropout", "embedding", "linear", "one_hot"]
 
 
 def _linear_shape(x: Tensor, weight: Tensor, bias: Any = 0) -> Shape:
@@ -145,6 +146,17 @@ def embedding(
     if table.ndim != 2:
         raise ValueError(f"an embedding's weight must have two axes, got shape {table.shape}")
     return _EMBEDDING(as_tensor(x), table, padding_idx=padding_row(padding_idx, table.shape[0]))
+
+
+def one_hot(x: ArrayLike, num_classes: int = -1, name: str | None = None) -> Tensor:
+    """A float32 row for each id, with a 1 at that id. By default the largest id is the last class."""
+    ids = as_tensor(x)
+    check_indices("ids", ids)
+    count = max(int(ids.max()), 0) + 1 if num_classes == -1 else num_classes
+    check_positive(num_classes=count)
+    classes = arange(count, place=ids.place)
+    checked = pick("ids", classes, indices=ids.reshape(ids.size))
+    return (checked.reshape(*ids.shape, 1) == classes).astype(FLOAT32)
 
 
 def check_dropout(p: float, mode: str, inplace: bool) -> None:
