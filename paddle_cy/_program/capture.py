@@ -139,7 +139,7 @@ class SealedRecording(Recording):
             if storage.seal is seal:
                 storage.seal = earlier
         self._seals.clear()
-        self.cells.entries.clear()
+        self.cells.clear()
 
     def is_recorded(self) -> bool:
         return grad_enabled.get() is not False

@@ -71,7 +71,7 @@ def jvp(func: _Function, xs: Tensors, v: Tensors | None = None) -> tuple[Any, An
         found = [(y, level.read(y)) for y in as_list(returned, "the function's result")]
         return returned, in_form_of(returned, [zeros_like(y) if t is None else t.copy() for y, t in found])
     finally:
-        level.cells.entries.clear()
+        level.cells.clear()
 
 
 class _Pullback:

@@ -122,7 +122,7 @@ def _capture(layer: Callable[..., Any], inputs: list[Tensor]) -> tuple[Any, Repl
         with Scope(lambda: {observers: inside(recording), grad_enabled: grad_enabled.get() or OFF_OUTSIDE}):
             returned = layer(*copies)
         returned, fetches = _results(recording, returned)
-        constants = [x for x, cell in recording.cells.entries.copy().values() if cell.base.value is None]
+        constants = [x for x, cell in recording.cells.pairs() if cell.base.value is None]
     finally:
         recording.unseal()
     _refuse_survivors(recording)

@@ -54,12 +54,19 @@ class ByIdentity:
     """A map from tensors, which are unhashable, that forgets each when it dies."""
 
     def __init__(self) -> None:
-        self.entries: dict[int, tuple[weakref.ref[Any], Any]] = {}
+        self._entries: dict[int, tuple[weakref.ref[Any], Any]] = {}
 
     def get(self, tensor: object) -> Any:
-        entry = self.entries.get(id(tensor))
+        entry = self._entries.get(id(tensor))
         return None if entry is None else entry[1]
 
     def set(self, tensor: object, value: Any) -> None:
-        entries, key = self.entries, id(tensor)
+        entries, key = self._entries, id(tensor)
         entries[key] = weakref.ref(tensor, lambda _: entries.pop(key, None)), value
+
+    def clear(self) -> None:
+        self._entries.clear()
+
+    def pairs(self) -> list[tuple[weakref.ref[Any], Any]]:
+        """A reference to each tensor, with its value."""
+        return list(self._entries.copy().values())
