@@ -2,6 +2,11 @@
 #include "arithmetic_kernels.h"
 #include "half.h"
 
+/* On POWER, Clang warns at each comparison of vectors, though only AltiVec's own types compare differently. */
+#if defined(__clang__) && defined(__ALTIVEC__)
+#pragma clang diagnostic ignored "-Wdeprecated-altivec-src-compat"
+#endif
+
 #define VECTOR_OF(type, name) typedef type name __attribute__((vector_size(VECTOR_BYTES)))
 VECTOR_OF(float, floats);
 VECTOR_OF(double, doubles);
