@@ -79,17 +79,7 @@ ACTIONS = {each.__name__: each for each in (install_wheels, install_pycuda, desc
 def plan() -> dict[str, Step]:
     python, is_real = [sys.executable, "-m"], has_gpu()
     on_device, action = [*python, "tests.cuda"], ["tools.gpu_report", "--action"]
-    pytest = [
-        *on_device,
-        "pytest",
-        "-q",
-        "-rs",
-        "--tb=short",
-        "-m",
-        "cuda and not slow",
-        "-p",
-        "no:cacheprovider",
-    ]
+    pytest = [*on_device, "pytest", "-q", "--tb=short", "-m", "cuda and not slow", "-p", "no:cacheprovider"]
     parallel = [*pytest, "--numprocesses=auto", "--maxprocesses=8"]
     apart = {name: f"tests/cuda/test_{name}.py" for name in ("kernels", "fusion", "peers")}
     steps = {
@@ -97,7 +87,8 @@ def plan() -> dict[str, Step]:
         "pycuda": Step([*python, *action, "install_pycuda"], True),
         "build": Step([sys.executable, "setup.py", "--quiet", "build_ext", "--inplace"], True),
         "machine": Step([*on_device, *action, "describe_machine"], True),
-        **{f"test-{name}": Step([*parallel, file]) for name, file in apart.items()},
+        **{f"test-{name}": Step([*parallel, apart[name]]) for name in ("kernels", "fusion")},
+        "test-peers": Step([*parallel, "-ra", apart["peers"]]),  # with why a peer was left out
         "test-device": Step([*parallel, "tests/cuda", *(f"--ignore={file}" for file in apart.values())]),
         "test-places": Step([*parallel, "--ignore=tests/cuda"]),
     }
