@@ -132,6 +132,8 @@ class Mirror(RuleBasedStateMachine):
     @rule(name=st.sampled_from(list(EXPORTS)), rng=seeds)
     def export(self, name, rng):
         ours, theirs = self.choose(rng)
+        if name == "dlpack" and not theirs.size:  # DLPack sends no address, so NumPy makes a new array
+            theirs = theirs.copy()
         if theirs.dtype != BFLOAT16 or name not in ("buffer", "dlpack"):
             self.keep(EXPORTS[name](ours), theirs)
 
