@@ -45,27 +45,34 @@ UNALIGNED(double, COMPLEX128_item);
 /* Folds the bits that a double has no room for into one sticky bit. */
 #define STICKY(value, is_large) ((is_large) ? ((value) | (((value) & 0x7ff) ? 0x800 : 0)) & ~0x7ffLL : (value))
 
-static inline float odd_from_int64(int64_t value)
+static inline double sticky_int64(int64_t value)
 {
-    return pc_round_to_odd((double)STICKY(value, value >= 1LL << 53 || value <= -(1LL << 53)));
+    return (double)STICKY(value, value >= 1LL << 53 || value <= -(1LL << 53));
 }
 
-static inline float odd_from_uint64(uint64_t value)
+static inline double sticky_uint64(uint64_t value)
 {
-    return pc_round_to_odd((double)STICKY(value, value >> 53));
+    return (double)STICKY(value, value >> 53);
 }
+
+/* For AArch64, Clang 20 takes a vector of 64-bit integers to float by way of double, and so rounds twice. */
+#if defined(__aarch64__) && defined(__clang__)
+#define FOR_FLOAT(value) _Generic(value, int64_t: sticky_int64(value), uint64_t: sticky_uint64(value), default: value)
+#else
+#define FOR_FLOAT(value) value
+#endif
 
 #define PUT_TRUTH(kind) out[i] = (REAL_##kind != 0) | (IMAG_##kind != 0)
 #define PUT_VALUE(kind) out[i] = REAL_##kind
-#define PUT_PAIR(kind) out[2 * i] = REAL_##kind, out[2 * i + 1] = IMAG_##kind
+#define PUT_PAIR(kind, real) out[2 * i] = real, out[2 * i + 1] = IMAG_##kind
 
 /* Each list calls X(from, to, statement). */
 #define TO_NON_INTEGERS(X, from, kind)                                                                       \
     X(from, BOOL, PUT_TRUTH(kind))                                                                           \
-    X(from, FLOAT32, PUT_VALUE(kind))                                                                        \
+    X(from, FLOAT32, out[i] = FOR_FLOAT(REAL_##kind))                                                        \
     X(from, FLOAT64, PUT_VALUE(kind))                                                                        \
-    X(from, COMPLEX64, PUT_PAIR(kind))                                                                       \
-    X(from, COMPLEX128, PUT_PAIR(kind))
+    X(from, COMPLEX64, PUT_PAIR(kind, FOR_FLOAT(REAL_##kind)))                                               \
+    X(from, COMPLEX128, PUT_PAIR(kind, REAL_##kind))
 
 /* Wrapping gives a signed and an unsigned result the same bits, so one loop serves both. */
 #define FROM_INTEGER(X, WRAP, from, kind)                                                                    \
@@ -86,7 +93,7 @@ static inline float odd_from_uint64(uint64_t value)
     TO_WIDTH(X, from, kind, 32)                                                                              \
     TO_WIDTH(X, from, kind, 64)
 
-#define FROM_INTEGERS(X, WRAP)                                                                                 \
+#define FROM_INTEGERS(X, WRAP)                                                                               \
     FROM_INTEGER(X, WRAP, BOOL, FLAG)                                                                        \
     FROM_INTEGER(X, WRAP, INT8, PLAIN)                                                                       \
     FROM_INTEGER(X, WRAP, INT16, PLAIN)                                                                      \
@@ -105,8 +112,8 @@ static inline float odd_from_uint64(uint64_t value)
     FROM_FLOAT(X, COMPLEX128, PAIR)                                                                          \
     X(INT32, ODD_FLOAT32, out[i] = pc_round_to_odd(in[i]))                                                   \
     X(UINT32, ODD_FLOAT32, out[i] = pc_round_to_odd(in[i]))                                                  \
-    X(INT64, ODD_FLOAT32, out[i] = odd_from_int64(in[i]))                                                    \
-    X(UINT64, ODD_FLOAT32, out[i] = odd_from_uint64(in[i]))                                                  \
+    X(INT64, ODD_FLOAT32, out[i] = pc_round_to_odd(sticky_int64(in[i])))                                     \
+    X(UINT64, ODD_FLOAT32, out[i] = pc_round_to_odd(sticky_uint64(in[i])))                                   \
     X(FLOAT64, ODD_FLOAT32, out[i] = pc_round_to_odd(in[i]))                                                 \
     X(COMPLEX128, ODD_FLOAT32, out[i] = pc_round_to_odd(in[2 * i]))                                          \
     X(BFLOAT16, FLOAT32, out[i] = pc_bfloat16_to_float(in[i]))

@@ -3,9 +3,9 @@
 
 /* Both halves of a complex number in one store, which the compiler finds only for dense items. */
 #undef PUT_PAIR
-#define PUT_PAIR(kind)                                                                                       \
+#define PUT_PAIR(kind, real)                                                                                 \
     typedef __typeof__(*out + 0) pair __attribute__((vector_size(2 * sizeof *out), aligned(1)));             \
-    *(pair *)out = (pair){REAL_##kind, IMAG_##kind}
+    *(pair *)out = (pair){real, IMAG_##kind}
 
 #define EACH_CHEAP_CAST(X, WRAP)                                                                             \
     FROM_INTEGERS(X, WRAP)                                                                                   \
