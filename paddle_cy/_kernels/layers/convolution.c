@@ -226,7 +226,7 @@ static int run(job *work)
     double elements = (double)pc_product(4, work->images->shape) + pc_product(4, work->sums->shape);
     double traffic = products / PRODUCTS_PER_BYTE + sizeof(float) * elements;
     int64_t chunks = pc_chunks_for(traffic < 0x1p30 ? (int64_t)traffic : 1 << 30), tasks = work->groups * work->parts;
-    int64_t wanted = chunks > 1 ? 2 * pc_get_num_threads() : 1;
+    int64_t wanted = chunks > 1 ? 2 * pc_min(chunks, pc_get_num_threads()) : 1;
     work->slices = pc_max(1, pc_min(pc_divide_up(wanted, tasks), work->filters / FEWEST_FILTERS));
     work->failed = &failed;
     tasks *= work->slices;
