@@ -45,8 +45,9 @@ cpdef object dtype_of(int code):
         raise ValueError(f"{code} is not a dtype code")
     if dtypes[code] is None:
         import ml_dtypes
-        dtypes[code] = np.dtype(getattr(ml_dtypes, NAMES[code]))
-        codes_by_spelling[dtypes[code].type] = code
+        scalar = getattr(ml_dtypes, NAMES[code])
+        codes_by_spelling[scalar] = code  # first, for a thread that finds the row filled
+        dtypes[code] = np.dtype(scalar)
     return dtypes[code]
 
 

@@ -4,14 +4,14 @@ from libc.stdint cimport int64_t, uintptr_t
 from paddle_cy._array._sharing cimport add, load, load_address
 
 
-# The counters, `borrowed`, `escaped` and a pending `data` change under other threads: see _sharing.pxd.
+# The counters, `borrowed`, `escaped`, `sealed` and a pending `data` change under threads: see _sharing.pxd.
 @cython.no_gc
 cdef class Storage:
     cdef char *data
     cdef readonly int64_t nbytes  # of an allocation of ours; 0 for borrowed memory
     cdef readonly object place
     cdef readonly object owner  # keeps memory alive that this object does not free itself
-    cdef public object seal  # None, or a callable that raises if the bytes may not be touched now
+    cdef object own_seal  # behind the property `seal`
     cdef public object fence  # None, or a callable that waits for asynchronous copies
     cdef public int64_t version  # goes up with every write of ours
     cdef public int exports  # live exports through which others can write
@@ -19,6 +19,7 @@ cdef class Storage:
     cdef readonly bint on_host
     cdef readonly bint readonly
     cdef readonly bint borrowed  # others could write to it before it came to us
+    cdef bint sealed  # whether it has a seal, which can be asked without a lock
     cdef bint escaped  # its address has been given out as a number
     cdef int lent  # calls of `fuse` that have it as an argument
     cdef dict readers  # None, or the pending expressions that read it; see _fusion/_graph.pxd
@@ -52,6 +53,12 @@ cdef inline char *address_in(Storage storage, char *address) noexcept:
 
 cdef inline void note_write(Storage storage) noexcept:
     add(&storage.version, 1)
+
+
+cdef inline int check_seal(Storage storage) except -1:
+    if load(&storage.sealed) and (seal := storage.seal) is not None:  # another thread may be lifting it
+        seal()
+    return 0
 
 
 cdef inline bint is_exposed(Storage storage) noexcept:

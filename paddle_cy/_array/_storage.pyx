@@ -3,7 +3,7 @@
 cimport cython
 from cpython.number cimport PyNumber_AsSsize_t
 
-from paddle_cy._array._sharing cimport FREE_THREADED, add, load
+from paddle_cy._array._sharing cimport FREE_THREADED, add, load, store
 
 import os
 
@@ -66,6 +66,26 @@ cdef class Storage:
         """Counts as exported from now on, for a consumer that never says when it is done."""
         if load(&self.exports) < ENDLESS_EXPORTS:
             add(&self.exports, <int>ENDLESS_EXPORTS)
+
+    @property
+    def seal(self):
+        """None, or a callable that raises if the bytes may not be touched now."""
+        with cython.critical_section(self):
+            return self.own_seal
+
+    @seal.setter
+    def seal(self, new):
+        while not self.replace_seal(self.seal, new):
+            pass
+
+    @cython.critical_section
+    def replace_seal(self, old, new):
+        """False, with nothing done, if another thread has replaced `old` first."""
+        if self.own_seal is not old:
+            return False
+        self.own_seal = new
+        store(&self.sealed, new is not None)
+        return True
 
 
 @cython.no_gc

@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t
 
 from paddle_cy._array._layout cimport Layout, shape_of
 from paddle_cy._array._sharing cimport FREE_THREADED, load, load_address
-from paddle_cy._array._storage cimport CPU, Storage, address_in, allocate_cpu, is_unborn
+from paddle_cy._array._storage cimport CPU, Storage, address_in, allocate_cpu, check_seal, is_unborn
 
 
 cdef enum:
@@ -71,7 +71,7 @@ cdef inline bint is_pending(Strided x) noexcept:
 
 
 cdef inline bint has_bytes(Strided x) noexcept:
-    return not is_unborn(x.layout.data) and x.storage.seal is None and x.storage.fence is None
+    return not is_unborn(x.layout.data) and not load(&x.storage.sealed) and x.storage.fence is None
 
 
 cdef inline bint is_ready(Strided x) noexcept:
@@ -95,8 +95,7 @@ cdef inline Strided hold_bytes(Strided x):
 
 cdef inline Strided settle(Strided x):
     """Holds x, with its bytes ready. It comes before every access by the host."""
-    if x.storage.seal is not None:
-        x.storage.seal()
+    check_seal(x.storage)
     x = hold_bytes(x)
     if x.storage.fence is not None:
         x.storage.fence()

@@ -7,7 +7,6 @@ from cpython.ref cimport Py_XDECREF
 from libc.stdint cimport uintptr_t
 
 from paddle_cy._array._dtype cimport FLOAT32, dtype_of, itemsize_of
-from paddle_cy._array._sharing cimport retire, store
 from paddle_cy._array._layout cimport as_tuple, is_contiguous, nbytes_of, size_of
 from paddle_cy._array._sharing cimport retire, store
 from paddle_cy._array._storage cimport borrow, unborn

@@ -14,7 +14,7 @@ from paddle_cy._array._layout cimport (
 )
 from paddle_cy._array._movement cimport copy_as
 from paddle_cy._array._sharing cimport store
-from paddle_cy._array._storage cimport note_write, unborn
+from paddle_cy._array._storage cimport check_seal, note_write, unborn
 from paddle_cy._array._strided cimport hold, hold_bytes, is_on_cpu, is_pending, make, make_on_cpu
 from paddle_cy._cpu cimport _backend as _cpu
 from paddle_cy._exchange._export cimport host_view
@@ -129,8 +129,7 @@ cdef class Session(Deferral):
                 tensors.append(None)
                 continue
             x = hold(<Strided>operand)
-            if x.storage.seal is not None:
-                x.storage.seal()
+            check_seal(x.storage)
             if is_pending(x):
                 has_pending = True
             elif (not x.layout.ndim and x.storage.on_host) or (
@@ -274,8 +273,7 @@ cdef class Session(Deferral):
         cdef Layout *spread = copy_layout(&seen, &target.layout)
         cdef Node node
         for x in (target, source):
-            if (<Strided>x).storage.seal is not None:
-                (<Strided>x).storage.seal()
+            check_seal((<Strided>x).storage)
         if is_pending(target) and is_whole(target):
             operands = self.gather((source,), target.storage.nbytes) or [source, False]
             if is_pending(target):

@@ -33,7 +33,7 @@ cdef extern from "Python.h":
 
 
 cdef object matmul = np.matmul
-cdef object ufunc_route = None, function_route = None
+_ufunc_route = _function_route = None  # set on first use, which threads cannot do to a C global
 cdef tuple REFUSALS = (TypeError, ValueError, IndexError, OverflowError)
 
 cdef dict records = {
@@ -94,7 +94,7 @@ cdef object call_ufunc(object ufunc, tuple inputs, dict keywords):
 @cython.binding(True)
 def __array_ufunc__(self, ufunc, method, /, *inputs, **keywords):
     """Answers a ufunc that was given a tensor."""
-    global ufunc_route
+    global _ufunc_route
     result = None
     if isinstance(self, Strided) and not is_traced(<Strided>self):
         if method == "__call__":
@@ -103,15 +103,15 @@ def __array_ufunc__(self, ufunc, method, /, *inputs, **keywords):
             result = attempt(shortcuts[reducers[ufunc]], inputs, {"axis": 0, **keywords})
     if result is not None:
         return result
-    if ufunc_route is None:
-        ufunc_route = import_module("paddle_cy._numpy.ufuncs").array_ufunc
-    return ufunc_route(self, ufunc, method, *inputs, **keywords)
+    if _ufunc_route is None:
+        _ufunc_route = import_module("paddle_cy._numpy.ufuncs").array_ufunc
+    return _ufunc_route(self, ufunc, method, *inputs, **keywords)
 
 
 @cython.binding(True)
 def __array_function__(self, function, types, arguments, keywords, /):
     """Answers a NumPy function that was given a tensor."""
-    global function_route
+    global _function_route
     if isinstance(self, Strided) and not is_traced(<Strided>self):
         shortcut = shortcuts.get(function)
         if type(arguments) is tuple and type(keywords) is dict:
@@ -120,9 +120,9 @@ def __array_function__(self, function, types, arguments, keywords, /):
                 result = attempt_in_numpy(function, <tuple>arguments, <dict>keywords)
             if result is not None:
                 return result
-    if function_route is None:
-        function_route = import_module("paddle_cy._numpy.functions").array_function
-    return function_route(self, function, types, arguments, keywords)
+    if _function_route is None:
+        _function_route = import_module("paddle_cy._numpy.functions").array_function
+    return _function_route(self, function, types, arguments, keywords)
 
 
 @cython.final

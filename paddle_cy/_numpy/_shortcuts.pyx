@@ -39,7 +39,7 @@ cdef Op CLIP = OPS["clip"], MATMUL = OPS["matmul"], WHERE = OPS["where"]
 cdef Op MAXIMUM = OPS["maximum"], MINIMUM = OPS["minimum"], RINT = OPS["rint"]
 cdef Py_ssize_t FEW = 4096  # elements; past this, the way to a record costs little beside its work
 cdef tuple WHOLE = (slice(None),)
-cdef dict LIMITS = {code_of(each): (np.iinfo(each).min, np.iinfo(each).max) for each in "bhilBHIL"}
+cdef dict LIMITS = {code_of(each): (np.iinfo(each).min, np.iinfo(each).max) for each in "bhiqBHIQ"}
 
 
 # Arguments
@@ -416,7 +416,7 @@ cdef class Reducer:
         return self.reduce(x, axis, keepdims, {"correction": float(ddof)}) if is_python_number(ddof) else None
 
 
-cdef Reducer SUM = Reducer("sum"), euclidean = None
+cdef Reducer SUM = Reducer("sum")
 
 
 def count_nonzero(x, /, axis=None, *, keepdims=False):
@@ -432,15 +432,13 @@ def nansum(x, /, axis=None, *, keepdims=False):
 
 
 def norm(x, /, ord=None, axis=None, keepdims=False):
-    global euclidean
     if not (is_plain(x) and is_real_float((<Strided>x).layout.dtype)):
         return None
     if not (ord in (None, 2) if type(axis) is int else ord is None and axis is None):
         return None
-    if euclidean is None:
+    if "vector_norm" not in OPS:
         import_module("paddle_cy.linalg")
-        euclidean = Reducer("vector_norm")
-    return euclidean.reduce(x, axis, keepdims, {"ord": 2.0})
+    return Reducer("vector_norm").reduce(x, axis, keepdims, {"ord": 2.0})
 
 
 # What NumPy computes for us in any case

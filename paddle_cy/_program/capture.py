@@ -100,7 +100,7 @@ class SealedRecording(Recording):
     def __init__(self, state: Sequence[Tensor]) -> None:
         super().__init__()
         self._state = {id(tensor): tensor for tensor in state}
-        self._seals: dict[Any, tuple[Callable[[], None], Any]] = {}  # by storage, with the one before
+        self._seals: set[Any] = set()  # storages
         self.written: list[weakref.ref[Tensor]] = []  # the constants that have been written to
         self._read, self._thread = ByIdentity(), threading.get_ident()
         for tensor in state:
@@ -118,8 +118,9 @@ class SealedRecording(Recording):
         """Every access to a storage's bytes first calls its `seal`. Other threads may use a public one."""
         storage = tensor._storage
         if storage not in self._seals or storage.seal is None:
-            seal = partial(self._check_access, public, storage.seal)
-            self._seals[storage], storage.seal = (seal, storage.seal), seal
+            self._seals.add(storage)
+            while not storage.replace_seal(top := storage.seal, partial(self._check_access, public, top)):
+                pass
 
     def _check_access(self, public: bool, earlier: Callable[[], None] | None) -> None:
         if not public and threading.get_ident() != self._thread:
@@ -135,10 +136,11 @@ class SealedRecording(Recording):
             earlier()
 
     def unseal(self) -> None:
-        for storage, (seal, earlier) in self._seals.items():
-            if storage.seal is seal:
-                storage.seal = earlier
-        self._seals.clear()
+        """Traces on several threads end in any order, so each lifts the seals of all that have ended."""
+        storages, self._seals = self._seals, set()
+        for storage in storages:
+            while isinstance(top := storage.seal, partial) and not top.func.__self__._seals:  # type: ignore[attr-defined]
+                storage.replace_seal(top, top.args[1])
         self.cells.clear()
 
     def is_recorded(self) -> bool:

@@ -192,3 +192,95 @@ def test_gradients_of_all_threads_reach_shared_leaves():
 
     together(step, 40)
     assert same(weight.grad[1:], np.full((5, 8), 40 * sum(range(THREADS))))
+
+
+def test_views_are_cut_again_and_gradients_cleared_by_all_at_once():
+    weight = pc.array(VALUES)
+    views = [weight[turn % 6] for turn in range(40)]  # from before it has a history
+    weight.stop_gradient = False
+    weight.register_hook(lambda grad: grad * 2)
+
+    def step(me, turn):
+        (grad,) = pc.grad((views[turn] * me).sum(), weight)
+        assert grad[turn % 6].sum().item() == grad.sum().item() == 16 * me
+        views[turn].sum().backward()
+        if turn % THREADS == me:
+            weight.grad = None
+
+    together(step, 40)
+
+
+def small_model():
+    nn = pc.nn
+    layers = nn.Conv2D(2, 4, 3), nn.GroupNorm(2, 4), nn.GELU(), nn.MaxPool2D(2), nn.Flatten()
+    return nn.Sequential(*layers, nn.Linear(16, 5), nn.LayerNorm(5))
+
+
+def test_one_model_gives_each_thread_its_own_gradients():
+    model, images, labels = small_model(), pc.randn([THREADS, 3, 2, 6, 6]), pc.array([0, 4, 2])
+
+    def gradients(me):
+        with pc.amp.auto_cast(bool(me % 2), dtype="bfloat16"):
+            loss = pc.nn.functional.cross_entropy(model(images[me]), labels)
+        return [each.tolist() for each in pc.grad(loss, model.parameters())]
+
+    found = [[] for _ in range(THREADS)]
+    together(lambda me, turn: found[me].append(gradients(me)), 5)
+    assert found == [[gradients(me)] * 5 for me in range(THREADS)]
+
+
+def test_each_thread_trains_a_model_of_its_own_on_shared_images():
+    images, models = pc.randn([3, 2, 6, 6]), [small_model() for _ in range(THREADS + 1)]
+    optimizers = [pc.optimizer.Adam(0.01, parameters=model.parameters()) for model in models]
+    for model in models[1:]:
+        model.set_state_dict(models[0].state_dict())
+
+    def step(me, turn):
+        (models[me](images) ** 3).mean().backward()
+        optimizers[me].step()
+        optimizers[me].clear_grad()
+
+    together(step, 3)
+    for turn in range(3):
+        step(THREADS, turn)
+    assert all(same(model(images), models[THREADS](images)) for model in models)
+
+
+def test_a_layer_is_traced_replayed_and_called_at_once():
+    layer, x = pc.nn.Linear(8, 8), pc.array(VALUES, "float32")
+    layer.set_state_dict({"weight": np.eye(8, dtype="f4") * 2, "bias": np.ones(8, "f4")})
+    shared = pc.jit.TracedLayer(layer)
+
+    def step(me, turn):
+        rows = 1 + (me + turn) % 6
+        with pc.no_grad():
+            results = layer(x[:rows]), *shared([x[:rows]]), pc.jit.TracedLayer.trace(layer, [x[:rows]])[0]
+        assert all(same(each, VALUES[:rows] * 2 + 1) for each in results)
+
+    together(step, 20)
+    assert layer.weight._storage.seal is None
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float8_e4m3fn"])
+def test_products_share_a_narrow_weight(dtype):
+    values = np.random.default_rng(0).integers(-4, 5, (64, 300))
+    weight = pc.array(values).astype(dtype)
+
+    def step(me, turn):
+        assert same(pc.full(64, me, "float32") @ weight, me * values.sum(0))
+        assert same(weight @ pc.full(300, me, "float32"), me * values.sum(1))
+
+    together(step, 10)
+
+
+def test_numpy_functions_and_random_draws_on_all_threads():
+    x, drawn = pc.array(VALUES), []
+
+    def step(me, turn):
+        assert np.linalg.norm(x[me % 6]).item() == np.linalg.norm(VALUES[me % 6])
+        assert same(np.add.accumulate(np.clip(x, me, 40)), np.add.accumulate(np.clip(VALUES, me, 40)))
+        assert same(np.roll(x, me), np.roll(VALUES, me))
+        drawn.extend(pc.rand([4], "float64").tolist())
+
+    together(step, 20)
+    assert len(set(drawn)) == len(drawn)
