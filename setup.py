@@ -5,10 +5,10 @@ import os
 import re
 import shlex
 import subprocess
-import sys
 import sysconfig
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy
@@ -23,7 +23,11 @@ JOBS = min(os.cpu_count() or 1, 8)
 
 # No contraction and no fast-math, so that every instruction set gives the same bits.
 COMMON_FLAGS = ["-g0", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno", "-pthread"]
+COMMON_FLAGS += ["-fno-lto"]  # conda's Python asks for it, which compiles twice and drops JUMP_FLAGS
 KERNEL_FLAGS = ["-O3", "-std=gnu11", "-fno-trapping-math", "-falign-loops=32", "-fvisibility=hidden"]
+# GCC takes None for too small a list or tuple, in branches that None never reaches.
+CYTHON_FLAGS = ["-O2", "-fvisibility=hidden", "-Wno-array-bounds", "-Wno-stringop-overflow"]
+CYTHON_FLAGS += ["-Wno-unknown-warning-option"]  # Clang has no such warning
 AVX2_FLAGS = ["-mavx2", "-mf16c", "-mfma", "-mbmi", "-mbmi2"]
 # Only these files get wider instructions, and they are entered only after a check of the CPU.
 X86_FLAGS = {
@@ -52,7 +56,8 @@ DIRECTIVES = {
 REQUIREMENTS = {
     "typedef int vector __attribute__((vector_size(16)));": (
         "paddle_cy needs GCC or Clang to build, but `{compiler}` is missing or is neither: install one "
-        "(build-essential on Debian, `xcode-select --install` on macOS), or name it in CC."
+        "(build-essential on Debian, `xcode-select --install` on macOS, `pip install ziglang` on Windows), "
+        "or name it in CC."
     ),
     '_Static_assert(sizeof(void *) == 8 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "");': (
         "paddle_cy needs a 64-bit, little-endian Python and CPU, but `{compiler}` builds for another kind."
@@ -73,7 +78,8 @@ def windows_compiler(default):
         command = [word.strip('"') for word in shlex.split(os.environ["CC"], posix=False)]
     else:
         target = f"{ZIG_CPUS[sysconfig.get_platform()]}-windows-gnu"
-        command = [sys.executable, "-m", "ziglang", "cc", "-target", target]
+        wheel = find_spec("ziglang")
+        command = [str(Path(wheel.origin).with_name("zig.exe")) if wheel else "zig", "cc", "-target", target]
     # Python's own header defines the second only for MSVC, and the third for no compiler.
     macros = [
         "-DNDEBUG",
@@ -132,7 +138,7 @@ class BuildExtensions(build_ext):
             self.extensions,
             build_dir="build/cython",
             compiler_directives=DIRECTIVES,
-            nthreads=JOBS,
+            nthreads=0 if os.name == "nt" else JOBS,  # a pool of processes can hang under wine
             quiet=True,
         )
         sources = {extension.name: extension.sources for extension in translated}
@@ -186,7 +192,7 @@ def extension_for(source: Path) -> Extension:
         [str(source)],
         include_dirs=[str(KERNELS), numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
-        extra_compile_args=[*COMMON_FLAGS, "-O2", "-Wno-array-bounds", "-fvisibility=hidden", *FINAL_FLAGS],
+        extra_compile_args=[*COMMON_FLAGS, *CYTHON_FLAGS, *FINAL_FLAGS],
         extra_link_args=["-pthread"],
     )
 

@@ -3,14 +3,13 @@
 #   tools/test_platforms.sh STAGE [ARGUMENTS FOR PYTEST...]
 # What is missing comes from PyPI, from conda-forge by micromamba, and from apt, which takes root or sudo.
 set -euo pipefail
-V=-v
 cd "$(dirname "$0")/.."
-project=$PWD work=$PWD/build/platforms
+work=$PWD/build/platforms
 mkdir -p "$work"
 # Stages run side by side, and only one may install at a time.
 exclusively() { flock "$work/lock" "$@"; }
 build_needs="setuptools Cython numpy"
-test_needs="numpy ml_dtypes safetensors pytest hypothesis rich matplotlib einops"
+test_needs="numpy ml_dtypes pytest hypothesis rich matplotlib einops"
 
 system_packages() {
     dpkg -s "$@" >/dev/null 2>&1 && return
@@ -31,30 +30,34 @@ conda_packages() { # folder, conda's name of the platform, packages
 # The Zig that pyproject.toml asks for on Windows.
 zig_need=$(grep -o 'ziglang[^;]*' pyproject.toml | head -n 1)
 python=$work/tools/bin/python
-zig="$python -m ziglang"
 exclusively sh -c "[ '$work/tools/ready' -nt pyproject.toml ] ||
     { python3 -m venv '$work/tools' && '$python' -m pip install -qU '$zig_need' $build_needs && touch '$work/tools/ready'; }"
+zig=$("$python" -c 'import ziglang; print(ziglang.__path__[0])')/zig
 
-# Enters a copy of the project. tar keeps the files' times, so only what changed is compiled again.
+# Enters a copy of the project, in which only what has changed is compiled again.
 enter_copy() {
-    folders="paddle_cy tests bench examples docs tools"
-    mkdir -p "$work/$1" && cd "$work/$1" && mkdir -p $folders
-    find $folders -type f ! -name '*.so' ! -name '*.pyc' -delete
-    tar -c -C "$project" --exclude='*.so' --exclude=__pycache__ $folders setup.py pyproject.toml README.md | tar -x
+    system_packages rsync
+    rsync -rpc --delete --exclude='*.so' --exclude=__pycache__ paddle_cy tests bench examples docs tools \
+        setup.py pyproject.toml README.md "$work/$1"
+    cd "$work/$1"
 }
+
+# Clang warns of POWER's own "vector bool" at each comparison of GNU vectors.
+quiet=-Wno-deprecated-altivec-src-compat
 
 kernels() {
     for target in x86_64-windows-gnu aarch64-windows-gnu x86_64-macos aarch64-macos x86_64-linux-musl \
         aarch64-linux-gnu powerpc64le-linux-gnu riscv64-linux-gnu; do
         make -s -j2 -C tests/native kernels OUT="$work/kernels/$target" CC="$zig cc -target $target" \
-            EXTRA="-O0 -g0 -fno-sanitize=undefined -Werror"
+            EXTRA="-O0 -g0 -fno-sanitize=undefined -Werror $quiet"
         echo "The kernels compile for $target"
     done
 }
 
 native_check() { # Zig's target, its other flags, the emulator
     echo "Native checks for $1 $2"
-    make -s -j2 -C tests/native OUT="$work/native/$1" CC="$zig cc -target $1 $2" EXTRA="-g0 ${3:+-DNO_THREADS_AFTER_FORK}"
+    make -s -j2 -C tests/native OUT="$work/native/$1" CC="$zig cc -target $1 $2" \
+        EXTRA="-g0 $quiet ${3:+-DNO_THREADS_AFTER_FORK}"
     $3 "$work/native/$1/check" 300
 }
 
@@ -70,7 +73,7 @@ macos() {
     system_packages clang lld llvm
     conda_packages macos-python osx-arm64 python=3.13
     enter_copy macos
-    libc=$("$python" -c 'import ziglang; print(ziglang.__path__[0])')/lib/libc
+    libc=${zig%/*}/lib/libc
     mkdir -p bin && ln -sf "$(llvm-config --bindir)/llvm-lipo" bin/lipo
     clang="clang -target x86_64-apple-macos11 -arch arm64 -arch x86_64 -B$PWD/bin"
     CC="$clang -nostdlibinc -isystem $libc/include/any-macos-any -I$work/macos-python/include/python3.13" \
@@ -94,18 +97,22 @@ windows() {
     export WINEPREFIX="$work/wine" WINEDEBUG=-all WINEDLLOVERRIDES='ucrtbase=n,b' WINEPATH="Z:$work/windows-python/Library/bin"
     packages=$work/windows-python/Lib/site-packages
     [ -d "$packages/ziglang" ] || "$python" -m pip install -qU --no-compile --target "$packages" --platform win_amd64 \
-        --python-version 3.11 --only-binary :all: "$zig_need" $build_needs $test_needs pip colorama
+        --python-version 3.11 --only-binary :all: "$zig_need" $build_needs $test_needs safetensors pip colorama
+    cc="$zig cc -target x86_64-windows-gnu -O2 -s"
+    $cc tools/wine/zig.c -DNATIVE_ZIG="\"$zig\"" -o "$packages/ziglang/zig.exe"
+    $cc tools/wine/bcryptprimitives.c -shared -o "$work/windows-python/bcryptprimitives.dll"
     enter_copy windows
-    windows_python -m pip install $V --no-index --no-build-isolation --check-build-dependencies .
-    mv paddle_cy sources
-    trap 'rm -rf sources' EXIT
+    mkdir -p "$work/temporary" && export TMPDIR=$work/temporary
+    windows_python -m pip install --verbose --no-index --no-build-isolation --check-build-dependencies .
+    mv paddle_cy sources # or they would hide what was installed
+    trap 'mv sources paddle_cy' EXIT
     windows_python -m pytest -q --ignore tests/test_architecture.py "$@"
 }
 
 enter_free_threaded_copy() {
     conda_packages free-threaded-python linux-64 python=3.14 python-freethreading pip
     exe=$work/free-threaded-python/bin/python
-    exclusively "$exe" -m pip install -q $build_needs $test_needs "safetensors>=0.8.0rc0"
+    exclusively "$exe" -m pip install -q $build_needs $test_needs "safetensors>=0.9.0rc0"
     enter_copy "$1"
 }
 
@@ -119,13 +126,13 @@ free_threaded() {
 races() {
     enter_free_threaded_copy races
     include=$("$exe" -c 'import sysconfig; print(sysconfig.get_path("include"))')
-    wraps=$(sed -n 's/^WRAP(\(\w*\),.*/-Wl,--wrap=\1/p' tests/races/annotations.c | xargs)
+    wraps=$(sed -n 's/^WRAP\w*(\(\w*\),.*/-Wl,--wrap=\1/p' tests/races/annotations.c | xargs)
     export ANNOTATIONS=$PWD/annotations.so
     gcc -O1 -shared -fPIC -I"$include" tests/races/annotations.c $wraps -o "$ANNOTATIONS"
     CC=gcc LDSHARED="gcc -shared $wraps -Wl,--no-as-needed $ANNOTATIONS" PADDLE_CY_BUILD_FLAGS="-O0 -g1 -fsanitize=thread" \
         "$exe" setup.py --quiet build_ext --inplace
     LD_PRELOAD=$(gcc -print-file-name=libtsan.so) OPENBLAS_NUM_THREADS=1 \
-        TSAN_OPTIONS="ignore_noninstrumented_modules=1:suppressions=$PWD/tests/races/suppressions.txt" \
+        TSAN_OPTIONS="ignore_noninstrumented_modules=1" \
         "$exe" -m pytest -q --capture=sys -p tests.races.annotations tests/races "$@"
 }
 

@@ -27,7 +27,7 @@ import re, tomllib
 with open("pyproject.toml", "rb") as file:
     settings = tomllib.load(file)
 needs = settings["build-system"]["requires"] + settings["project"]["dependencies"]
-print(*sorted({re.sub(r">=([\d.]+).*", r"==\1", need) for need in needs if ";" not in need}))')
+print(*sorted({re.sub(r">=([\d.]+).*", r"==\1", need) for need in needs if not re.search(";.*[=>]=", need)}))')
 
 if [ "${1-oldest}" = oldest ]; then
     # shellcheck disable=SC2086

@@ -51,8 +51,8 @@ def _runnable_updates(block: Block, fed: Sequence[str]) -> list[str]:
 def _check_readable(values: Sequence[Any]) -> None:
     """A run is hidden from a trace, which has to refuse it first, as it would refuse `numpy()`."""
     for each in values:
-        if isinstance(each, Tensor) and each._storage.seal is not None:
-            each._storage.seal()
+        if isinstance(each, Tensor) and (seal := each._storage.seal) is not None:
+            seal()
 
 
 class Executor:

@@ -122,6 +122,12 @@ def test_a_mapped_file_is_private_and_can_be_saved_over(path):
     mapped = pc.load(path, mmap=True)
     mapped[0] = -1
     assert_same(pc.load(path), values)
+    if os.name == "nt" and path.suffix != ".npz":  # which is never mapped
+        with pytest.raises(PermissionError, match="open or mapped"):
+            pc.save(mapped[:, :5].T, path)
+        assert os.listdir(path.parent) == [path.name]
+        assert_same(pc.load(path), values)
+        mapped = mapped.copy()
     pc.save(mapped[:, :5].T, path)
     values[0] = -1
     assert_same(mapped, values)

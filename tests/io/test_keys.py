@@ -1,5 +1,6 @@
 """A pickle's keys cannot make loading quadratic, and honest ones of any pattern load."""
 
+import ctypes
 import io
 import itertools
 import pickle
@@ -75,6 +76,18 @@ def test_a_key_cannot_be_looked_up_again_and_again():
 def test_the_rehearsal_of_a_set_is_what_this_python_does(count, bits):
     keys = np.random.default_rng(0).choice(2**bits, count, replace=False).tolist()
     assert _keys.KeyChecker()._rehearse_set(keys) == list(set(keys))
+
+
+@pytest.mark.parametrize("bits", [14, 40])
+@pytest.mark.parametrize("count, size", [(171, 512), (341, 512), (342, 1024), (10_000, 16384)])
+def test_the_rehearsal_of_a_dict_is_what_this_python_does(count, size, bits):
+    """A dict does not show its slots, so they are read from its `ma_keys`."""
+    keys = np.random.default_rng(0).choice(2**bits, count, replace=False).tolist()
+    real = {key: None for key in keys}
+    table = ctypes.c_void_p.from_address(id(real) + object.__basicsize__ + 16).value
+    assert 1 << ctypes.c_uint8.from_address(table + 8).value == size
+    slots = (ctypes.c_int16 * size).from_address(table + 32)
+    assert _keys.KeyChecker()._table(keys, size, 0) == [keys[entry] for entry in slots if entry >= 0]
 
 
 @pytest.mark.parametrize(

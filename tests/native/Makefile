@@ -3,7 +3,7 @@
 KERNELS := ../../paddle_cy/_kernels
 OUT ?= ../../build/native
 FLAGS := -O3 -std=gnu11 -fno-strict-aliasing -ffp-contract=off -fno-math-errno -fno-trapping-math -pthread \
-	-Wall -Wextra -iquote $(KERNELS)
+	-Wall -Wextra -Wno-missing-field-initializers -iquote $(KERNELS)
 
 ifneq (,$(findstring x86_64,$(shell $(CC) -dumpmachine)))
 AVX2 := -mavx2 -mf16c -mfma -mbmi -mbmi2

@@ -21,6 +21,28 @@ WRAP(PyCriticalSection_End, (PyCriticalSection *c), (c), if (c->_cs_mutex) __tsa
 WRAP(_Py_DecRefShared, (PyObject *o), (o), (__tsan_release(o), Py_REFCNT(o) == 1 ? __tsan_acquire(o) : (void)0), )
 WRAP(_Py_MergeZeroLocalRefcount, (PyObject *o), (o), (__tsan_release(o), __tsan_acquire(o)), )
 
+/* Whoever finds an object in a dict comes after the thread that put it there. */
+#define WRAP_INT(name, parameters, arguments, before, after)                                                 \
+    int __real_##name parameters;                                                                            \
+    int __wrap_##name parameters                                                                             \
+    {                                                                                                        \
+        before;                                                                                              \
+        int status = __real_##name arguments;                                                                \
+        after;                                                                                               \
+        return status;                                                                                       \
+    }
+
+WRAP_INT(PyDict_SetDefaultRef, (void *d, void *key, void *o, void **found), (d, key, o, found), __tsan_release(o), )
+WRAP_INT(PyDict_GetItemRef, (void *d, void *key, void **found), (d, key, found), , if (status > 0) __tsan_acquire(*found))
+
+/* The last reference may be dropped by the interpreter itself. */
+static int seen_end(PyObject *object, PyRefTracerEvent event, void *unused)
+{
+    if (event == PyRefTracer_DESTROY)
+        __tsan_acquire(object);
+    return 0;
+}
+
 /* Python's allocator hands memory that one thread has freed to another. */
 static PyMemAllocatorEx allocators[2];
 
@@ -59,6 +81,7 @@ static void seen_free(void *context, void *block)
 
 void watch_allocators(void)
 {
+    PyRefTracer_SetTracer(seen_end, NULL);
     for (int k = 0; k < 2; k++) {
         PyMemAllocatorDomain domain = k ? PYMEM_DOMAIN_OBJ : PYMEM_DOMAIN_MEM;
         PyMem_GetAllocator(domain, &allocators[k]);

@@ -2,7 +2,9 @@
 
 import _thread
 import ctypes
+import importlib
 import os
+import pkgutil
 import threading
 
 runtime = ctypes.PyDLL(None)
@@ -37,3 +39,7 @@ class SeenRLock(threading._PyRLock):
 
 threading.Lock, threading.RLock, _thread.RLock = SeenLock, SeenRLock, SeenRLock
 ctypes.PyDLL(os.environ["ANNOTATIONS"]).watch_allocators()
+
+# Python's import lock is unseen too, so what a module makes has to be there before the threads are.
+for module in pkgutil.walk_packages(importlib.import_module("paddle_cy").__path__, "paddle_cy."):
+    importlib.import_module(module.name)
