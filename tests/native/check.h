@@ -46,7 +46,7 @@ int random_shape(int64_t *shape, int64_t max_elements); /* returns the rank */
 int64_t element_count(const pc_layout *layout);
 char *element_at(const pc_layout *layout, int64_t flat_index);
 
-/* One element cast by the rules, in long double and without the kernels' code. */
+/* One element cast by the rules, without the kernels' code. */
 void reference_cast(int to, char *dst, int from, const char *src);
 
 #endif

@@ -55,8 +55,8 @@ static inline double sticky_uint64(uint64_t value)
     return (double)STICKY(value, value >> 53);
 }
 
-/* For AArch64, Clang 20 takes a vector of 64-bit integers to float by way of double, and so rounds twice. */
-#if defined(__aarch64__) && defined(__clang__)
+/* For AArch64 and POWER, Clang 20 takes vectors of 64-bit integers to float by way of double, and so rounds twice. */
+#if defined(__clang__) && !defined(__x86_64__)
 #define FOR_FLOAT(value) _Generic(value, int64_t: sticky_int64(value), uint64_t: sticky_uint64(value), default: value)
 #else
 #define FOR_FLOAT(value) value
