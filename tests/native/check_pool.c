@@ -55,37 +55,52 @@ CHECK(pool_runs_each_chunk_once_for_competing_callers, ONCE)
         pthread_join(callers[k], NULL);
 }
 
-typedef struct {
-    int marks[1000];
-    atomic_int visitors;
-    int stamp;
-} crowd;
-
-static void join_crowd(void *context, int64_t chunk)
+static void mark_unevenly(void *marks, int64_t chunk)
 {
-    static _Thread_local int last_stamp;
-    crowd *c = context;
-    c->marks[chunk]++;
-    c->visitors += last_stamp != c->stamp;
-    last_stamp = c->stamp;
-    if (chunk % 50 == 7) /* uneven shares, and a turn for the workers on a small machine */
+    mark(marks, chunk);
+    if (chunk % 50 == 7) /* also a turn for the workers on a small machine */
         usleep(100);
 }
 
 CHECK(pool_of_64_runs_each_chunk_once, ONCE)
 {
-    int most_visitors = 0;
     pc_set_num_threads(64);
-    for (int round = 1; round <= rounds / 10 || (most_visitors <= 16 && round < 20000); round++) {
-        int count = (int)random_below(1000), allowed = (int)RANDOM_OF(3, 10, 63, 64, 1000);
-        crowd c = {.stamp = round};
-        pc_parallel_among(allowed, count, join_crowd, &c);
+    for (int round = 0; round <= rounds / 10; round++) {
+        int count = (int)random_below(1000), marks[1000] = {0};
+        pc_parallel_among(RANDOM_OF(3, 10, 63, 64, 1000), count, mark_unevenly, marks);
         for (int k = 0; k < 1000; k++)
-            REQUIRE(c.marks[k] == (k < count), "chunk %d of %d ran %d times", k, count, c.marks[k]);
-        REQUIRE(c.visitors <= 64, "%d threads took part", c.visitors);
-        most_visitors = c.visitors > most_visitors ? c.visitors : most_visitors;
+            REQUIRE(marks[k] == (k < count), "chunk %d of %d ran %d times", k, count, marks[k]);
     }
-    REQUIRE(most_visitors > 16, "at most %d threads ever took part", most_visitors);
+}
+
+typedef struct {
+    atomic_int arrived, abandoned;
+} meeting;
+
+/* No chunk ends until all have begun, so each needs a thread of its own. */
+static void meet(void *context, int64_t chunk)
+{
+    (void)chunk;
+    meeting *m = context;
+    m->arrived++;
+    for (int naps = 0; m->arrived < 64 && !m->abandoned; naps++) {
+        usleep(10000);
+        if (naps == 500)
+            m->abandoned = 1;
+    }
+}
+
+CHECK(pool_of_64_wakes_every_worker, ONCE)
+{
+    int met = 0;
+    pc_set_num_threads(64);
+    for (int attempt = 0; attempt < 5 && !met; attempt++) {
+        meeting m = {0};
+        usleep(250000); /* longer than callers ever work alone */
+        pc_parallel_for(64, meet, &m);
+        met = !m.abandoned;
+    }
+    REQUIRE(met, "64 threads never worked at once");
 }
 
 typedef struct {
