@@ -100,14 +100,15 @@ def _reading(origin: str | os.PathLike[str] | IO[bytes], mapped: bool) -> Iterat
             start, source = file.tell(), Source(path, file, mapped, is_callers=True)
             if start and not source.size:
                 raise ValueError("its position is at its end; call seek(0) first")
-            yield source
+            with contextlib.closing(source):
+                yield source
             return
         if os.path.isdir(path):
             path = _folder.find_weights(path)
         if not stat.S_ISREG(os.stat(path).st_mode):  # opening a pipe would wait for ever
             raise ValueError("it is not a regular file")
-        with open(path, "rb") as file:
-            yield Source(path, file, mapped)
+        with open(path, "rb") as file, contextlib.closing(Source(path, file, mapped)) as source:
+            yield source
     except (ValueError, TypeError) as error:
         raise ValueError(f"cannot load {path!r}: {error}") from error
     except RecursionError:

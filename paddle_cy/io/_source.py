@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import functools
 import io
 import math
 import mmap
@@ -11,7 +10,7 @@ import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import IO, Any, cast
+from typing import IO, Any, TypeVar, cast
 
 import numpy as np
 
@@ -24,6 +23,7 @@ from paddle_cy.io._contents import Unread
 
 # Without it Linux refuses a private mapping that is larger than memory. Python names it from 3.13 on.
 _NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" else 0)
+_Made = TypeVar("_Made")
 _READ_BYTES = 1 << 22
 _PLAIN_FILES = (io.FileIO, io.BufferedReader, io.BufferedRandom)
 
@@ -118,9 +118,19 @@ class Source:
         self.path, self.is_callers, self.mapped = path, is_callers, mapped and self.descriptor is not None
         self.size = self.file.seek(0, os.SEEK_END)
         self.file.seek(0)
+        self._made: dict[Callable[[], Any], Any] = {}
 
-    @functools.cached_property
-    def _mapping(self) -> mmap.mmap:
+    def once(self, make: Callable[[], _Made]) -> _Made:
+        """What a method gives, which is kept until `close`."""
+        if make not in self._made:
+            self._made[make] = make()
+        return cast(_Made, self._made[make])
+
+    def close(self) -> None:
+        """Leaves the memory to the loaded tensors alone, though the readers wait for the cycle collector."""
+        self._made.clear()
+
+    def _map(self) -> mmap.mmap:
         assert self.descriptor is not None
         if sys.platform == "win32":
             return mmap.mmap(self.descriptor, self.size, access=mmap.ACCESS_COPY)
@@ -152,7 +162,7 @@ class Source:
         self.require(offset + stored.nbytes)
         if self.mapped and stored.nbytes and not stored.swapped:
             self.file.seek(offset + stored.nbytes)
-            return stored.over(self._mapping, offset)
+            return stored.over(self.once(self._map), offset)
         self.file.seek(offset)
         return stored.read(self.file.readinto)
 

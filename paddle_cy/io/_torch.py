@@ -70,8 +70,11 @@ class _Block:
         self.source, self.dtype, self.count = source, dtype, count
         self.nbytes, self.offset = count * _itemsize(dtype), 0
 
-    @functools.cached_property
+    @property
     def data(self) -> Tensor:
+        return self.source.once(self._read)
+
+    def _read(self) -> Tensor:
         return self.source.tensor(Stored(np.dtype(np.uint8), (self.nbytes,)), self.offset)
 
 

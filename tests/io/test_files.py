@@ -1,10 +1,12 @@
 """What every format promises: round trips, mapping, atomic saves, and clear errors for damaged files."""
 
 import contextlib
+import gc
 import os
 import signal
 import stat
 import tracemalloc
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +15,7 @@ from hypothesis import given, settings
 
 import paddle_cy as pc
 from paddle_cy._array import _movement
-from paddle_cy.io import _entries
+from paddle_cy.io import _entries, _source
 from tests.optional import torch
 from tests.strategies import BFLOAT16, DTYPES, arrays, assert_same, sample
 
@@ -132,6 +134,35 @@ def test_a_mapped_file_is_private_and_can_be_saved_over(path):
     values[0] = -1
     assert_same(mapped, values)
     assert_same(pc.load(path), values[:, :5].T)
+
+
+@pytest.mark.parametrize("mmap", [False, True])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "dict-0.1.pdparams",
+        "dict-0.1.safetensors",
+        "sharded-0.1.index.json",
+        "torch_zip.pt",
+        "torch_legacy.pt",
+    ],
+)
+def test_dropping_what_was_loaded_frees_it_at_once(monkeypatch, name, mmap):
+    """Or Windows would refuse to replace the file until the next collection."""
+    mappings, make = [], _source.Source._map
+    pc.load(SAMPLES / name)
+    monkeypatch.setattr(
+        _source.Source, "_map", lambda self: (made := make(self), mappings.append(weakref.ref(made)))[0]
+    )
+    gc.collect()
+    before = pc.memory_stats()["allocated_bytes"]
+    gc.disable()
+    try:
+        pc.load(SAMPLES / name, mmap=mmap)
+        assert pc.memory_stats()["allocated_bytes"] == before
+        assert {each() for each in mappings} == ({None} if mmap else set())
+    finally:
+        gc.enable()
 
 
 @contextlib.contextmanager
