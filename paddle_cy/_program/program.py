@@ -13,6 +13,7 @@ from paddle_cy._registry import OPS, Op, Spec
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer.account import Follower
 from paddle_cy.tracer.cells import ByIdentity
+from paddle_cy.tracer.names import Numbers
 from paddle_cy.tracer.observers import tell, unobserved
 from paddle_cy.tracer.slots import slots_of
 from paddle_cy.tracer.tape import State, laid_out, stagers
@@ -189,7 +190,7 @@ class Block:
         self._live: dict[str, Tensor] = {}  # parameters and buffers, which each run reads afresh
         self._updates: dict[str, str] = {}  # for a live or fed variable, what it holds after a run
         self._rewired: set[str] = set()  # `simplify` has changed what reads these, and so their derivatives
-        self._numbers = itertools.count()  # shared with clones, in which a name so means the same
+        self._numbers = Numbers()  # shared with clones, in which a name so means the same
         self._lifted = ByIdentity()  # for an eager tensor, its variable's name and the version that it had
         self._plans: dict[Any, Any] = {}
 

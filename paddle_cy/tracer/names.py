@@ -6,6 +6,13 @@ import itertools
 from collections.abc import Iterator
 
 
+class Numbers(itertools.count):  # type: ignore[type-arg]
+    """A thread-safe counter that can be pickled and copied, as from Python 3.14 its base cannot."""
+
+    def __reduce__(self) -> tuple[type, tuple[int]]:
+        return Numbers, (int(repr(self).partition("(")[2][:-1]),)
+
+
 class UniqueNameGenerator:
     """Numbers names from one thread-safe counter over all keys.
 
@@ -15,7 +22,7 @@ class UniqueNameGenerator:
     """
 
     def __init__(self, prefix: str = "") -> None:
-        self._prefix, self._numbers = prefix, itertools.count()
+        self._prefix, self._numbers = prefix, Numbers()
 
     def generate(self, key: str = "dygraph_tmp") -> str:
         return f"{self._prefix}{key}_{next(self._numbers)}"
@@ -28,4 +35,4 @@ class NameScope:
         self._numbers: dict[str, Iterator[int]] = {}
 
     def generate(self, key: str) -> str:
-        return f"{key}_{next(self._numbers.setdefault(key, itertools.count()))}"
+        return f"{key}_{next(self._numbers.setdefault(key, Numbers()))}"

@@ -1,5 +1,6 @@
 """The keys of `instances-0.1.json` are expressions, and its values what version 0.1 pickled of them."""
 
+import itertools
 from types import FunctionType
 
 import numpy as np
@@ -27,6 +28,8 @@ def contents(value, path=()):
         return "circle"
     if isinstance(value, pc.Tensor | np.ndarray):
         return [type(value), value.dtype, value.tolist()]
+    if isinstance(value, itertools.count):
+        return repr(value).partition("(")[2]
     if isinstance(value, dict):
         parts = list(value.items())
     elif isinstance(value, list | tuple):

@@ -42,7 +42,8 @@ def test_every_stored_name_loads_as_what_it_names_today():
         value = value_at(path)
         if isinstance(value, QuickMethod):  # the stored method is the function behind today's shortcut
             value = value.__wrapped__
-        np.testing.assert_equal(pickle.loads(stream), value, path)
+        if (loaded := pickle.loads(stream)) is not value:
+            np.testing.assert_equal(loaded, value, path)
 
 
 def test_an_old_module_name_loads_in_a_new_process_and_runs_no_module_twice(run_python):
@@ -69,6 +70,18 @@ def test_a_protocol_pickles_after_numpy_has_called_it(kind):
 @pytest.mark.parametrize("expression", INSTANCES)
 def test_a_stored_object_loads_as_one_made_today(expression):
     assert contents(pickle.loads(INSTANCES[expression])) == contents(make(expression))
+
+
+@pytest.mark.parametrize("expression", ["pc.imperative.Tracer()", "pc.static.Program()"])
+def test_what_numbers_names_pickles_on_every_python(expression):
+    made = make(expression)
+    assert contents(pickle.loads(pickle.dumps(made))) == contents(made)
+
+
+def test_a_pickled_generator_of_names_counts_on():
+    names = pc.imperative.UniqueNameGenerator("p")
+    names.generate("a")
+    assert pickle.loads(pickle.dumps(names)).generate("a") == names.generate("a") == "pa_1"
 
 
 def is_inherited_from_a_private_class(path):
