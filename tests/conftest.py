@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+import sysconfig
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -12,6 +14,8 @@ import paddle_cy as pc
 from paddle_cy import _cpu, _place
 
 SANITIZED = "PADDLE_CY_SANITIZED" in os.environ  # set by tools/sanitized.sh
+# There, what another thread may be reading is freed by the next collection, and threads inherit the modes.
+FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -48,6 +52,14 @@ def place(request):
     if request.param == "gpu":
         return pc.CUDAPlace(max(pc.cuda.device_count() - 1, 0))
     return _place.as_place(request.param)
+
+
+@pytest.fixture
+def elsewhere():
+    """Calls a function on a thread that began before the test, and so inherited none of its modes."""
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        yield lambda function: pool.submit(function).result()
 
 
 class Passed:

@@ -131,7 +131,7 @@ def test_the_default_run_has_every_job_at_every_size(capsys):
     functions = [
         name for name, value in vars(jobs).items() if getattr(value, "__module__", "") == jobs.__name__
     ]
-    assert [listing.count(f" {name}(") for name in functions] == [4] * 14
+    assert [listing.count(f" {name}(") for name in functions if name != "__annotate__"] == [4] * 14
 
 
 def test_only_peers_are_allowed_the_peers_tolerance():

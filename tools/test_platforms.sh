@@ -42,14 +42,11 @@ enter_copy() {
     cd "$work/$1"
 }
 
-# Clang warns of POWER's own "vector bool" at each comparison of GNU vectors.
-quiet=-Wno-deprecated-altivec-src-compat
-
 kernels() {
     for target in x86_64-windows-gnu aarch64-windows-gnu x86_64-macos aarch64-macos x86_64-linux-musl \
         aarch64-linux-gnu powerpc64le-linux-gnu riscv64-linux-gnu; do
         make -s -j2 -C tests/native kernels OUT="$work/kernels/$target" CC="$zig cc -target $target" \
-            EXTRA="-O0 -g0 -fno-sanitize=undefined -Werror $quiet"
+            EXTRA="-O0 -g0 -fno-sanitize=undefined -Werror"
         echo "The kernels compile for $target"
     done
 }
@@ -57,7 +54,7 @@ kernels() {
 native_check() { # Zig's target, its other flags, the emulator
     echo "Native checks for $1 $2"
     make -s -j2 -C tests/native OUT="$work/native/$1" CC="$zig cc -target $1 $2" \
-        EXTRA="-g0 $quiet ${3:+-DNO_THREADS_AFTER_FORK}"
+        EXTRA="-g0 ${3:+-DNO_THREADS_AFTER_FORK}"
     $3 "$work/native/$1/check" 300
 }
 

@@ -8,6 +8,7 @@ import pytest
 import paddle_cy as pc
 from paddle_cy import imperative, nn
 from tests.autograd.differences import check_derivatives, leaf
+from tests.conftest import FREE_THREADED
 
 
 def layer(forward, backward):
@@ -35,6 +36,7 @@ def test_it_differentiates_to_any_order_through_saved_outputs():
     check_derivatives(lambda x, w: ScaledExp.apply(x, 1.5, weight=w)[::2], arrays)
 
 
+@pytest.mark.skipif(FREE_THREADED, reason="a replaced state waits for a collection")
 def test_it_makes_no_cycle():
     gc.collect()
     assert ScaledExp.apply(leaf(1.0), 2, weight=leaf(1.0))[1] == "label"

@@ -33,11 +33,11 @@ def test_threads_share_an_argument(pool):
         assert list(pool.map(function, [x] * 20, range(20))) == [X.sum() * (k + 1) for k in range(20)]
 
 
-def test_other_threads_do_not_defer_and_can_read_a_pending_result(pool, passes):
+def test_other_threads_do_not_defer_and_can_read_a_pending_result(elsewhere, passes):
     @pc.fuse
     def function(x):
         y = x * 2
-        return list(pool.map(lambda k: (y + k).numpy(), range(3)))
+        return elsewhere(lambda: [(y + k).numpy() for k in range(3)])
 
     assert_array_equal(function(X), [X * 2 + k for k in range(3)])
     assert {each.ops for each in passes()} == {"multiply"}

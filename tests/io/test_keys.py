@@ -83,7 +83,7 @@ def test_the_rehearsal_of_a_set_is_what_this_python_does(count, bits):
 def test_the_rehearsal_of_a_dict_is_what_this_python_does(count, size, bits):
     """A dict does not show its slots, so they are read from its `ma_keys`."""
     keys = np.random.default_rng(0).choice(2**bits, count, replace=False).tolist()
-    real = {key: None for key in keys}
+    real = dict.fromkeys(keys)
     table = ctypes.c_void_p.from_address(id(real) + object.__basicsize__ + 16).value
     assert 1 << ctypes.c_uint8.from_address(table + 8).value == size
     slots = (ctypes.c_int16 * size).from_address(table + 32)

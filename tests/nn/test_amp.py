@@ -1,7 +1,5 @@
 """Autocast, `decorate` and the loss scaler."""
 
-import threading
-
 import numpy as np
 import pytest
 
@@ -59,13 +57,10 @@ def test_custom_lists_override_and_are_checked():
             auto_cast(**options)
 
 
-def test_the_mode_nests_decorates_and_stays_in_its_thread():
+def test_the_mode_nests_decorates_and_stays_in_its_thread(elsewhere):
     @auto_cast()
     def product():
-        seen = []
-        other = threading.Thread(target=lambda: seen.append((X @ X).dtype))
-        other.start()
-        other.join()
+        seen = [elsewhere(lambda: (X @ X).dtype)]
         with auto_cast(False):
             seen.append((X @ X).dtype)
         return [*seen, (X @ X).dtype, pc.imperative.get_current_tracer().amp_level.name]

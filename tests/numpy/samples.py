@@ -197,6 +197,7 @@ SAMPLES = {
     "'1 2', sep=' ', like=v": "fromstring",
     "['1 2'], like=v": "loadtxt genfromtxt",
     "np.__file__, np.uint8, 8, like=v": "fromfile",
+    **({"m[0], 2": "top_k", "m, axis=0": "minmax"} if hasattr(np, "minmax") else {}),  # newer than NumPy 2.4
 }
 
 # Only dates will do for this one, and no tensor holds those.

@@ -76,6 +76,11 @@ LACKING = {
     "__array_struct__": "NumPy takes the buffer first, and this one never says when its consumer is done",
     **dict.fromkeys(("itemset", "newbyteorder", "ptp", "tostring"), "NumPy 2 has removed it, or is about to"),
     **dict.fromkeys(("sort(order)", "argsort(order)", "partition(order)", "argpartition(order)"), FIELDS),
+    **dict.fromkeys(("_set_shape", "_set_dtype"), "private to NumPy"),
+    **dict.fromkeys(
+        ("sort(descending)", "partition(descending)", "argpartition(descending)"),
+        "newer than NumPy 2.4; NumPy's functions of these names take it",
+    ),
     "dot(other)": "NumPy's method takes it as `b`, as ours does",
     "fill(value)": "NumPy's method takes it only by position, as ours does",
     "astype(subok)": "a keyword only, as is `copy`, which it comes before",

@@ -38,8 +38,9 @@ def test_inspection_agrees_with_numpy():
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_dtype_questions(dtype):
     stand_in = np.dtype(np.float16) if kind(dtype) != dtype.kind else dtype
-    for wanted in ("bool", "integral", "real floating", "numeric", ("complex floating", pc.int8)):
+    for wanted in ("bool", "integral", "real floating", "numeric", ("complex floating", "bool")):
         assert pc.isdtype(dtype, wanted) == np.isdtype(stand_in, wanted)
+    assert pc.isdtype(dtype, ("complex floating", pc.int8)) == (dtype.kind == "c" or dtype == np.int8)
     assert pc.can_cast(pc.ones(1, dtype), pc.float32) == np.can_cast(stand_in, np.float32)
     if kind(dtype) in "fc":
         ours, theirs = pc.finfo(pc.ones(1, dtype)), ml_dtypes.finfo(dtype)

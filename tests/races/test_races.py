@@ -6,7 +6,6 @@
 import gc
 import os
 import sys
-import sysconfig
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,6 +14,7 @@ import pytest
 
 import paddle_cy as pc
 from paddle_cy._fusion import _session
+from tests.conftest import FREE_THREADED
 
 THREADS, TURNS = 8, 150
 VALUES = np.arange(48.0).reshape(6, 8)
@@ -52,7 +52,7 @@ def same(tensor, array):
     return tensor.tolist() == array.tolist()
 
 
-@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="this Python has a GIL")
+@pytest.mark.skipif(not FREE_THREADED, reason="this Python has a GIL")
 def test_no_module_turns_the_gil_on(run_python):
     code = """
 import importlib, pkgutil, sys, paddle_cy as pc

@@ -2,7 +2,6 @@
 
 import copy
 import pickle
-import threading
 
 import numpy as np
 import pytest
@@ -250,13 +249,9 @@ def test_a_clone_changes_alone_and_knows_the_same_variables():
     np.testing.assert_allclose(run(twin, built.feed, *built.ys), [np.sinh(X)])
 
 
-def test_a_guard_belongs_to_its_thread():
-    found = []
+def test_a_guard_belongs_to_its_thread(elsewhere):
     with static.program_guard(static.Program()):
-        thread = threading.Thread(target=lambda: found.append(pc.rand([1])))
-        thread.start()
-        thread.join()
-    assert type(found[0]) is pc.Tensor
+        assert type(elsewhere(lambda: pc.rand([1]))) is pc.Tensor
 
 
 def test_a_variable_indexes_a_tensor_outside_the_guard():

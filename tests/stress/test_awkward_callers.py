@@ -235,7 +235,7 @@ resource.setrlimit(resource.RLIMIT_AS, (used + (64 << 20), resource.getrlimit(re
 for call in calls:
     kept = []
     try:
-        for _ in range(100):
+        for _ in range(400):  # free-threaded Python's allocator has a gigabyte in reserve
             kept.append(call())
     except MemoryError:
         kept.clear()

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import paddle_cy as pc
-from tests.conftest import SANITIZED
+from tests.conftest import FREE_THREADED, SANITIZED
 
 WORKING = {
     "views": "x[1:, ::-1].T.reshape(3, 2, 2).expand_dims().squeeze().flip(), deep[0].T, x.view('u1')",
@@ -162,5 +162,7 @@ def test_casting_a_layer_frees_the_old_memory_beside_an_idle_thread():
     before, done = pc.memory_stats()["allocated_bytes"], threading.Event()
     threading.Thread(target=done.wait, daemon=True).start()
     layer = pc.nn.Linear(100, 100).to(dtype="float64").to(dtype="float16")
+    if FREE_THREADED:
+        gc.collect()
     done.set()
     assert pc.memory_stats()["allocated_bytes"] - before == layer.weight.nbytes + layer.bias.nbytes
