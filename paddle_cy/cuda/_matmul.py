@@ -78,5 +78,6 @@ def _multiply(left: Tensor, right: Tensor, shape: tuple[int, ...], dtype: DType)
         RIGHT_DTYPE=columns[0] if known else "arguments.right.dtype",
     )
     if spans > 1:
-        target = _reduce.run(_reduce.Fold("matmul", "a + b", 0, target.dtype, dtype), target, (0,), False)
+        total = _reduce.Fold("matmul", "wrapping(a) + b", 0, target.dtype, dtype)
+        target = _reduce.run(total, target, (0,), False)
     return target

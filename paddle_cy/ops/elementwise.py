@@ -114,15 +114,17 @@ def _rounding(name: str, doc: str) -> Unary:
 _cheap_unary, _cheap_binary = partial(unary, cheap=True), partial(binary, cheap=True)
 
 # Arithmetic
-add = _cheap_binary("add", "x1 + x2.", ufunc=np.add, cuda="a + b", partials=[lambda t: t, lambda t: t])
+add = _cheap_binary(
+    "add", "x1 + x2.", ufunc=np.add, cuda="wrapping(a) + b", partials=[lambda t: t, lambda t: t]
+)
 subtract = _cheap_binary(
-    "subtract", "x1 - x2.", ufunc=np.subtract, cuda="a - b", partials=[lambda t: t, lambda t: -t]
+    "subtract", "x1 - x2.", ufunc=np.subtract, cuda="wrapping(a) - b", partials=[lambda t: t, lambda t: -t]
 )
 multiply: Binary = _cheap_binary(
     "multiply",
     "x1 * x2.",
     ufunc=np.multiply,
-    cuda="a * b",
+    cuda="wrapping(a) * b",
     partials=[lambda t, x2: t * x2, lambda t, x1: t * x1],
 )
 divide = _cheap_binary(
@@ -174,14 +176,16 @@ minimum = _cheap_binary(
     cuda="smaller(a, b)",
     partials=[lambda t, x1, x2: _if_ahead(t, x2, x1), lambda t, x1, x2: _if_ahead(t, x1, x2)],
 )
-negative = _cheap_unary("negative", "-x.", ufunc=np.negative, dense=True, cuda="-a", partials=[lambda t: -t])
+negative = _cheap_unary(
+    "negative", "-x.", ufunc=np.negative, dense=True, cuda="-wrapping(a)", partials=[lambda t: -t]
+)
 positive = _cheap_unary("positive", "+x, a copy.", ufunc=np.positive, cuda="a", partials=[lambda t: t])
 OPS["positive"].transparent = True
 abs = _cheap_unary(
     "abs",
     "The magnitude.",
     ufunc=np.absolute,
-    cuda=("fabs(a)", "a < 0 ? -a : a"),
+    cuda=("fabs(a)", "a < 0 ? -wrapping(a) : a"),
     partials=[lambda t, x: t * sign(x)],
 )
 sign: Unary = unary(
@@ -189,7 +193,12 @@ sign: Unary = unary(
 )
 conj = _cheap_unary("conj", "The complex conjugate.", ufunc=np.conjugate, cuda="a", partials=[lambda t: t])
 square = _cheap_unary(
-    "square", "x * x.", ufunc=np.square, cuda="a * a", autocast="black", partials=[lambda t, x: t * (2 * x)]
+    "square",
+    "x * x.",
+    ufunc=np.square,
+    cuda="wrapping(a) * a",
+    autocast="black",
+    partials=[lambda t, x: t * (2 * x)],
 )
 reciprocal = unary(
     "reciprocal",

@@ -64,6 +64,18 @@ def test_a_long_reduction_finishes_in_its_own_kernel(counting):
         assert_same(result, (x.numpy() * 3 - 1).sum(axis))
 
 
+def test_integers_wrap_within_a_chain():
+    def wrapped(x, y):
+        signs = (x + y > x) * 1 + (x - y < x) * 2 + (-x < 0) * 4 + (abs(x) < 0) * 8
+        return signs + (np.square(x) >> 33) + x * y // y
+
+    x = np.array([2**63 - 1, -(2**63), 3037000500, 5, -7, 2**62, -(2**62) - 5, 2**63 - 9])
+    given = [pc.asarray(each, place="gpu") for each in (x, np.roll(x, 3))]
+    assert_same(pc.fuse(wrapped)(*given), wrapped(x, np.roll(x, 3)))
+    assert_same(given[0][::2].sum(), x[::2].sum())
+    assert_same(given[0][2:].prod(), x[2:].prod())
+
+
 def test_temporaries_take_no_memory():
     x = on_gpu((50, 50))
     before = pc.cuda.memory_stats()

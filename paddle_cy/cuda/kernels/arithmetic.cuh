@@ -12,6 +12,10 @@ template <class T> INLINE T from_bits(u64 bits) {
         return T(bits);
 }
 
+// Signed overflow is undefined, and within a chain the compiler would fold `a + b > a` to `b > 0`.
+template <class T> INLINE T wrapping(T a) { return a; }
+INLINE u64 wrapping(i64 a) { return a; }
+
 template <class T> INLINE T larger(T a, T b) { return a > b || a != a ? a : b; }
 template <class T> INLINE T smaller(T a, T b) { return a < b || a != a ? a : b; }
 template <class T> INLINE T sign(T a) { return a != a ? a : T((a > 0) - (a < 0)); }

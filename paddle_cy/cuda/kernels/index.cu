@@ -16,7 +16,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) locate(const Locate argume
         i64 index = load<i64>(arguments.index + place.of[1], arguments.dtype);
         i64 &offset = at<i64>(arguments.offsets + place.of[0]);
         if (index < -arguments.length || index >= arguments.length)
-            *arguments.failed = 1;
+            *arguments.failed = 1, offset = 0;  // the next axis adds to it
         else
             offset = (arguments.is_first ? 0 : offset) +
                      (index < 0 ? index + arguments.length : index) * arguments.stride;

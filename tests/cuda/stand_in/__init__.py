@@ -9,11 +9,12 @@ import subprocess
 from pathlib import Path
 
 SOURCES = Path(__file__).parent
-# The sanitizer calls the driver at each access to memory; there is no shadow memory and no runtime.
+# The sanitizers call the driver at each access and each overflow; there is no shadow memory and no runtime.
 KERNEL_FLAGS = [
     *("-std=c++17", "-Og", "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing", "-ffp-contract=off"),
     *("-fno-exceptions", "-fno-asynchronous-unwind-tables", "-pipe", "-w", "-fsanitize=kernel-address"),
     *("--param=asan-instrumentation-with-call-threshold=0", "--param=asan-stack=0", "--param=asan-globals=0"),
+    "-fsanitize=signed-integer-overflow",
 ]
 
 

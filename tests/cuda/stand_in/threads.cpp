@@ -154,6 +154,10 @@ unsigned long long stand_in_shuffle(unsigned mask, unsigned long long bits, int 
 CHECKS(1) CHECKS(2) CHECKS(4) CHECKS(8) CHECKS(16)
 void __asan_loadN_noabort(uintptr_t address, size_t size) { check(address, size, 1); }
 void __asan_storeN_noabort(uintptr_t address, size_t size) { check(address, size, 1); }
+// g++ would wrap here, but NVRTC folds `a + b > a` to `b > 0`.
+#define OVERFLOWS(op) \
+    void __ubsan_handle_##op##_overflow() { fail("a kernel overflowed a signed integer"); }
+OVERFLOWS(add) OVERFLOWS(sub) OVERFLOWS(mul) OVERFLOWS(negate) OVERFLOWS(divrem)
 void __asan_handle_no_return() {}
 void __asan_before_dynamic_init(const char *) {}
 void __asan_after_dynamic_init() {}
