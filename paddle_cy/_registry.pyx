@@ -41,6 +41,14 @@ cpdef bint any_traced(tuple operands) noexcept:
     return load(&live_modes) != 0 and has_mode()
 
 
+def has_tangent(operand):
+    """Whether forward mode has a derivative for it here. Every way out of ops treats that as a gradient."""
+    for each in get_value(OBSERVERS):
+        if each.has_tangent(operand):
+            return True
+    return False
+
+
 cdef class Op:
     """Everything about one op. Call it with its operands by position and its attributes by keyword.
 

@@ -35,6 +35,7 @@ from paddle_cy._array._flags import Flags
 from paddle_cy._exchange import _format
 from paddle_cy._exchange._convert import convert
 from paddle_cy._place import as_place
+from paddle_cy._registry import has_tangent
 
 
 cdef inline object one_or_many(tuple arguments):
@@ -478,7 +479,7 @@ cdef class Tensor(Strided):
 
         `copy=True` always copies, and `copy=False` shares or raises.
         """
-        if copy is None and has_grad_state(self) and not self.stop_gradient:
+        if copy is None and is_traced(self) and (not self.stop_gradient or has_tangent(self)):
             copy = True
         return _export.to_numpy(self, copy)
 

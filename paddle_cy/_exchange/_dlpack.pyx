@@ -20,11 +20,13 @@ from paddle_cy._array._layout cimport (
 )
 from paddle_cy._array._movement cimport allocate, copy_as
 from paddle_cy._array._storage cimport borrow
-from paddle_cy._array._strided cimport as_array, has_grad_state, hold_bytes, make
+from paddle_cy._array._strided cimport as_array, hold_bytes, make
 from paddle_cy._exchange._export cimport Export, begin_export
+from paddle_cy._registry cimport is_traced
 
 from paddle_cy._array._strided import alias
 from paddle_cy._place import CPU, CUDAPinnedPlace, CUDAPlace, PlaceUnavailableError, either_place
+from paddle_cy._registry import has_tangent
 
 
 cdef extern from "Python.h":
@@ -105,7 +107,7 @@ cdef tuple read_pair(object pair, str name):
 
 
 cdef int refuse_gradient(Strided tensor) except -1:
-    if has_grad_state(tensor) and not tensor.stop_gradient:
+    if is_traced(tensor) and (not tensor.stop_gradient or has_tangent(tensor)):
         raise BufferError("a tensor that needs a gradient cannot leave through DLPack; call detach() first")
     return 0
 

@@ -17,8 +17,10 @@ from paddle_cy._array._movement cimport assign, copy_as, on_host
 from paddle_cy._array._sharing cimport add, load, store
 from paddle_cy._array._storage cimport borrow, is_unborn
 from paddle_cy._array._strided cimport has_grad_state, hold_bytes, make, settle, settle_for_write
+from paddle_cy._registry cimport is_traced
 
 from paddle_cy._place import CPU
+from paddle_cy._registry import has_tangent
 
 cnp.import_array()
 
@@ -59,7 +61,8 @@ cpdef Export begin_export(Strided tensor):
     cdef Export export = Export.__new__(Export)
     cdef Strided held = settle(tensor)
     export.storage = held.storage
-    export.writable = not (held.readonly or load(&held.storage.saves) or has_grad_state(tensor))
+    cdef bint differentiated = is_traced(tensor) and (has_grad_state(tensor) or has_tangent(tensor))
+    export.writable = not (held.readonly or load(&held.storage.saves) or differentiated)
     add(&held.storage.exports, export.writable)
     if export.writable and _strided.is_watched():
         _strided.watcher.before_export(held, export)

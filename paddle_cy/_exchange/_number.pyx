@@ -9,6 +9,9 @@ from paddle_cy._array._sharing cimport retire
 from paddle_cy._array._storage cimport borrow
 from paddle_cy._array._strided cimport has_grad_state, is_scalar, result_type
 from paddle_cy._exchange._export cimport read_scalar
+from paddle_cy._registry cimport is_traced
+
+from paddle_cy._registry import has_tangent
 
 cdef dict scalar_classes = {}
 
@@ -23,7 +26,7 @@ cdef int freeze(Strided tensor) except -1:
     """Moves the tensor to read-only memory, out of the reach of its views and exports."""
     if tensor.layout.ndim or Py_TYPE(tensor) != result_type:
         raise TypeError(f"unhashable type: a {type(tensor).__name__} of shape {tensor.shape}")
-    if has_grad_state(tensor) and not tensor.stop_gradient:
+    if is_traced(tensor) and (not tensor.stop_gradient or has_tangent(tensor)):
         raise TypeError("unhashable type: a Tensor that needs a gradient; hash its .item()")
     if tensor.is_array and (tensor.root is not None or tensor.storage.borrowed):
         raise TypeError("unhashable type: a Tensor that is a view of other memory; hash its .item()")
@@ -55,5 +58,7 @@ def set_scalar_classes(dict classes not None):
 cdef object class_of(Strided tensor):
     """`isinstance` asks for this after the type. A library that sees a number would drop its gradient."""
     if not is_scalar(tensor) or has_grad_state(tensor) or not tensor.storage.on_host:
+        return type(tensor)
+    if is_traced(tensor) and has_tangent(tensor):
         return type(tensor)
     return scalar_classes.get(chr(rows[tensor.layout.dtype].kind), type(tensor))

@@ -14,6 +14,8 @@ from operator import is_
 
 import numpy as np
 
+from paddle_cy._registry import has_tangent
+
 cnp.import_array()
 
 cdef enum:
@@ -111,7 +113,7 @@ cdef class Boundary:
                 known = self.twins.get(<size_t><void *>tensor.storage.owner)
                 if known is not None and known[1] is value:
                     return known[0]
-            if self.has_tensors or has_grad_state(tensor) or not tensor.storage.on_host:
+            if self.has_tensors or has_grad_state(tensor) or not tensor.storage.on_host or has_tangent(tensor):
                 return value
             array = to_numpy(tensor, None)
             result = array[()] if is_scalar(tensor) else array

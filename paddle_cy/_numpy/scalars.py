@@ -10,6 +10,7 @@ import numpy as np
 
 from paddle_cy._array._dtype import kind_of
 from paddle_cy._exchange._number import set_scalar_classes
+from paddle_cy._registry import has_tangent
 from paddle_cy._tensor import Tensor, attach, method
 
 
@@ -34,7 +35,7 @@ set_scalar_classes(
 def _number(x: Tensor, member: str, kinds: str, error: type[Exception] = TypeError) -> Any:
     if x.ndim or kind_of(x.dtype) not in kinds:
         raise error(f"a {x.dtype} tensor of shape {x.shape} has no `{member}`")
-    if not x.stop_gradient:
+    if not x.stop_gradient or has_tangent(x):
         raise error(f"`{member}` would drop this tensor's gradient; call detach() first")
     return x.item()
 

@@ -7,6 +7,7 @@ from paddle_cy._array._strided cimport Strided
 
 from paddle_cy._array import _movement, _views
 from paddle_cy._place import CPU
+from paddle_cy._registry import observers
 from paddle_cy.tracer.tape import needs_gradient
 
 
@@ -37,7 +38,7 @@ cdef class Members:
 cdef class Conditions:
     """The members, their modes and dtypes, and the inputs' shapes, dtypes and places, as they are now.
 
-    `constants` are weak references to tensors whose gradient a replay would drop, if they got one.
+    `constants` are weak references to tensors that must get no gradient, tangent or outer variable.
     """
 
     cdef Members members
@@ -52,8 +53,13 @@ cdef class Conditions:
 
     cpdef bint are_constants_frozen(self) except -1:
         for reference in self.constants:
-            if (x := reference()) is not None and needs_gradient(x):
+            if (x := reference()) is None:
+                continue
+            if needs_gradient(x):
                 return False
+            for each in observers.get():
+                if each.follows(x):
+                    return False
         return True
 
     def hold_for(self, inputs):

@@ -8,7 +8,7 @@ import numpy as np
 
 from paddle_cy._array import _dtype, _layout, _movement
 from paddle_cy._exchange._convert import as_tensor, as_tensors, from_numpy
-from paddle_cy._registry import Spec, register
+from paddle_cy._registry import Spec, has_tangent, register
 from paddle_cy._tensor import Tensor
 from paddle_cy._typing import ArrayLike, Axes, DType, Number, ShapeLike
 from paddle_cy.tracer.steps import check_opaque
@@ -123,8 +123,10 @@ def assign_result(target: Tensor, result: Tensor, keeps_history: bool) -> None:
 
 
 def is_recorded(value: Any) -> bool:
-    """Whether `value` is a tensor that an op would now have to pass a gradient to."""
-    return isinstance(value, Tensor) and not value.stop_gradient and grad_enabled.get()
+    """Whether `value` is a tensor that an op would now have to pass a gradient to, or a tangent from."""
+    if not isinstance(value, Tensor):
+        return False
+    return (not value.stop_gradient and grad_enabled.get()) or has_tangent(value)
 
 
 def as_setting(name: str, value: Any) -> float:

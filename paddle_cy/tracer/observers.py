@@ -20,8 +20,11 @@ class Observer:
         """Whether it has a `stage` method that answers this op, which then does not run."""
         return False
 
-    def splits(self, inputs: tuple[Any, ...]) -> bool:
-        """Whether it needs the parts of a composite op that has no derivative."""
+    def follows(self, operand: Any) -> bool:
+        """Whether the operand is no constant to it."""
+        return False
+
+    def has_tangent(self, operand: Any) -> bool:
         return False
 
     def prepare(self, op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:

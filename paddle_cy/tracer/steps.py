@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from paddle_cy._registry import Op, autocast_policy, observers
+from paddle_cy._registry import Op, autocast_policy, has_tangent, observers
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer import account, tape
 from paddle_cy.tracer.account import source_of
@@ -22,7 +22,7 @@ def apply(op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
     stager = next((stagers[type(x)](x) for x in inputs if type(x) in stagers), None)
     if not watching:
         return (stager.stage if stager else _run)(op, inputs, attrs)
-    if op.derivative is None and op.decompose is not None and any(each.splits(inputs) for each in watching):
+    if op.derivative is None and op.decompose is not None and any(map(has_tangent, inputs)):
         return _decomposed(op, inputs, attrs)
     stager = stager or next((each for each in reversed(watching) if each.claims(op, inputs)), None)
     seeing = [(each, watching[:k]) for k, each in enumerate(watching) if not (stager and each.records)]

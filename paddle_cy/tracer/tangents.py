@@ -44,8 +44,9 @@ class Level(Follower):
     def see_twin(self, tensor: Tensor, twin: Tensor) -> None:
         self.seed(twin, getattr(self.cells.get(tensor), "value", None))
 
-    def splits(self, inputs: tuple[Any, ...]) -> bool:
-        return any(self.follows(each) and not self.cell_of(each).detached for each in inputs)
+    def has_tangent(self, operand: Any) -> bool:
+        cells = map(self.cells.get, (operand, getattr(operand, "_root", None)))
+        return any(cell and cell.base.value is not None and not cell.detached for cell in cells)
 
     def check_write(self, origin: Tensor, base: Cell) -> None:
         if origin._storage.borrowed and origin.dtype.kind not in "biu":
@@ -59,7 +60,7 @@ class Level(Follower):
         self.check_opaque("a gradient hook", [tensor], not self._has_leaves)
 
     def check_opaque(self, what: str, tensors: Sequence[Tensor], floating: bool | None) -> None:
-        if floating and self.splits(tuple(tensors)):
+        if floating and any(map(self.has_tangent, tensors)):
             raise NotImplementedError(f"{what} has no forward-mode derivative; detach() its arguments")
 
     def check_backward(self, accumulates: bool) -> bool:
