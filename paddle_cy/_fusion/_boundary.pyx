@@ -8,6 +8,7 @@ from paddle_cy._array._storage cimport is_exposed
 from paddle_cy._array._strided cimport Strided, has_grad_state, is_scalar
 from paddle_cy._exchange._convert cimport from_numpy
 from paddle_cy._exchange._export cimport to_numpy
+from paddle_cy._registry cimport is_traced
 
 from collections import OrderedDict, defaultdict
 from operator import is_
@@ -113,7 +114,9 @@ cdef class Boundary:
                 known = self.twins.get(<size_t><void *>tensor.storage.owner)
                 if known is not None and known[1] is value:
                     return known[0]
-            if self.has_tensors or has_grad_state(tensor) or not tensor.storage.on_host or has_tangent(tensor):
+            if self.has_tensors or not tensor.storage.on_host:
+                return value
+            if is_traced(tensor) and (has_grad_state(tensor) or has_tangent(tensor)):
                 return value
             array = to_numpy(tensor, None)
             result = array[()] if is_scalar(tensor) else array

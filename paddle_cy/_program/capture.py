@@ -15,7 +15,7 @@ from paddle_cy._registry import OPS, Op, observers
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer.cells import ByIdentity, Cell
 from paddle_cy.tracer.history import own_state
-from paddle_cy.tracer.tape import grad_enabled, needs_gradient, root_of
+from paddle_cy.tracer.tape import needs_gradient, root_of
 from paddle_cy.tracer.tracer import Tracer
 
 
@@ -85,10 +85,6 @@ class Recording(Recorder):
         return False
 
 
-# The gradient mode of a trace that began under `no_grad`: off, but not by the traced code's choice.
-OFF_OUTSIDE: Any = 0
-
-
 class SealedRecording(Recording):
     """The recording of one call, in which only inputs, parameters, buffers and random values can vary.
 
@@ -142,9 +138,6 @@ class SealedRecording(Recording):
             while isinstance(top := storage.seal, partial) and not top.func.__self__._seals:  # type: ignore[attr-defined]
                 storage.replace_seal(top, top.args[1])
         self.cells.clear()
-
-    def is_recorded(self) -> bool:
-        return grad_enabled.get() is not False
 
     def source(self, tensor: Tensor) -> Any:
         if is_persistent(tensor) or id(root_of(tensor)) in self._state:

@@ -124,6 +124,8 @@ cdef class Plan:
 
     def run(self, list inputs, bint direct):
         """The outputs, in memory of their own. `direct` is what `runs_kernels` says."""
+        if not direct and get_value(autocast_policy) is not None:  # the program has its casts
+            return call_with(autocast_policy, None, self.run, inputs, direct)
         for k in range(len(self.live)):
             if (<Strided>self.live[k]).layout.dtype != <int>self.dtypes[k]:
                 raise ValueError(f"the program's {self.names[k]!r} has become {describe(self.live[k])}")
@@ -141,13 +143,8 @@ cdef class Plan:
         for slot in self.updated:  # the tape may save it, and the update would spoil that
             values[slot] = values[slot].copy()
         values += self.values
-        token = None if direct else autocast_policy.set(None)  # the program has its casts
-        try:
-            for step in self.steps:
-                (<Step>step).run(values, direct)
-        finally:
-            if not direct:
-                autocast_policy.reset(token)
+        for step in self.steps:
+            (<Step>step).run(values, direct)
         cdef list results = [values[slot] for slot in self.results]
         for k in self.copies:
             results[k] = results[k].copy()

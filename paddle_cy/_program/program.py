@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from paddle_cy._array import _movement, _views
 from paddle_cy._array._strided import alias, recast
@@ -18,6 +18,7 @@ from paddle_cy.tracer.observers import tell, unobserved
 from paddle_cy.tracer.slots import slots_of
 from paddle_cy.tracer.tape import State, laid_out, stagers
 
+_Entry = TypeVar("_Entry")
 _NO_HISTORY = State(False)  # of every Variable, which is marked as traced only to reach the hook
 
 
@@ -33,7 +34,7 @@ def describe(value: Any) -> str:
     return f"{value.dtype}{list(value.shape)}"
 
 
-def _looked_up(table: dict[str, Any], name: str, failure: str) -> Any:
+def _looked_up(table: dict[str, _Entry], name: str, failure: str) -> _Entry:
     if not isinstance(name, str):
         raise TypeError(f"a name is a string, got {name!r}")
     if name not in table:
@@ -196,7 +197,7 @@ class Block:
 
     def var(self, name: str) -> Variable:
         """The variable of this name."""
-        found: Variable = _looked_up(self.vars, name, "the program has no variable")
+        found = _looked_up(self.vars, name, "the program has no variable")
         return found if found.name == name else self.vars[name]
 
     def __str__(self) -> str:
@@ -235,9 +236,7 @@ class Block:
         return name
 
     def _listed(self, name: str) -> Variable:
-        if name not in self.vars:
-            raise ValueError(f"the variable {name!r} has been removed from its program")
-        return self.vars[name]
+        return _looked_up(self.vars, name, "a variable has been removed from its program:")
 
     def _append(
         self, record: Op, operands: Sequence[Any], attrs: dict[str, Any], names: Sequence[str] = ()
@@ -245,13 +244,10 @@ class Block:
         """Writes down an op on Variables, their names and numbers. Returns its result or a tuple of them."""
         given = tuple([self._name_of(each) if type(each) is Variable else each for each in operands])
         specs = record.infer(*[self._listed(each) if type(each) is str else each for each in given], **attrs)
-        if type(specs) is Spec:
-            result = self._declare(specs, *names)
-            self.ops.append(Operator(self, record, given, (result._name,), attrs))
-            return result
-        results = tuple(itertools.starmap(self._declare, itertools.zip_longest(specs, names)))
-        self.ops.append(Operator(self, record, given, tuple(each._name for each in results), attrs))
-        return results
+        pairs = itertools.zip_longest([specs] if type(specs) is Spec else specs, names)
+        results = tuple(itertools.starmap(self._declare, pairs))
+        self.ops.append(Operator(self, record, given, tuple([each._name for each in results]), attrs))
+        return results[0] if type(specs) is Spec else results
 
     def _lift(self, tensor: Tensor, live: bool) -> Variable:
         """The variable for an eager tensor: the tensor itself if `live`, and otherwise its values now."""

@@ -186,10 +186,6 @@ def _check_key(inputs: tuple[Any, ...], key: tuple[Any, ...]) -> tuple[int, ...]
     return shape_of_item(zeros_for(inputs[0]), tuple(next(given) if x == OPERAND else x for x in key))
 
 
-def _twin(x: Tensor) -> Tensor:
-    return x._twin if type(x) is Variable else laid_out(x, x.shape, x.strides)
-
-
 def _lay_out_view(op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any], result: Variable) -> bool:
     """Gives the result the layout of its eager twin, and tells whether that would or might be a view."""
     parent, key, may_copy = inputs[0], attrs.get("key"), op.cpu is _views.reshape
@@ -204,7 +200,7 @@ def _lay_out_view(op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any], result
         return False
     result._is_certain = getattr(parent, "_is_certain", True)
     try:
-        twin = op.cpu(_twin(parent), **({**attrs, "copy": False} if may_copy else attrs))
+        twin = op.cpu(getattr(parent, "_twin", parent), **({**attrs, "copy": False} if may_copy else attrs))
         result._strides, result._readonly = twin.strides, twin._readonly
     except ValueError:
         if may_copy and result._is_certain:
@@ -222,8 +218,8 @@ def _lay_out(op: Op, inputs: tuple[Any, ...], result: Variable) -> None:
     tensors = [each for each in inputs if isinstance(each, Tensor)]
     result._is_certain = op.order == "K" and all(getattr(each, "_is_certain", True) for each in tensors)
     if result._is_certain and not all(each.is_contiguous() for each in tensors):
-        order = _views.axes_in_memory(*(_views.broadcast_to(_twin(x), result.shape) for x in tensors))
-        result._strides = result._packed(order)
+        twins = (_views.broadcast_to(getattr(x, "_twin", x), result.shape) for x in tensors)
+        result._strides = result._packed(_views.axes_in_memory(*twins))
 
 
 def builder_of(block: Block) -> Any:

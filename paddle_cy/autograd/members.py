@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +12,8 @@ from paddle_cy._tensor import Tensor, attach, method
 from paddle_cy._typing import ArrayLike
 from paddle_cy.autograd import gradients
 from paddle_cy.tracer import history
-from paddle_cy.tracer.observers import tell
+from paddle_cy.tracer.account import Follower
+from paddle_cy.tracer.observers import observers, tell
 from paddle_cy.tracer.tape import State, stagers
 from paddle_cy.tracer.tracer import get_current_tracer
 
@@ -21,8 +23,20 @@ def _get_stop_gradient(self: Tensor) -> bool:
     return not history.needs_gradient(self)
 
 
+def _is_only_view(x: Tensor) -> bool:
+    """Whether nothing else can reach what it was cut from, as when `tile` reshapes a result of its own."""
+    holds = 2  # the view's, and the argument's
+    for each in observers.get():
+        cell = each.cells.get(x) if isinstance(each, Follower) else None
+        while cell is not None and cell.cut is not None:
+            holds, cell = holds + (cell.origin is x._root), cell.cut.parent
+    return x._root is not None and sys.getrefcount(x._root) == holds
+
+
 def _set_stop_gradient(self: Tensor, stop_gradient: bool) -> None:
     tell("see_flag", self, bool(stop_gradient))
+    if stop_gradient and not self._readonly and _is_only_view(self):
+        self._leave_root()  # or it could not be written to, for the sake of that base's history
     (history.stop if stop_gradient else history.start)(self)
     history.own_state(self).chosen = True
 

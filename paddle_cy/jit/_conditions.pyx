@@ -8,6 +8,7 @@ from paddle_cy._array._strided cimport Strided
 from paddle_cy._array import _movement, _views
 from paddle_cy._place import CPU
 from paddle_cy._registry import observers
+from paddle_cy.tracer.account import Follower
 from paddle_cy.tracer.tape import needs_gradient
 
 
@@ -58,7 +59,7 @@ cdef class Conditions:
             if needs_gradient(x):
                 return False
             for each in observers.get():
-                if each.follows(x):
+                if isinstance(each, Follower) and each.follows(x):
                     return False
         return True
 

@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import Any, Self
 
 from paddle_cy._exchange._convert import as_tensor
-from paddle_cy._program.capture import OFF_OUTSIDE, SealedRecording
+from paddle_cy._program.capture import SealedRecording
 from paddle_cy._program.plan import Plan
 from paddle_cy._program.program import Program, Variable, describe
 from paddle_cy._tensor import Tensor
@@ -119,7 +119,8 @@ def _capture(layer: Callable[..., Any], inputs: list[Tensor]) -> tuple[Any, Repl
     recording = SealedRecording(state)
     try:
         feeds = [recording.add_input(each, f"input_{position}") for position, each in enumerate(copies)]
-        with Scope(lambda: {observers: inside(recording), grad_enabled: grad_enabled.get() or OFF_OUTSIDE}):
+        # For the 0, see `under_no_grad`.
+        with Scope(lambda: {observers: inside(recording), grad_enabled: grad_enabled.get() or 0}):
             returned = layer(*copies)
         returned, fetches = _results(recording, returned)
         constants = [x for x, cell in recording.cells.pairs() if cell.base.value is None]

@@ -117,7 +117,7 @@ def deliver(
 
 def assign_result(target: Tensor, result: Tensor, keeps_history: bool) -> None:
     """A `target` that only wraps the caller's NumPy array would take its history away with it."""
-    if not keeps_history and is_recorded(result):
+    if not keeps_history and is_recorded(result) and not result.stop_gradient:
         raise ValueError("a NumPy array cannot hold a result that needs a gradient; detach() the operands")
     target[...] = result
 

@@ -15,7 +15,7 @@ from paddle_cy._exchange._convert import adopt
 from paddle_cy._registry import OPERAND, OPS, Op
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer import tape
-from paddle_cy.tracer.cells import ByIdentity, Cell, Cut
+from paddle_cy.tracer.cells import ByIdentity, Cell, Cut, under_no_grad
 from paddle_cy.tracer.lists import listed
 from paddle_cy.tracer.observers import Observer
 from paddle_cy.tracer.tape import State, grad_enabled, is_stopped, needs_gradient, root_of
@@ -130,11 +130,8 @@ class Follower(Observer):
         """The value of a tensor that no op of this mode has made."""
 
     def constant(self, tensor: Tensor) -> Any:
-        """A value for the present elements of a tensor that has none."""
-
-    def is_recorded(self) -> bool:
-        """Whether a write at this moment has a history."""
-        return bool(grad_enabled.get())
+        """A value for the present elements of a tensor that has none. As a tangent, that is zeros."""
+        return tape.zeros_for(tensor)
 
     def check_write(self, origin: Tensor, base: Cell) -> None:
         """Raises if this base tensor cannot take a new value."""
@@ -201,6 +198,8 @@ class Follower(Observer):
         if stops and tape.is_inexact(tensor):
             if (cell := self.cell_of(tensor)).cut is None:
                 cell.change(self._detached(cell))
+            elif cell.cut.stops == "always":  # cutting it again drops what has been written since
+                cell.base.change(cell.base.value, cell.base.writer)
             else:
                 self._stop_view(tensor, cell, "always")
 
@@ -211,7 +210,7 @@ class Follower(Observer):
     def see(self, op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any], result: Any, prepared: Any) -> None:
         if op.writes:
             return None if prepared is None else self._finish_write(*prepared)
-        stops, values = self.stops_under_no_grad and not self.is_recorded() and not op.detaches, prepared
+        stops, values = self.stops_under_no_grad and under_no_grad() and not op.detaches, prepared
         if op.views and inputs and result._storage is inputs[0]._storage:
             if not self.follows(inputs[0]) and any(each is not None for each in values):
                 parent = self.cell_of(inputs[0])  # the view will have to be cut again from something
@@ -251,8 +250,8 @@ class Follower(Observer):
         if not base.whole:
             return origin, cell, [(base, self.refuse(base, _UNSEEN.format(target.shape)))]
         self.check_write(origin, base)
-        quiet = self.stops_under_no_grad or (base.value is not None and base.recorded >= 0)
-        quiet = (quiet and not self.is_recorded()) or any(x.cut and x.cut.stops == "always" for x in route)
+        has_history = base.value is not None and base.recorded >= 0
+        quiet = under_no_grad() and (self.stops_under_no_grad or has_history)
         if base.value is None:
             base.change(self.constant(origin))
         given = [(cell, self._value_of(cell)), *zip(inputs[1:], values[1:], strict=True)]
@@ -264,9 +263,15 @@ class Follower(Observer):
             changed = [(cell, self._pure(OPS["scatter"], cell, given, None, attrs))]
         while (cut := changed[-1][0].cut) is not None:
             changed.append((cut.parent, self._put_back(cut, changed[-1])))
-        if quiet and tape.is_inexact(origin):  # the new elements, with the history of the old
-            changed = [(base, self._pure(OPS["detach"], base, [changed[-1], (base, base.value)], None, {}))]
-        return origin, cell, changed
+        if not tape.is_inexact(origin):
+            return origin, cell, changed
+        # The history of a write ends at the first view that stops gradients. Under `no_grad` it has none.
+        end = next(k for k, x in enumerate(route) if x.cut is None or x.cut.stops == "always")
+        told = [self._with_old_history(*changed[end])] if quiet else changed[: end + 1]
+        return origin, cell, told if route[end] is base else [*told, self._with_old_history(*changed[-1])]
+
+    def _with_old_history(self, cell: Cell, value: Any) -> tuple[Cell, Any]:
+        return cell, self._pure(OPS["detach"], cell, [(cell, value), (cell, cell.value)], None, {})
 
     def _put_back(self, cut: Cut, part: tuple[Cell, Any]) -> Any:
         """The parent's value, once its view has become `part`."""
@@ -285,7 +290,7 @@ class Follower(Observer):
         base, value = changed.pop()
         base.change(value, target.side)
         base.version = base.storage.version
-        base.recorded = base.changes if self.is_recorded() else base.recorded
+        base.recorded = base.recorded if under_no_grad() else base.changes
         for cell, part in changed:
             if cell.side is target.side:
                 cell.value, cell.stamp = part, base.changes

@@ -25,14 +25,6 @@ class AmpLevel(enum.Enum):
     O2 = 2
 
 
-def as_level(level: AmpLevel | str) -> AmpLevel:
-    if isinstance(level, AmpLevel):
-        return level
-    if not isinstance(level, str) or level.upper() not in AmpLevel.__members__:
-        raise ValueError(f"level must be 'O0', 'O1' or 'O2', got {level!r}")
-    return AmpLevel[level.upper()]
-
-
 class Policy:
     """One setting of autocast. The custom lists hold op names, and override the records' own classes."""
 
@@ -43,7 +35,10 @@ class Policy:
         white: Iterable[str] | None = None,
         black: Iterable[str] | None = None,
     ) -> None:
-        self.level, self.dtype = as_level(level), _dtype.as_dtype(dtype)
+        known = AmpLevel.__members__.get(level.upper()) if isinstance(level, str) else level
+        if not isinstance(known, AmpLevel):
+            raise ValueError(f"level must be 'O0', 'O1' or 'O2', got {level!r}")
+        self.level, self.dtype = known, _dtype.as_dtype(dtype)
         self.white, self.black = name_set(white), name_set(black)
         if _dtype.compute_dtype(self.dtype) == self.dtype:
             raise ValueError(f"autocast's dtype must be float16 or bfloat16, got {self.dtype}")

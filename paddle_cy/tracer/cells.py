@@ -11,6 +11,11 @@ from paddle_cy._tensor import Tensor
 from paddle_cy.tracer.tape import grad_enabled, outline_of
 
 
+def under_no_grad() -> bool:
+    """A trace that begins under `no_grad` sets the mode to 0: off, but not by the traced code's choice."""
+    return grad_enabled.get() is False
+
+
 class Cut(NamedTuple):
     """How a view was made of its parent. `indices` and their `values` are as they were then."""
 
@@ -36,7 +41,7 @@ class Cell:
         if cut is None:
             self.storage, self.version, self.whole = tensor._storage, tensor._storage.version, True
             # How often it has changed, from which side last, and when last with gradients on.
-            self.changes, self.writer, self.recorded = 0, self.side, 0 if grad_enabled.get() else -1
+            self.changes, self.writer, self.recorded = 0, self.side, -1 if under_no_grad() else 0
         self.stamp: int = self.base.changes
 
     @property

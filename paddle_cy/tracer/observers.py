@@ -20,10 +20,6 @@ class Observer:
         """Whether it has a `stage` method that answers this op, which then does not run."""
         return False
 
-    def follows(self, operand: Any) -> bool:
-        """Whether the operand is no constant to it."""
-        return False
-
     def has_tangent(self, operand: Any) -> bool:
         return False
 

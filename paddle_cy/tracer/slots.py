@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from paddle_cy._registry import FUNCTIONS, OPS
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer import history
-from paddle_cy.tracer.catalog import is_registered
+from paddle_cy.tracer.catalog import is_registered, op_named
 from paddle_cy.tracer.lists import listed
 from paddle_cy.tracer.observers import tell
 from paddle_cy.tracer.scope import Scope
@@ -50,9 +50,7 @@ def pass_stop_gradient(outputs: Slots, stop_gradient: bool) -> None:
 
 def call_by_name(name: str, operands: list[Any], attrs: dict[str, Any]) -> Any:
     """The public function fills in the default attributes. Where it cannot take these, the record does."""
-    if not is_registered(name):
-        raise ValueError(f"there is no op named {name!r}")
-    if name in FUNCTIONS:
+    if is_registered(name) and name in FUNCTIONS:
         signature = inspect.signature(FUNCTIONS[name])
         first = next(iter(signature.parameters.values()))
         arguments = [operands] if first.name == "arrays" and first.kind != first.VAR_POSITIONAL else operands
@@ -63,7 +61,7 @@ def call_by_name(name: str, operands: list[Any], attrs: dict[str, Any]) -> Any:
                 raise TypeError(f"{name}: {error}") from None
         else:
             return FUNCTIONS[name](*arguments, **attrs)
-    return OPS[name](*operands, **attrs)
+    return op_named(name)(*operands, **attrs)
 
 
 def destinations(inputs: Slots, outputs: Slots | None, inplace_map: Mapping[str, str] | None) -> list[Any]:

@@ -12,7 +12,7 @@ from paddle_cy._place import Place, PlaceLike, as_place, expected_place
 from paddle_cy._registry import FUNCTIONS, OPS, Op, set_fallback_check, set_hook
 from paddle_cy._tensor import Tensor
 from paddle_cy.tracer import history, steps
-from paddle_cy.tracer.autocast import AmpLevel, Policy, as_level, autocast_policy
+from paddle_cy.tracer.autocast import AmpLevel, Policy, autocast_policy
 from paddle_cy.tracer.engine import Engine
 from paddle_cy.tracer.lists import listed
 from paddle_cy.tracer.names import NameScope, UniqueNameGenerator
@@ -181,7 +181,7 @@ class Tracer:
     def amp_level(self, level: AmpLevel | str) -> None:
         old = autocast_policy.get()
         new = Policy(level) if old is None else Policy(level, old.dtype, old.white, old.black)
-        autocast_policy.set(None if as_level(level) is AmpLevel.O0 else new)
+        autocast_policy.set(None if new.level is AmpLevel.O0 else new)
 
     @property
     def expected_place(self) -> Place:

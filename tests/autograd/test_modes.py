@@ -1,6 +1,7 @@
 """Every mode agrees with eager code about views, writes and flags, or refuses."""
 
 import contextvars
+import numbers
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -142,6 +143,109 @@ def test_a_hook_that_a_mode_would_drop_is_refused(mode, ask):
     weight = leaf(1.0)
     with pytest.raises(NotImplementedError):
         mode(lambda x: [y := x * weight, ask(y)][0], [1.0])
+
+
+@pytest.mark.parametrize("mode", [*MODES, lambda function, x: eager(pc.fuse(function), x)])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda x: x.copy("F"),
+        lambda x: x.astype("float64", order="F"),
+        lambda x: pc.tile(x[:1], (2, 1)),
+        lambda x: x[:1].repeat(2, 0),
+        lambda x: (x * 2).T[::-1],
+    ],
+)
+@pytest.mark.parametrize("stops_again", [False, True])
+def test_a_stopped_result_takes_writes_although_it_was_made_as_a_view(mode, make, stops_again):
+    def function(x):
+        y = make(x)
+        y.stop_gradient = True
+        row = y[0]
+        y[0] = 3 * x[1]
+        y[0] *= 2
+        with pc.no_grad():
+            y[0, 0] = 7
+        if stops_again:
+            y.stop_gradient = True
+        return y + row + 0 * x
+
+    assert mode(function, SQUARE) == [[0, 0], [0, 0] if stops_again else [18, 18]]
+
+
+@pytest.mark.parametrize("mode", MODES[:3])
+def test_a_stopped_copy_of_a_constant_takes_a_gradient(mode):
+    def function(x):
+        y = pc.ones((2, 2)).copy("F")
+        y.stop_gradient = True
+        y[0] = x
+        return nn.functional.relu(y[0]) * 2
+
+    assert mode(function, [1.0, 2.0]) == [2, 2]
+
+
+@pytest.mark.parametrize("hold", [lambda y: y, lambda y: y[1:]])
+def test_a_stopped_view_of_a_base_that_is_still_in_use_refuses_a_write(hold):
+    held = hold(leaf([1.0, 2.0]) * 1)
+    view = held[:1]
+    view.stop_gradient = True
+    with pytest.raises(RuntimeError, match="stops gradients"):
+        view[0] = 5
+
+
+def zeroed(array):
+    array[...] = 0
+
+
+@pytest.mark.parametrize("mode", [eager, forward])
+@pytest.mark.parametrize(
+    ("leave", "error"),
+    [
+        (lambda y: zeroed(np.asarray(y)), ValueError),
+        (lambda y: zeroed(np.asarray(y[1:])), ValueError),
+        (lambda y: zeroed(np.frombuffer(y)), ValueError),
+        (np.from_dlpack, BufferError),
+        (lambda y: hash(y.sum()), TypeError),
+        (lambda y: y.sum().as_integer_ratio(), TypeError),
+        (lambda y: np.asarray(y.flat), NotImplementedError),
+    ],
+)
+def test_a_tangent_bars_the_same_ways_out_as_a_gradient(mode, leave, error):
+    with pytest.raises(error):
+        mode(lambda x: [y := x * 2, leave(y)][0], [1.0, 2.0])
+
+
+def written_through_flat(x):
+    y = x * 2
+    y.flat[0] = x[1]
+    return y
+
+
+@pytest.mark.parametrize("mode", [eager, forward])
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda x: [y := x * x, zeroed(y.numpy()), y * y][2], [4, 32]),
+        (lambda x: [y := x * 2, zeroed(np.asarray(y.detach())), y][2], [2, 2]),
+        (lambda x: pc.asarray(pc.fuse(lambda array: array * x)(np.full(2, 3.0))), [3, 3]),
+        (lambda x: pc.arange(x[0], 4.5), [4, 0]),
+        (lambda x: pc.unique_values(x), [1, 1]),
+        (lambda x: x * isinstance(x.sum(), numbers.Number), [0, 0]),
+        (written_through_flat, [0, 3]),
+    ],
+)
+def test_a_tangent_passes_wherever_a_gradient_does(mode, function, expected):
+    assert mode(function, [1.0, 2.0]) == expected
+
+
+def test_a_replay_does_not_take_for_a_constant_what_an_outer_mode_follows():
+    def function(x):
+        inner = jit.TracedLayer(lambda z: z * x)
+        return inner([pc.ones(2)])[0] + inner([pc.ones(2)])[0]
+
+    assert forward(function, [1.0, 2.0]) == [2, 2]
+    traced = jit.TracedLayer.trace(function, [pc.ones(2)])[1]
+    assert traced([pc.full(2, 3.0)])[0].tolist() == [6, 6]
 
 
 def test_a_hook_serves_a_backward_pass_within_jvp():
