@@ -3,7 +3,7 @@
     hf download HuggingFaceTB/SmolLM2-135M-Instruct --local-dir smol --exclude "onnx/*"
     python examples/generate_text.py smol "Why is the sky blue?"
 
-The weights are mapped, and each product reads them where they lie. Decoding is greedy. Needs `tokenizers`.
+The weights are mapped, and each product reads them where they lie. Decoding is greedy. Needs `tokenizers<1`.
 """
 
 from __future__ import annotations
