@@ -9,6 +9,7 @@ from libc.stdint cimport int64_t, uint64_t
 from paddle_cy._array._dtype cimport BOOL, INT64, is_integer
 from paddle_cy._array._layout cimport MAX_RANK, Scratch, append_axis, size_of, start_layout
 from paddle_cy._array._movement cimport allocate, copy_as
+from paddle_cy._array._sharing cimport FREE_THREADED
 from paddle_cy._array._strided cimport Strided
 from paddle_cy._exchange._convert cimport ANY_DTYPE, to_strided
 
@@ -33,6 +34,8 @@ cdef bint is_integer_object(object item) except -1:
 
 cdef Strided from_integers(list items):
     """A flat list of Python ints as a tensor, without NumPy's search for a dtype. None for other lists."""
+    if FREE_THREADED:  # another thread could shorten it
+        items = items.copy()
     cdef Scratch scratch
     cdef Py_ssize_t position, count = len(items)
     cdef int overflow
