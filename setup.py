@@ -9,7 +9,7 @@ import sysconfig
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import numpy
 from Cython.Build import cythonize
@@ -74,9 +74,8 @@ def windows_compiler(default):
     """MSVC has no vector extensions, so this is the Clang in the `ziglang` wheel, or MinGW's in CC."""
     from distutils.ccompiler import new_compiler  # setuptools provides it
 
-    if "CC" in os.environ:
-        command = [word.strip('"') for word in shlex.split(os.environ["CC"], posix=False)]
-    else:
+    command = [word.strip('"') for word in shlex.split(os.environ.get("CC", ""), posix=False)]
+    if not command or PureWindowsPath(command[0]).stem.lower() == "cl":  # conda's compilers set CC to MSVC
         target = f"{ZIG_CPUS[sysconfig.get_platform()]}-windows-gnu"
         wheel = find_spec("ziglang")
         command = [str(Path(wheel.origin).with_name("zig.exe")) if wheel else "zig", "cc", "-target", target]

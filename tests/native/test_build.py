@@ -1,9 +1,12 @@
 """A compiler that cannot do the job ends the build with one sentence."""
 
 import os
+import runpy
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -34,3 +37,14 @@ def test_an_unfit_compiler_is_named(tmp_path, compiler, need):
     assert run.returncode == 1
     assert run.stderr.splitlines()[-1].startswith(f"error: paddle_cy needs {need}")
     assert f"`{compiler.split()[0]}`" in run.stderr and "Traceback" not in run.stderr
+
+
+@pytest.mark.parametrize(
+    ("named", "used"),
+    [("", "zig"), ("cl.exe", "zig"), (r'"C:\Visual Studio\CL.EXE" /nologo', "zig"), ("gcc -m64", "gcc")],
+)
+def test_windows_takes_zig_unless_cc_names_another_than_msvc(monkeypatch, named, used):
+    choose = runpy.run_path(str(Path(__file__).parents[2] / "setup.py"))["windows_compiler"]
+    monkeypatch.setenv("CC", named)
+    monkeypatch.setattr(sysconfig, "get_platform", lambda: "win-amd64")
+    assert Path(choose(SimpleNamespace(include_dirs=[], library_dirs=[])).compiler_so[0]).stem == used
