@@ -24,7 +24,7 @@ conda_packages() { # folder, conda's name of the platform, packages
     folder=$work/$1 platform=$2
     shift 2
     CONDA_SUBDIR=$platform exclusively micromamba create -qy -p "$folder" -c conda-forge "$@" ||
-        { rm -rf "$folder" && exit 1; }
+        { rm -rf "$folder" && echo "micromamba could not install $* for $platform." >&2 && exit 1; }
 }
 
 # The Zig that pyproject.toml asks for on Windows.
@@ -68,12 +68,16 @@ native() {
 # As python.org's Python builds: one Clang command for both CPUs. Zig lends its copy of Apple's headers.
 macos() {
     system_packages clang lld llvm
-    conda_packages macos-python osx-arm64 python=3.13
+    CONDA_OVERRIDE_OSX=11 conda_packages macos-python osx-arm64 python=3.13
+    "$python" -m pip install -qU --no-compile --target "$work/macos-numpy" --platform macosx_14_0_arm64 \
+        --only-binary :all: "$("$python" -m pip freeze | grep ^numpy==)"
     enter_copy macos
     libc=${zig%/*}/lib/libc
     mkdir -p bin && ln -sf "$(llvm-config --bindir)/llvm-lipo" bin/lipo
     clang="clang -target x86_64-apple-macos11 -arch arm64 -arch x86_64 -B$PWD/bin"
-    CC="$clang -nostdlibinc -isystem $libc/include/any-macos-any -I$work/macos-python/include/python3.13" \
+    clang="$clang -D_Float16=short" # in Apple's math.h, and unknown to Clang 14
+    headers="-I$work/macos-python/include/python3.13 -I$work/macos-numpy/numpy/_core/include"
+    CC="$clang -nostdlibinc -isystem $libc/include/any-macos-any $headers" \
         LDSHARED="$clang -fuse-ld=lld -bundle -undefined dynamic_lookup -L$libc/darwin" \
         PADDLE_CY_BUILD_FLAGS=-O0 "$python" setup.py --quiet build_ext --inplace
     for extension in $(find paddle_cy -name '*.so'); do

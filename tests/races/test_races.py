@@ -246,10 +246,16 @@ def test_each_thread_trains_a_model_of_its_own_on_shared_images():
     assert all(same(model(images), models[THREADS](images)) for model in models)
 
 
-def test_a_layer_is_traced_replayed_and_called_at_once():
+@pytest.mark.parametrize("warm", [True, False])
+def test_a_layer_is_traced_replayed_and_called_at_once(warm):
+    if not warm and "ANNOTATIONS" in os.environ:
+        pytest.skip("ThreadSanitizer does not see Python hand a new program to other threads")
     layer, x = pc.nn.Linear(8, 8), pc.array(VALUES, "float32")
     layer.set_state_dict({"weight": np.eye(8, dtype="f4") * 2, "bias": np.ones(8, "f4")})
     shared = pc.jit.TracedLayer(layer)
+    with pc.no_grad():
+        for rows in [*range(1, 7)] * 2 * warm:
+            shared([x[:rows]])
 
     def step(me, turn):
         rows = 1 + (me + turn) % 6
