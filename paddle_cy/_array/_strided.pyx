@@ -148,7 +148,8 @@ cdef class Strided:
 
     @property
     def _grad_state(self):
-        return self.grad_state
+        with cython.critical_section(self):
+            return self.grad_state
 
     @property
     def _traced(self):

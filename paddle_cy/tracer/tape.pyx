@@ -110,9 +110,15 @@ cpdef bint is_inexact(Strided x) noexcept:
     return is_real_float(x.layout.dtype) or is_complex(x.layout.dtype)
 
 
+cdef inline State state_of(Strided x):
+    with cython.critical_section(x):  # any thread that reads a stale view gives it a new state
+        return <State>x.grad_state
+
+
 cpdef bint is_stopped(Strided x) noexcept:
     """Whether `stop` has been called on the tensor, which matters where it is a view."""
-    return x.grad_state is not None and (<State>x.grad_state).chosen and not (<State>x.grad_state).wanted
+    cdef State state = state_of(x)
+    return state is not None and state.chosen and not state.wanted
 
 
 cpdef bint needs_gradient(Strided x) noexcept:
@@ -126,13 +132,15 @@ cpdef bint is_stale(Strided x) noexcept:
     """Whether it is a view whose history is not that of its root as that is now."""
     if x.root is None or not needs_gradient(x):
         return False
-    return x.grad_state is None or (<State>x.grad_state).base is not x.root.grad_state
+    cdef State state = state_of(x)
+    return state is None or state.base is not x.root.grad_state
 
 
 cpdef replace_state(Strided x, State state):
     """Hooks and gradients belong to the old value; the name and `retain_grads` belong to the tensor."""
-    if x.grad_state is not None:
-        state.name, state.retains = (<State>x.grad_state).name, (<State>x.grad_state).retains
+    cdef State old = state_of(x)
+    if old is not None:
+        state.name, state.retains = old.name, old.retains
     state.base = None if x.root is None else x.root.grad_state
     x._set_grad_state(state, state.wanted)
 
@@ -232,7 +240,7 @@ cpdef Strided record(Op op, tuple inputs, dict attrs, Strided result, bint lasti
     cdef list kept = [*inputs, result], sources = [None] * count, wanted = wanted_of(op, inputs)
     refuse_complex(op.name, kept)
     for k in wanted:
-        sources[k] = (<Strided>inputs[k]).grad_state
+        sources[k] = state_of(<Strided>inputs[k])
     reads = op.derivative.reads(wanted, count)
     for k in range(count + 1):
         if isinstance(x := kept[k], Strided):
