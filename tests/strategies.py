@@ -12,7 +12,7 @@ import paddle_cy as pc
 from paddle_cy.cuda._loops import view_of
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
-DTYPES = [*map(np.dtype, "?bhilBHILe"), BFLOAT16, *map(np.dtype, "fdFD")]
+DTYPES = [*map(np.dtype, [*"?bhi", "i8", *"BHI", "u8", "e"]), BFLOAT16, *map(np.dtype, "fdFD")]
 FLOAT8S = [
     np.dtype(getattr(ml_dtypes, f"float8_{kind}"))
     for kind in ("e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz", "e8m0fnu")

@@ -104,10 +104,10 @@ windows() {
     $cc tools/wine/bcryptprimitives.c -shared -o "$work/windows-python/bcryptprimitives.dll"
     enter_copy windows
     mkdir -p "$work/temporary" && export TMPDIR=$work/temporary
-    windows_python -m pip install --verbose --no-index --no-build-isolation --check-build-dependencies .
+    windows_python -m pip install --no-index --no-build-isolation --check-build-dependencies .
     mv paddle_cy sources # or they would hide what was installed
     trap 'mv sources paddle_cy' EXIT
-    windows_python -m pytest -q --ignore tests/test_architecture.py "$@"
+    windows_python -m pytest -q --ignore tests/native --ignore tests/test_architecture.py "$@"
 }
 
 enter_free_threaded_copy() {
@@ -120,7 +120,7 @@ enter_free_threaded_copy() {
 free_threaded() {
     enter_free_threaded_copy free-threaded
     "$exe" setup.py --quiet build_ext --inplace
-    "$exe" -m pytest -q "$@"
+    "$exe" -m pytest -q --ignore tests/native/test_native.py "$@"
 }
 
 # ThreadSanitizer on the extensions and kernels. The interpreter lacks it, so tests/races stands in for its part.

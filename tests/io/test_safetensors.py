@@ -1,6 +1,7 @@
 """safetensors files against the library, and sharded checkpoints."""
 
 import json
+import os
 
 import numpy as np
 import pytest
@@ -67,7 +68,10 @@ def index(tmp_path):
     folder = tmp_path / "snapshot"
     pc.save({"c": np.arange(3)}, folder / "parts" / "2.safetensors")
     pc.save({"a": np.arange(1), "b": np.arange(2)}, tmp_path / "blob.safetensors")
-    (folder / "1.safetensors").symlink_to("../blob.safetensors")
+    if os.name == "nt":  # where a symbolic link takes a privilege
+        (folder / "1.safetensors").hardlink_to(tmp_path / "blob.safetensors")
+    else:
+        (folder / "1.safetensors").symlink_to("../blob.safetensors")
     return folder / "model.safetensors.index.json"
 
 
@@ -94,6 +98,6 @@ def test_a_sharded_checkpoint_loads_from_its_index(index, encoding):
     ],
 )
 def test_a_bad_index_is_refused(index, tmp_path, weight_map, error, cause):
-    index.write_text(f'{{"weight_map": {weight_map}}}'.replace("TMP", str(tmp_path)))
+    index.write_text(f'{{"weight_map": {weight_map}}}'.replace("TMP", tmp_path.as_posix()))
     with pytest.raises(error, match=f"{index.name}.*{cause}"):
         pc.load(index)

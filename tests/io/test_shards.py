@@ -52,7 +52,8 @@ def test_a_checkpoint_is_saved_over_its_own_mapping_and_leaves_no_stale_shard(in
     pc.save({"a": mapped["b"], "b": mapped["a"]}, index.name, max_shard_size=size)
     assert_tree(pc.load(index), {"a": OLD["b"], "b": OLD["a"]})
     assert_tree(mapped, OLD)
-    assert not strays(index)
+    assert len(strays(index)) == (2 if os.name == "nt" else 0)  # Windows deletes no mapped file
+    del mapped
     pc.save({}, index)
     assert (pc.load(index), os.listdir()) == ({}, [index.name])
 

@@ -43,7 +43,7 @@ def test_a_program_runs_in_another_process_for_each_traced_shape(tmp_path, run_p
 
 
 def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("USERPROFILE" if os.name == "nt" else "HOME", str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path)
     layer = model().eval()
     jit.save(jit.TracedLayer.trace(layer, [x := batch()])[1], "~/model")

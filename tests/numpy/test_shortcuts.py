@@ -105,7 +105,7 @@ def assert_alike(actual, expected, call):
 
 
 @pytest.mark.parametrize("fortran", [False, True])
-@pytest.mark.parametrize("dtype", [*map(np.dtype, "?BlefD"), BFLOAT16], ids=str)
+@pytest.mark.parametrize("dtype", [*map(np.dtype, [*"?B", "i8", *"efD"]), BFLOAT16], ids=str)
 def test_a_shortcut_gives_what_numpy_and_the_general_route_give(dtype, fortran, traced):
     for call in DIFFERENTIABLE + OTHERS + UNUSUAL:
         actual = outcome(call, operands(dtype, pc.array, fortran))

@@ -23,7 +23,7 @@ BY_FORMAT |= {"nextafter", "spacing"}
 
 each_dtype = pytest.mark.parametrize(
     "dtype",
-    [np.dtype("f"), BFLOAT16, *(pytest.param(np.dtype(code), marks=pytest.mark.slow) for code in "edl?D")],
+    [np.dtype("f"), BFLOAT16, *(pytest.param(np.dtype(code), marks=pytest.mark.slow) for code in "edp?D")],
     ids=str,
 )
 
