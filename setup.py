@@ -88,7 +88,7 @@ def windows_compiler(default):
     compiler, linker = new_compiler(compiler="unix"), [*command, "-shared", "-s"]
     compiler.set_executables(compiler_so=command + macros, linker_so=linker, linker_so_cxx=linker)
     compiler.set_include_dirs(default.include_dirs)
-    compiler.set_library_dirs(default.library_dirs)
+    compiler.set_library_dirs(list(filter(os.path.isdir, default.library_dirs)))
     compiler.set_libraries(["api-ms-win-core-synch-l1-2-0"])
     return compiler
 
