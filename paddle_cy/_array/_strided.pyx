@@ -23,6 +23,7 @@ cdef extern from "Python.h":
     bint PyObject_GC_IsTracked(PyObject *instance)
     void PyObject_GC_Track(void *instance)
     void PyObject_GC_UnTrack(void *instance)
+    void Py_SET_REFCNT(object instance, Py_ssize_t count)
 
 
 cdef enum:
@@ -34,6 +35,10 @@ result_type = <PyTypeObject *>Strided
 cdef destructor default_dealloc = NULL
 cdef PyObject *spares[SPARE_LIMIT]
 cdef int spare_count = 0
+
+if FREE_THREADED:  # such a count makes them immortal; or all threads would count each new tensor on one word
+    Py_SET_REFCNT(NO_STORAGE, <Py_ssize_t>1 << 32)
+    Py_SET_REFCNT(CPU, <Py_ssize_t>1 << 32)
 
 
 cdef class Watcher:
