@@ -4,9 +4,11 @@ import math
 import random
 
 from bench.case import KIB, MIB, Case, Input, Target, numpy_dtype
-from bench.libraries import DTYPES
+from bench.libraries import DTYPES as ALL_DTYPES, FLOAT8S
 
 TARGETS: tuple[Target, ...] = (Target("worst case", 0.95),)
+# float8 has a suite of its own. Here its slow casts in ml_dtypes would hide losses, and e8m0 holds no zero.
+DTYPES = [name for name in ALL_DTYPES if name not in FLOAT8S]
 LARGEST_SOURCE = 512 * MIB
 STEPS = (1, 1, 1, 1, 1, 1, -1, -1, 2, 2, -2, 3, 4, 7)
 
