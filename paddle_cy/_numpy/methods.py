@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import operator
 import pickle
+from contextlib import nullcontext
 from os import PathLike
-from pathlib import Path
 from types import GenericAlias
 from typing import Any, Self, SupportsIndex, cast
 
@@ -111,8 +111,9 @@ def dumps(x: Tensor, /) -> bytes:
 @method
 def dump(x: Tensor, /, file: Any) -> None:
     """Writes the tensor's pickle to a file or a path."""
-    write = Path(file).write_bytes if isinstance(file, str | PathLike) else file.write
-    write(dumps(x))
+    data = dumps(x)
+    with open(file, "wb") if isinstance(file, str | PathLike) else nullcontext(file) as opened:
+        opened.write(data)
 
 
 def _bytes_of(x: Tensor) -> Tensor:
