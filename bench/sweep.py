@@ -3,8 +3,8 @@
 import math
 import random
 
-from bench.case import KIB, MIB, Case, Input, Target, numpy_dtype
-from bench.libraries import DTYPES as ALL_DTYPES, FLOAT8S
+from bench.case import FLOAT8S, KIB, MIB, Case, Input, Target, numpy_dtype
+from bench.libraries import DTYPES as ALL_DTYPES
 
 TARGETS: tuple[Target, ...] = (Target("worst case", 0.95),)
 # float8 has a suite of its own. Here its slow casts in ml_dtypes would hide losses, and e8m0 holds no zero.
