@@ -7,6 +7,7 @@ import ctypes
 import functools
 import gc
 import os
+import sys
 import threading
 from typing import Any, NoReturn
 
@@ -26,6 +27,10 @@ _lock = threading.RLock()
 
 @functools.cache
 def _load_pycuda() -> Any:
+    if sys.platform != "linux":  # NVIDIA's libraries are found by their names there
+        raise PlaceUnavailableError(
+            "CUDA is not available: paddle_cy's back end needs Linux, or WSL on Windows."
+        )
     try:
         from pycuda import driver
     except ImportError as error:

@@ -21,6 +21,12 @@ for use in (x.cuda, x.pin_memory, lambda: x.cuda(blocking=False), pc.cuda.memory
 """
 
 
+def test_on_another_system(run_python):
+    printed = run_python("import sys, paddle_cy.cuda._driver; sys.platform = 'win32'" + ATTEMPT).stdout
+    assert printed.count("needs Linux") == 4
+
+
+@pytest.mark.linux
 def test_without_pycuda(run_python):
     printed = run_python("import sys; sys.modules['pycuda'] = None" + ATTEMPT).stdout
     assert printed.count("PyCUDA is not installed") == printed.count("make install-cuda") == 4
