@@ -22,7 +22,7 @@ for use in (x.cuda, x.pin_memory, lambda: x.cuda(blocking=False), pc.cuda.memory
 
 
 def test_on_another_system(run_python):
-    printed = run_python("import sys, paddle_cy.cuda._driver; sys.platform = 'win32'" + ATTEMPT).stdout
+    printed = run_python("import sys, paddle_cy; sys.platform = 'win32'" + ATTEMPT).stdout
     assert printed.count("needs Linux") == 4
 
 
